@@ -1,0 +1,1 @@
+"""Scellis: a content-addressed registry and lockfile resolver for GPU kernels."""

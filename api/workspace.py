@@ -1,0 +1,1 @@
+"""A workspace: the operations that the CLI and Python programs share."""

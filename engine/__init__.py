@@ -1,0 +1,1 @@
+"""A run: consent, budgets, and choosing a proven kernel."""

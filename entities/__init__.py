@@ -1,0 +1,1 @@
+"""Names, records, every parser, the authoring check and errors."""

@@ -1,0 +1,43 @@
+"""SHA-256 digests, and the canonical JSON (RFC 8785) that is hashed."""
+
+import hashlib
+import math
+from typing import Annotated, Any
+
+import msgspec
+
+from scellis.entities.errors import ScellisError
+
+Digest = Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
+
+# RFC 8785 has no way to write these floats, so they are hashed as strings.
+SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0": -0.0}
+_SPELLINGS = {repr(number): text for text, number in SPELLED_FLOATS.items()}
+
+
+def digest_of(data: bytes | memoryview) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def verified(data: bytes, digest: str, what: str, hint: str | None = None) -> bytes:
+    """Return `data` if it has `digest`, else refuse."""
+    if (found := digest_of(data)) != digest:
+        raise ScellisError.of("integrity", f"{what} should be {digest}, but is {found}", hint)
+    return data
+
+
+def canonical(value: object) -> bytes:
+    """RFC 8785 bytes of JSON values and msgspec structs."""
+    import rfc8785
+
+    return rfc8785.dumps(_spell_floats(msgspec.to_builtins(value)))
+
+
+def _spell_floats(value: Any) -> Any:
+    if isinstance(value, float):
+        return _SPELLINGS.get(repr(value), value)
+    if isinstance(value, dict):
+        return {key: _spell_floats(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spell_floats(each) for each in value]
+    return value

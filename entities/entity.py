@@ -1,0 +1,105 @@
+"""A sealed entity: the canonical document that its digest names.
+
+The document is the RFC 8785 JSON of `{scheme, record, files, uses}`. `record` is the typed record
+without its defaults, `files` maps each file's name to its digest, and `uses` maps each reference
+as written to `[pin, digest]`. So a digest covers all that the entity can reach.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from scellis.entities.digests import canonical, digest_of
+from scellis.entities.errors import ScellisError
+from scellis.entities.names import stem_of
+from scellis.entities.records import TAXONOMIES, Block, FunctionBlock, Kernel, Op, Record
+from scellis.entities.trust import Effect
+
+SCHEME = 1
+SOURCE_SUFFIXES: dict[type[Record], str] = {Op: ".ref", Kernel: ".wgsl", FunctionBlock: ".js"}
+
+ReadBlob = Callable[[str], bytes]
+"""Returns the bytes of a digest after checking them against it, or refuses."""
+
+
+class Use(NamedTuple):
+    pin: str
+    digest: str
+
+
+class Entity(Struct, frozen=True, gc=False):
+    pin: str
+    digest: str
+    document: bytes
+    record: Record
+    files: dict[str, str]
+    uses: dict[str, Use]
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        """The effects that the record declares."""
+        return self.record.effects if isinstance(self.record, Block) else ()
+
+    @property
+    def backward(self) -> str | None:
+        """The pin of an op's gradient block, which travels with it but is no call edge."""
+        return self.record.gradients.block if isinstance(self.record, Op) else None
+
+    @property
+    def needs(self) -> list[str]:
+        """The pins that must be present wherever this entity is."""
+        pins = [use.pin for use in self.uses.values()]
+        return [*pins, self.backward] if self.backward else pins
+
+    def source(self, read: ReadBlob) -> str:
+        """The text of the reference, kernel or body."""
+        return read(self.files[source_name(self.record) or ""]).decode()
+
+
+def source_name(record: Record) -> str | None:
+    """The name of the file that holds the entity's code; a composite has none."""
+    suffix = SOURCE_SUFFIXES.get(type(record))
+    return suffix and stem_of(record.name) + suffix
+
+
+def seal(record: Record, files: Mapping[str, str], uses: Mapping[str, Use]) -> Entity:
+    document = canonical({"scheme": SCHEME, "record": record, "files": files, "uses": uses})
+    return open_entity(document, digest_of(document))
+
+
+class _Document(Struct, forbid_unknown_fields=True, gc=False):
+    scheme: int
+    record: Raw
+    files: dict[str, str]
+    uses: dict[str, Use]
+
+
+class _Taxonomy(Struct, gc=False):
+    taxonomy: str
+
+
+_decoder = cache(msgspec.json.Decoder)
+
+
+def open_entity(document: bytes, digest: str) -> Entity:
+    """Parse a document that the caller has already checked against `digest`."""
+    try:
+        parts = _decoder(_Document).decode(document)
+        if parts.scheme != SCHEME:
+            raise ValueError(f"its digest scheme is {parts.scheme}")
+        record = decode_record(parts.record)
+    except (ValueError, RecursionError) as error:
+        message = f"{digest} is not an entity that this Scellis can read: {error}"
+        raise ScellisError.of("record", message, "a newer Scellis may have written it") from None
+    return Entity(record.pin, digest, document, record, parts.files, parts.uses)
+
+
+def decode_record(data: Raw | bytes) -> Record:
+    taxonomy = _decoder(_Taxonomy).decode(data).taxonomy
+    if taxonomy not in TAXONOMIES:
+        raise ValueError(f"its taxonomy is {taxonomy!r}")
+    record: Record = _decoder(TAXONOMIES[taxonomy]).decode(data)
+    return record

@@ -1,0 +1,95 @@
+"""Refusals as data. The CLI, the Python API and the server each format the same problems."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Self
+
+from msgspec import Struct, to_builtins
+
+Code = Literal[
+    "record",
+    "dynamic-call",
+    "cycle",
+    "unresolved",
+    "effects",
+    "policy",
+    "stale-lock",
+    "integrity",
+    "offline",
+    "consent",
+    "conformance",
+    "gate",
+    "conflict",
+    "forbidden",
+    "input",
+    "limit",
+    "failed",
+]
+
+
+class Place(Struct, frozen=True, array_like=True):
+    """A position in a user's file, counted from 1."""
+
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+    def problem(self, code: Code, message: str, hint: str | None = None) -> "Problem":
+        return Problem(code, message, self.file, self.line, self.column, hint)
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """One cause of a refusal: what is wrong, where, and the next step."""
+
+    code: Code
+    message: str
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    hint: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{Place(self.file, self.line, self.column)}: " if self.file else ""
+        hint = f"\n  hint: {self.hint}" if self.hint else ""
+        return f"error[{self.code}]: {place}{self.message}{hint}"
+
+
+class ScellisError(Exception):
+    """A refusal, with every problem that was found."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    @classmethod
+    def of(cls, code: Code, message: str, hint: str | None = None, at: Place | None = None) -> Self:
+        return cls((at or Place()).problem(code, message, hint))
+
+    @property
+    def errors(self) -> list[dict[str, Any]]:
+        """The problems as `--json` prints them."""
+        return [to_builtins(problem) for problem in self.problems]
+
+    @property
+    def code(self) -> Code:
+        return self.problems[0].code
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def refuse_if_any(problems: Iterable[Problem]) -> None:
+    if found := dict.fromkeys(problems):
+        raise ScellisError(*found)
+
+
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    """Add a refusal's problems to the list and carry on, so that all are reported at once."""
+    try:
+        yield
+    except ScellisError as error:
+        problems.extend(error.problems)

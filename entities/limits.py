@@ -1,0 +1,13 @@
+"""The stated limits. Input past one gets a `limit` refusal that names it."""
+
+MIB = 1 << 20
+
+RECORD_BYTES = 4 * MIB
+RECORD_DEPTH = 64
+SOURCE_BYTES = MIB
+SOURCE_DEPTH = 200
+PACK_BYTES = 2048 * MIB
+PACK_FILES = 50_000
+CLOSURE_ENTITIES = 100_000
+CALL_DEPTH = 200
+RUN_REQUEST_BYTES = 64 * MIB

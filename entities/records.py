@@ -1,0 +1,128 @@
+"""The schema of a record, for each taxonomy."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from scellis.entities.names import MAX_VERSION
+from scellis.entities.schema import Schema
+from scellis.entities.signature import Attr, DType, Port
+from scellis.entities.trust import Effect
+
+Version = Annotated[int, Meta(ge=1, le=MAX_VERSION)]
+Mode = Literal["debug", "prod", "fast"]
+Determinism = Literal["deterministic", "deterministic_within_tolerance", "nondeterministic"]
+ToleranceClass = Literal["exact", "tight", "standard", "loose"]
+Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
+
+
+class Record(Schema, frozen=True, kw_only=True):
+    name: str
+    version: Version
+    summary: str
+    taxonomy: str
+    description: str = ""
+    files: tuple[str, ...] = ()
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+class Runnable(Record, frozen=True, kw_only=True):
+    """An entity with a signature, which `run` and `ctx.call` accept."""
+
+    inputs: tuple[Port, ...]
+    outputs: Annotated[tuple[Port, ...], Meta(min_length=1)]
+    attrs: tuple[Attr, ...] = ()
+    where: tuple[str, ...] = ()
+
+
+class Tolerance(Schema, frozen=True, kw_only=True, rename={"level": "class"}):
+    level: ToleranceClass
+
+
+class Gradients(Schema, frozen=True, kw_only=True):
+    kind: Literal["elementwise", "graph", "none"]
+    vjp_rule: str | dict[str, str] | None = None  # a mapping has one rule for each input
+    block: str | None = None  # a pin, once the entity is sealed
+    reason: str | None = None
+
+
+class When(Schema, frozen=True, kw_only=True):
+    """The calls that a kernel is written for."""
+
+    dtype: DType | None = None
+
+
+class ListedKernel(Schema, frozen=True, kw_only=True):
+    id: str
+    when: When | None = None
+    dispatch: Dispatch | None = None
+
+
+class Kernels(Schema, frozen=True, kw_only=True):
+    forward: tuple[ListedKernel, ...] = ()
+
+
+class Op(Runnable, frozen=True, kw_only=True):
+    tolerance: Tolerance
+    determinism: Annotated[dict[Mode, Determinism], Meta(min_length=1)]
+    gradients: Gradients
+    kernels: Kernels | None = None
+
+    @property
+    def category(self) -> str:
+        return self.taxonomy.removeprefix("webir.op.")
+
+    @property
+    def listed_kernels(self) -> tuple[ListedKernel, ...]:
+        return self.kernels.forward if self.kernels else ()
+
+
+class Kernel(Record, frozen=True, kw_only=True):
+    implements: str | None = None
+    when: When | None = None
+    dispatch: Dispatch | None = None
+
+
+class Block(Runnable, frozen=True, kw_only=True):
+    effects: tuple[Effect, ...]
+
+
+class FunctionBlock(Block, frozen=True, kw_only=True):
+    pass
+
+
+class GraphNode(Schema, frozen=True, kw_only=True):
+    """One call. An input is a block's input, an earlier node (`id` or `id.output`), a number,
+    or `$name` for an attr or shape symbol. A block's output is the node of the same name."""
+
+    id: str
+    call: str
+    inputs: tuple[str | int | float | bool, ...] = ()
+    attrs: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it for each instance)
+
+
+class CompositeBlock(Block, frozen=True, kw_only=True):
+    graph: Annotated[tuple[GraphNode, ...], Meta(min_length=1)]
+
+
+# Each category of op, with the loosest tolerance that its arithmetic justifies.
+LOOSEST_TOLERANCE: dict[str, ToleranceClass] = {
+    "elementwise": "loose",
+    "reduction": "standard",
+    "normalization": "standard",
+    "scan": "standard",
+    "contraction": "standard",
+    "stencil": "standard",
+    "layout": "exact",
+}
+
+KERNEL = "webir.kernel"
+TAXONOMIES: dict[str, type[Record]] = {
+    **{f"webir.op.{category}": Op for category in LOOSEST_TOLERANCE},
+    KERNEL: Kernel,
+    "webir.block.function": FunctionBlock,
+    "webir.block.composite": CompositeBlock,
+}

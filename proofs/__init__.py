@@ -1,0 +1,1 @@
+"""Generated cases, tolerances, conformance, the gradient check and receipts."""

@@ -1,0 +1,1 @@
+"""From edges to pins to digests: cycles, effects, minimum trust and the lockfile."""

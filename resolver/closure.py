@@ -1,0 +1,79 @@
+"""A set of entities that holds all they need, with what adds up along their edges."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from scellis.entities import limits
+from scellis.entities.entity import Entity, ReadBlob
+from scellis.entities.errors import ScellisError
+from scellis.entities.trust import Effect, Tier, lowest
+from scellis.resolver.graph import dependencies_first, reachable
+from scellis.resolver.source import Origin, Release
+
+
+class Member(Struct, frozen=True, gc=False):
+    """An entity and where it comes from. The workspace's own have no Pack and no tier."""
+
+    entity: Entity
+    origin: Origin = "workspace"
+    pack: str | None = None
+    trust: Tier | None = None
+
+    @classmethod
+    def of(cls, release: Release, trust: Tier | None = None) -> "Member":
+        return cls(release.entity, release.origin, release.pack, trust or release.tiers[-1])
+
+
+class Node(Member, frozen=True, gc=False):
+    min_trust: Tier | None = None
+    effects: tuple[Effect, ...] = ()
+
+
+@dataclass(frozen=True)
+class Closure:
+    nodes: Mapping[str, Node]  # by pin, each after those that it uses
+    read: ReadBlob
+    overrides: tuple[str, ...] = ()  # kernels that say `implements` and count, the preferred first
+
+    def reachable(self, roots: Iterable[str]) -> list[str]:
+        return reachable(roots, lambda pin: self.nodes[pin].entity.needs)
+
+
+def add_up(members: Mapping[str, Member]) -> dict[str, Node]:
+    """Compute effects and minimum trust in one pass, checking each edge against its digest."""
+    if len(members) > limits.CLOSURE_ENTITIES:
+        message = f"a closure holds at most {limits.CLOSURE_ENTITIES:,} entities"
+        raise ScellisError.of("limit", f"{message}; this one has {len(members):,}")
+    edges = {pin: _checked_edges(member.entity, members) for pin, member in members.items()}
+    nodes: dict[str, Node] = {}
+    for pin in dependencies_first(edges):
+        member = members[pin]
+        used = [nodes[each] for each in edges[pin]]
+        min_trust = lowest([member.trust, *(each.min_trust for each in used)])
+        effects = set(member.entity.effects).union(*(each.effects for each in used))
+        nodes[pin] = Node(
+            member.entity,
+            member.origin,
+            member.pack,
+            member.trust,
+            min_trust,
+            tuple(sorted(effects)),
+        )
+    return nodes
+
+
+def _checked_edges(entity: Entity, members: Mapping[str, Member]) -> list[str]:
+    for pin in entity.needs:
+        if pin not in members:
+            raise ScellisError.of("unresolved", f"{entity.pin} needs {pin}, which was not found")
+    for pin, digest in entity.uses.values():
+        if (present := members[pin]).entity.digest != digest:
+            raise ScellisError.of(
+                "conflict",
+                f"{pin} has two digests: {entity.pin} uses {digest}, "
+                f"but the {present.origin} has {present.entity.digest}",
+                "a published version never changes: give the edited entity a new version",
+            )
+    return [pin for pin, _ in entity.uses.values()]

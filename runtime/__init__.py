@@ -1,0 +1,1 @@
+"""Devices, the JavaScript sandbox, the NumPy oracle, WGSL generation and the worker."""
