@@ -1,0 +1,176 @@
+"""A Pack as a zip file.
+
+Its members are `envelope.json` (the signed manifest), `receipts.json`, and `blobs/<hex>` for each
+entity's document and each file: all of those, once each, and nothing else. They are written in
+that order, undated and uncompressed, so the same Pack gives the same bytes on every machine.
+No member's name ever becomes a path.
+"""
+
+import hashlib
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple, NoReturn, cast
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import msgspec
+
+from scellis.entities import limits
+from scellis.entities.digests import canonical, verified
+from scellis.entities.entity import Entity, open_entity
+from scellis.entities.errors import ScellisError
+from scellis.packs.envelope import decode_envelope
+from scellis.packs.manifest import open_manifest
+from scellis.packs.pack import Pack
+from scellis.proofs.receipts import Receipt
+
+ENVELOPE = "envelope.json"
+RECEIPTS = "receipts.json"
+JSON_BYTES = 32 * limits.MIB  # for each member that is parsed
+MAX_EXPANSION = 100  # unpacked bytes for each byte of an archive that someone else compressed
+
+_CHUNK = limits.MIB
+_DIRECTORY_ENTRY_BYTES = 256  # Ours take 116; other zip tools add a little.
+_HINT = "get the Pack again, or rebuild it with `scellis pack`"
+
+
+class PackLimits(NamedTuple):
+    size: int = limits.PACK_BYTES
+    files: int = limits.PACK_FILES
+
+    def check(self, *, size: int = 0, files: int = 0) -> None:
+        if files > self.files:
+            _past_limit(f"a Pack holds at most {self.files:,} files")
+        if size > self.size:
+            _past_limit(f"a Pack holds at most {self.size:,} bytes, unpacked")
+
+
+STATED_LIMITS = PackLimits()
+
+
+def write_pack(pack: Pack, stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> None:
+    """Write one blob at a time, so memory holds no more than the largest."""
+    blobs, size = pack.blobs, 0
+    most.check(files=len(blobs))
+    with ZipFile(stream, "w") as archive:
+        for name, data in _contents(pack, blobs):
+            size += len(data)
+            most.check(size=size)
+            member = ZipInfo(name)
+            member.create_system, member.external_attr = 3, 0o100644 << 16  # Unix, a plain file
+            archive.writestr(member, data)
+
+
+def _contents(pack: Pack, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
+    yield ENVELOPE, msgspec.json.encode(pack.envelope)
+    yield RECEIPTS, msgspec.json.encode(pack.receipts, order="deterministic")
+    for digest in blobs:
+        yield _member_name(digest), pack.read(digest)
+
+
+def read_pack(stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> Pack:
+    """Verify the signature and every blob. `Pack.read` needs the stream to stay open."""
+    archive = _Archive(stream, most)
+    signed = open_manifest(decode_envelope(archive.json(ENVELOPE)))
+    if canonical(signed.manifest) != signed.document:
+        _damaged("its manifest is not canonical JSON")
+    entities = {pin: archive.entity(pin, each) for pin, each in signed.manifest.entities.items()}
+    pack = Pack(*msgspec.structs.astuple(signed), entities, archive.receipts(), archive.blob)
+    if unlisted := archive.members.keys() - {ENVELOPE, RECEIPTS, *map(_member_name, pack.blobs)}:
+        _damaged(f"its manifest doesn't list {min(unlisted)!r:.100}")
+    for digest, name in {digest: name for name, digest in pack.files}.items():
+        archive.check_file(name, digest)
+    return pack
+
+
+class _Archive:
+    """A zip file from anywhere, whose sizes were checked before anything is unpacked."""
+
+    def __init__(self, stream: IO[bytes], most: PackLimits) -> None:
+        packed = stream.seek(0, 2)
+        with _reading():
+            self._zip = ZipFile(cast("IO[bytes]", _BoundedReads(stream, most)))
+        listed = self._zip.infolist()
+        # zipfile stops at a member's declared size, so a false one unpacks to no more.
+        size = sum(member.file_size for member in listed)
+        most.check(size=size, files=len(listed) - len((ENVELOPE, RECEIPTS)))
+        if size > max(MAX_EXPANSION * packed, _CHUNK):
+            _past_limit(f"a Pack unpacks to at most {MAX_EXPANSION} times its size")
+        if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in listed):
+            _damaged("a member is neither stored nor deflated")  # Others unpack without a bound.
+        self.members = {member.orig_filename: member for member in listed}
+        if len(self.members) < len(listed):
+            _damaged("two members have the same name")
+
+    def entity(self, pin: str, digest: str) -> Entity:
+        document = verified(self.json(_member_name(digest)), digest, f"{pin!r:.200}", _HINT)
+        entity = open_entity(document, digest)
+        if entity.pin != pin:
+            _damaged(f"it lists {entity.pin!r:.200} as {pin!r:.200}")
+        return entity
+
+    def receipts(self) -> tuple[Receipt, ...]:
+        with _reading():
+            return msgspec.json.decode(self.json(RECEIPTS), type=tuple[Receipt, ...])
+
+    def blob(self, digest: str) -> bytes:
+        data = b"".join(self._chunks(_member_name(digest)))
+        return verified(data, digest, "a file of the Pack", _HINT)
+
+    def check_file(self, name: str, digest: str) -> None:
+        found = hashlib.sha256()
+        for chunk in self._chunks(_member_name(digest)):
+            found.update(chunk)
+        if f"sha256:{found.hexdigest()}" != digest:
+            _damaged(f"{name!r:.200} should be {digest}, but is sha256:{found.hexdigest()}")
+
+    def json(self, name: str) -> bytes:
+        if self._member(name).file_size > JSON_BYTES:
+            _past_limit(f"a Pack's {name} has at most {JSON_BYTES:,} bytes")
+        return b"".join(self._chunks(name))
+
+    def _chunks(self, name: str) -> Iterator[bytes]:
+        with _reading(), self._zip.open(self._member(name)) as member:
+            while chunk := member.read(_CHUNK):
+                yield chunk
+
+    def _member(self, name: str) -> ZipInfo:
+        return self.members.get(name) or _damaged(f"{name!r:.100} is missing")
+
+
+class _BoundedReads:
+    """zipfile takes in the whole directory with one read, before its entries can be counted."""
+
+    def __init__(self, stream: IO[bytes], most: PackLimits) -> None:
+        self._stream, self._most = stream, most
+
+    def read(self, size: int = -1) -> bytes:
+        if size > 2 * _CHUNK:
+            self._most.check(files=size // _DIRECTORY_ENTRY_BYTES)
+        return self._stream.read(size)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """Turn each way in which zipfile and the JSON parser fail into a refusal."""
+    failures = (ValueError, RuntimeError, EOFError, OSError, OverflowError)
+    try:
+        yield
+    except (BadZipFile, zlib.error, struct.error, *failures) as error:
+        _damaged(str(error) or "it ends early")
+
+
+def _member_name(digest: str) -> str:
+    return "blobs/" + digest.removeprefix("sha256:")
+
+
+def _damaged(reason: str) -> NoReturn:
+    raise ScellisError.of("integrity", f"not a valid Pack: {reason}", _HINT) from None
+
+
+def _past_limit(limit: str) -> NoReturn:
+    raise ScellisError.of("limit", limit, "leave out large files, or split the Pack")

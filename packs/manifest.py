@@ -1,0 +1,79 @@
+"""A Pack's manifest: RFC 8785 JSON, whose digest is the Pack's identity.
+
+It names everything in the Pack by digest and holds no date, key or receipt, so packing the same
+entities again, on any machine, gives the same Pack.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from scellis.entities.digests import Digest, canonical, digest_of
+from scellis.entities.errors import ScellisError
+from scellis.entities.names import MAX_VERSION, fold_owner, owner_of
+from scellis.entities.schema import Schema
+from scellis.packs.envelope import Envelope, open_envelope, payload_type_of, sign
+from scellis.packs.keys import Key
+
+MANIFEST_TYPE = payload_type_of("pack", 1)
+
+
+class PackMeta(Schema, frozen=True, kw_only=True):
+    """The `[pack]` table. A field may be missing here: the gates then say so, all at once."""
+
+    name: str = ""
+    version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] = 0
+    summary: str = ""
+    license: str = ""
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def owner(self) -> str:
+        """The owner in the Pack's name, folded."""
+        return fold_owner(self.name.partition("/")[0])
+
+    def may_hold(self, pin: str) -> bool:
+        return fold_owner(owner_of(pin)) == self.owner
+
+
+class Manifest(PackMeta, frozen=True, kw_only=True):
+    format: Literal[1]
+    entities: dict[str, Digest]  # by pin
+    needs: dict[str, Digest]  # by pin: what those entities use directly, outside the Pack
+    extras: dict[str, Digest]  # by file name: the README and the LICENSE
+
+    def vouches_for(self, pin: str, digest: str) -> bool:
+        """Whether this is an entity of the Pack, and one that its owner can sign for."""
+        return self.entities.get(pin) == digest and self.may_hold(pin)
+
+
+class SignedManifest(Struct, frozen=True, gc=False):
+    manifest: Manifest
+    document: bytes  # the bytes that were signed
+    digest: str
+    envelope: Envelope
+    signer: str
+
+
+_decoder = msgspec.json.Decoder(Manifest)
+
+
+def sign_manifest(manifest: Manifest, key: Key) -> SignedManifest:
+    document = canonical(manifest)
+    envelope = sign(MANIFEST_TYPE, document, key)
+    return SignedManifest(manifest, document, digest_of(document), envelope, key.public)
+
+
+def open_manifest(envelope: Envelope) -> SignedManifest:
+    """Verify the signature, then parse. The caller checks that `signer` is the owner's key."""
+    document, signer = open_envelope(envelope, MANIFEST_TYPE)
+    try:
+        manifest = _decoder.decode(document)
+    except (ValueError, RecursionError) as error:
+        message = f"not a Pack manifest that this Scellis can read: {error}"
+        raise ScellisError.of("integrity", message) from None
+    return SignedManifest(manifest, document, digest_of(document), envelope, signer)

@@ -1,0 +1,61 @@
+"""A Pack in memory: its signed manifest, its entities, their receipts and a way to its blobs."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import structs
+
+from scellis.entities.digests import digest_of
+from scellis.entities.entity import Entity, ReadBlob
+from scellis.packs.keys import Key
+from scellis.packs.manifest import Manifest, PackMeta, SignedManifest, sign_manifest
+from scellis.proofs.receipts import Receipt
+from scellis.resolver.closure import Closure
+
+
+class Pack(SignedManifest, frozen=True, gc=True):
+    entities: Mapping[str, Entity]  # by pin
+    receipts: tuple[Receipt, ...]  # the publisher's claims: shown, never trusted
+    read: ReadBlob  # for each of `blobs`
+
+    @property
+    def files(self) -> list[tuple[str, str]]:
+        """The name and digest of each entity's files, and of the README and LICENSE."""
+        tables = [*(entity.files for entity in self.entities.values()), self.manifest.extras]
+        return [file for table in tables for file in table.items()]
+
+    @property
+    def blobs(self) -> list[str]:
+        """The sorted digests of the entities' documents and of all files."""
+        return sorted({*self.manifest.entities.values(), *(digest for _, digest in self.files)})
+
+
+def build_pack(
+    meta: PackMeta,
+    closure: Closure,
+    pins: Iterable[str],
+    extras: Mapping[str, bytes],
+    receipts: Iterable[Receipt],
+    key: Key,
+) -> Pack:
+    """Sign these entities as a Pack. Whether it may be published is for the gates to say."""
+    entities = {pin: closure.nodes[pin].entity for pin in sorted(pins)}
+    manifest = Manifest(
+        **structs.asdict(meta),
+        format=1,
+        entities={pin: entity.digest for pin, entity in entities.items()},
+        needs=foreign_uses(entities),
+        extras={name: digest_of(data) for name, data in extras.items()},
+    )
+    at_hand = {entity.digest: entity.document for entity in entities.values()}
+    at_hand |= {manifest.extras[name]: data for name, data in extras.items()}
+
+    def read(digest: str) -> bytes:
+        return at_hand[digest] if digest in at_hand else closure.read(digest)
+
+    return Pack(*structs.astuple(sign_manifest(manifest, key)), entities, tuple(receipts), read)
+
+
+def foreign_uses(entities: Mapping[str, Entity]) -> dict[str, str]:
+    """The pins, with their digests, that these entities use and don't include."""
+    uses = (use for entity in entities.values() for use in entity.uses.values())
+    return {pin: digest for pin, digest in uses if pin not in entities}
