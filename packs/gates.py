@@ -1,0 +1,60 @@
+"""The four gates that a Pack passes to be published: lockfile, receipts, metadata and licence.
+
+They do no I/O of their own and run no authored code. The publisher and the registry call the same
+function, and nothing in the Pack is taken on trust.
+"""
+
+from collections.abc import Iterator
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+from scellis.entities.errors import Problem
+from scellis.packs.gates_lockfile import Find, check_lockfile
+from scellis.packs.gates_metadata import metadata_problems
+from scellis.packs.pack import Pack
+from scellis.proofs.obligations import obligations, unmet
+from scellis.resolver.closure import Closure
+
+LICENCE_CHARACTERS = 256
+
+
+def gate_problems(pack: Pack, find: Find) -> list[Problem]:
+    """Every failure of every gate. `find` gives a published entity by its pin."""
+    unlocked, sound = check_lockfile(pack, find)
+    gates = {
+        "lockfile": unlocked,
+        "receipts": _receipt_problems(pack, sound),
+        "metadata": metadata_problems(pack),
+        "licence": _licence_problems(pack.manifest.license),
+    }
+    return [
+        Problem("gate", f"{gate} gate: {problem.message}", hint=problem.hint)
+        for gate, problems in gates.items()
+        for problem in dict.fromkeys(problems)
+    ]
+
+
+def _receipt_problems(pack: Pack, sound: Closure) -> Iterator[Problem]:
+    """What an entity must prove is only known once it passes the lockfile gate."""
+    due = obligations(sound, [pin for pin in pack.entities if pin in sound.nodes])
+    for each in unmet(due, pack.receipts):
+        message = f"no passing receipt binds the present digests of {each}"
+        yield Problem("gate", message, hint=f"run `scellis prove {each.op}`, then pack again")
+
+
+def _licence_problems(expression: str) -> Iterator[Problem]:
+    if fault := _licence_fault(expression):
+        hint = 'set it under [pack] in scellis.toml, like license = "MIT OR Apache-2.0"'
+        yield Problem("gate", f"the `license` field {fault}", hint=hint)
+
+
+def _licence_fault(expression: str) -> str | None:
+    if not expression.strip():
+        return "is missing"
+    if len(expression) > LICENCE_CHARACTERS or not expression.isprintable():
+        return f"must be one line of at most {LICENCE_CHARACTERS} characters"
+    try:
+        canonicalize_license_expression(expression)
+    except InvalidLicenseExpression as error:
+        return f"is not a valid SPDX expression: {error}"
+    return None

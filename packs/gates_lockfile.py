@@ -1,0 +1,111 @@
+"""The lockfile gate: each entity is what `lock` would have sealed, and all that it needs is public.
+
+A published block passed this gate itself, so its declared effects cover whatever lies behind it.
+The walk stops there: the work grows with the Pack, and not with the registry.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from msgspec import structs
+
+from scellis.entities.check import check_sealed
+from scellis.entities.entity import Entity, ReadBlob, seal
+from scellis.entities.errors import Place, Problem, ScellisError, collecting
+from scellis.entities.records import Block
+from scellis.packs.pack import Pack, foreign_uses
+from scellis.resolver.closure import Closure, Member, add_up
+from scellis.resolver.graph import CycleError, dependencies_first, reachable
+from scellis.resolver.links import link_problems
+from scellis.resolver.source import Release
+
+Find = Callable[[str], Release | None]
+
+
+def check_lockfile(pack: Pack, find: Find) -> tuple[list[Problem], Closure]:
+    """The problems, and the closure of those entities whose own files and edges are sound."""
+    members = _members(pack, find)
+    faults = {
+        pin: [*_seal_problems(entity, pack.read), *_edge_problems(entity, pack, members)]
+        for pin, entity in pack.entities.items()
+    }
+    problems = [_about(pin, problem) for pin, found in faults.items() for problem in found]
+    problems += _pack_problems(pack)
+    # Only a wrong digest can close a cycle, so none is left among these.
+    nodes = add_up(_without(members, [pin for pin, found in faults.items() if found]))
+    for pin, entity in pack.entities.items():
+        if pin in nodes:
+            problems += [_about(pin, problem) for problem in link_problems(entity, nodes)]
+    return problems, Closure(nodes, pack.read)
+
+
+def _members(pack: Pack, find: Find) -> dict[str, Member]:
+    members = {pin: Member(entity) for pin, entity in pack.entities.items()}
+
+    def needs(pin: str) -> list[str]:
+        if pin not in members:
+            release = find(pin)
+            if release is None or release.origin not in ("core", "registry"):
+                return []
+            entity = release.entity
+            leaf = structs.replace(entity, uses={}) if isinstance(entity.record, Block) else entity
+            members[pin] = structs.replace(Member.of(release), entity=leaf)
+        return members[pin].entity.needs
+
+    reachable(pack.entities, needs)
+    return members
+
+
+def _without(members: Mapping[str, Member], faulty: Collection[str]) -> dict[str, Member]:
+    """The members that don't lead to a faulty one."""
+    users: dict[str, list[str]] = {}
+    for pin, member in members.items():
+        for needed in member.entity.needs:
+            users.setdefault(needed, []).append(pin)
+    lost = set(reachable(faulty, lambda pin: users.get(pin, ())))
+    return {pin: member for pin, member in members.items() if pin not in lost}
+
+
+def _seal_problems(entity: Entity, read: ReadBlob) -> list[Problem]:
+    problems: list[Problem] = []
+    with collecting(problems):
+        check_sealed(entity, read)
+        if seal(entity.record, entity.files, entity.uses).document != entity.document:
+            message = "its document is not in canonical form"
+            raise ScellisError.of("record", message, "build the Pack with `scellis pack`")
+    return problems
+
+
+def _edge_problems(entity: Entity, pack: Pack, members: Mapping[str, Member]) -> Iterator[Problem]:
+    for pin, digest in entity.uses.values():
+        if pin not in members:
+            message = f"it uses {pin}, which is not in this Pack, in core or in the registry"
+            hint = "publish that first; a Pack file or a local path can't stand in for it"
+            yield Problem("unresolved", message, hint=hint)
+        elif (found := members[pin].entity.digest) != digest:
+            where = "this Pack" if pin in pack.entities else "the published one"
+            message = f"it uses {pin} as {digest}, but {where} has {found}"
+            yield Problem("conflict", message, hint="run `scellis lock` against this registry")
+    if entity.backward and entity.backward not in pack.entities:
+        message = f"its backward block {entity.backward} is not in this Pack"
+        yield Problem("unresolved", message, hint="an op and its backward block ship together")
+
+
+def _pack_problems(pack: Pack) -> Iterator[Problem]:
+    if pack.manifest.needs != foreign_uses(pack.entities):
+        message = "the manifest's `needs` differs from what the entities use"
+        yield Problem("record", message, hint="build the Pack with `scellis pack`")
+    edges = {
+        pin: [use.pin for use in entity.uses.values() if use.pin in pack.entities]
+        for pin, entity in pack.entities.items()
+    }
+    try:
+        dependencies_first(edges)
+    except CycleError as cycle:
+        yield Problem("cycle", f"these entities form a cycle: {cycle}")
+
+
+def _about(pin: str, problem: Problem) -> Problem:
+    """Put the entity and the place into the message: a file's name means little in a Pack."""
+    place = str(Place(problem.file, problem.line, problem.column))
+    subject = f"{pin} ({place})" if problem.file else pin
+    return Problem(problem.code, f"{subject}: {problem.message}", hint=problem.hint)
