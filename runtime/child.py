@@ -1,0 +1,132 @@
+"""One worker process, and the thread that ends it when it passes a limit."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from scellis.entities.home import scellis_home
+from scellis.runtime.wire import Channel
+
+_TICK_SECONDS = 0.025
+
+# A worker inherits only what finds Python, libraries and drivers: never a token or a proxy.
+_PATH_LISTS = (
+    *("PYTHONPATH", "LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH"),
+    *("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"),
+)
+_KEPT_PREFIXES = (
+    *("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE"),
+    *("SYSTEMROOT", "DYLD_", "XDG_DATA_DIRS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("VK_", "WGPU_", "MESA_", "LP_", "GALLIUM_", "LIBGL_", "EGL_", "__EGL_", "DRI_PRIME"),
+    *("NVIDIA_", "__NV_", "CUDA_VISIBLE_DEVICES"),
+)
+
+
+def _environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT_PREFIXES)}
+    for name in _PATH_LISTS:
+        if entries := [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]:
+            kept[name] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        **kept,
+        "NODEVICE_SELECT": "1",  # That Mesa layer looks for a display server.
+        "MESA_SHADER_CACHE_DISABLE": "true",
+    }
+
+
+class Child:
+    def __init__(self, module: str) -> None:
+        self.parent = os.getpid()
+        self.deadline, self.memory = math.inf, sys.maxsize
+        self.passed: Literal["time", "memory"] | None = None
+        self._busy = threading.Event()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+        started: Future[subprocess.Popen[bytes]] = Future()
+        threading.Thread(target=self._keep, args=(module, started), daemon=True).start()
+        self._process = started.result()
+        assert self._process.stdout and self._process.stdin
+        self.channel = Channel(self._process.stdout, self._process.stdin)
+
+    @property
+    def usable(self) -> bool:
+        return self.parent == os.getpid() and not self.passed and self._process.poll() is None
+
+    def watch(self, deadline: float, memory: int) -> None:
+        self.deadline, self.memory = deadline, memory
+        if not self._busy.is_set():
+            self._busy.set()
+
+    def rest(self) -> None:
+        self.deadline, self.memory = math.inf, sys.maxsize
+
+    def last_words(self) -> str:
+        """How the process ended, and the last thing that it printed."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        status = self._process.returncode or 0
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
+        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return f"{ending}: {lines[-1]!r}" if lines and status > 0 else str(ending)
+
+    def stop(self) -> None:
+        if self.parent != os.getpid():
+            return  # A fork's copy: the process belongs to the parent.
+        self._process.kill()
+        self._process.wait()
+        self._busy.set()
+        for stream in filter(None, (self._process.stdin, self._process.stdout, self._log)):
+            with suppress(OSError):
+                stream.close()
+
+    def _keep(self, module: str, started: "Future[subprocess.Popen[bytes]]") -> None:
+        # Linux ends the worker with the *thread* that started it, so that is this long-lived one.
+        try:
+            process = self._spawn(module)
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(process)
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            usage = psutil.Process(process.pid).memory_info
+            while process.poll() is None:
+                self._busy.wait()
+                time.sleep(_TICK_SECONDS)
+                self._enforce(process, usage().rss)
+
+    def _enforce(self, process: "subprocess.Popen[bytes]", resident: int) -> None:
+        if time.monotonic() > self.deadline:
+            self.passed = "time"
+        elif resident > self.memory:
+            self.passed = "memory"
+        if self.passed:
+            process.kill()
+        elif self.memory == sys.maxsize:
+            self._busy.clear()
+            if self.memory != sys.maxsize or process.poll() is not None:  # Raced with the caller.
+                self._busy.set()
+
+    def _spawn(self, module: str) -> "subprocess.Popen[bytes]":
+        arguments = [str(self.parent), str(scellis_home().resolve()), module]
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "scellis.runtime.confine", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=1 << 16,
+            cwd=Path(sys.executable).anchor,
+            env=_environment(),
+            start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
+        )

@@ -1,0 +1,50 @@
+"""The worker's side of `process.Worker`: answer calls, and ask the supervisor for things."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NoReturn
+
+import msgspec
+
+from scellis.entities.errors import Problem, ScellisError
+from scellis.runtime.wire import Channel
+
+Handler = Callable[[Any], Any]
+
+
+@cache
+def _channel() -> Channel:
+    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a driver prints must not land in a message.
+    return Channel(reader, writer)
+
+
+def serve(handlers: Mapping[str, Handler]) -> NoReturn:
+    """Answer calls until the supervisor hangs up. A struct in a payload arrives as a dict."""
+    channel = _channel()
+    while True:
+        try:
+            method, payload = channel.receive()
+        except EOFError:
+            os._exit(0)
+        try:
+            channel.send("done", handlers[method](payload))
+        except ScellisError as error:
+            channel.send("refused", error.problems)
+        except MemoryError:
+            channel.send("refused", [Problem("limit", "the worker ran out of memory")])
+        del payload  # An idle worker keeps no caller's tensors.
+
+
+def ask(callback: str, payload: object = None) -> Any:
+    """From inside a handler, call one of the `callbacks` that the supervisor passed."""
+    _channel().send("ask", (callback, payload))
+    kind, answer = _channel().receive()
+    if kind == "refused":
+        raise refusal(answer)
+    return answer
+
+
+def refusal(problems: object) -> ScellisError:
+    return ScellisError(*msgspec.convert(problems, list[Problem]))
