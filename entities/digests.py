@@ -10,6 +10,8 @@ from scellis.entities.errors import ScellisError
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
 
+LARGEST_EXACT_INTEGER = 2**53 - 1
+
 # RFC 8785 has no way to write these floats, so they are hashed as strings.
 SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0": -0.0}
 _SPELLINGS = {repr(number): text for text, number in SPELLED_FLOATS.items()}
@@ -36,6 +38,8 @@ def canonical(value: object) -> bytes:
 def _spell_floats(value: Any) -> Any:
     if isinstance(value, float):
         return _SPELLINGS.get(repr(value), value)
+    if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
+        return float(value)  # RFC 8785 writes 1e20 without an exponent, so it reads back as an int.
     if isinstance(value, dict):
         return {key: _spell_floats(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

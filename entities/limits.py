@@ -1,5 +1,7 @@
 """The stated limits. Input past one gets a `limit` refusal that names it."""
 
+from scellis.entities.errors import Place, ScellisError
+
 MIB = 1 << 20
 
 RECORD_BYTES = 4 * MIB
@@ -11,3 +13,8 @@ PACK_FILES = 50_000
 CLOSURE_ENTITIES = 100_000
 CALL_DEPTH = 200
 RUN_REQUEST_BYTES = 64 * MIB
+
+
+def too_deep(at: Place, levels: int = SOURCE_DEPTH) -> ScellisError:
+    message = f"it nests deeper than the limit of {levels} levels"
+    return ScellisError.of("limit", message, "flatten it", at)

@@ -5,9 +5,11 @@ for core, with or without `@<version>`. A pin is the text `id@version`.
 """
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from scellis.entities.errors import Code, Place, ScellisError
+from scellis.entities.schema import Fault, FieldPath
 
 CORE = "core"
 MAX_VERSION = 2**31 - 1
@@ -41,6 +43,14 @@ def parse_ref(text: str, code: Code = "input", at: Place | None = None) -> Ref:
         hint = "write it like user/ada/mish, user/ada/mish@2 or softmax"
         raise ScellisError.of(code, f"{text!r} is not a reference: {fault}", hint, at)
     return Ref("/".join(parts), int(version) if marked else None)
+
+
+def ref_faults(text: str, path: FieldPath) -> Iterator[Fault]:
+    """The fault of a field that should hold a reference, if it has one."""
+    try:
+        parse_ref(text)
+    except ScellisError as error:
+        yield Fault(path, error.problems[0].message, error.problems[0].hint)
 
 
 def name_fault(part: str) -> str | None:

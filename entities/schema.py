@@ -17,3 +17,7 @@ class Fault(NamedTuple):
     path: FieldPath
     message: str
     hint: str | None = None
+
+
+def path_text(path: FieldPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]

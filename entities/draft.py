@@ -1,0 +1,70 @@
+"""An entity that has passed the authoring check, and whose references are not yet pinned."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from posixpath import dirname, join
+
+from msgspec import Struct
+
+from scellis.entities.entity import source_name
+from scellis.entities.errors import Code, Place, Problem
+from scellis.entities.records import CompositeBlock, Kernel, Op, Record
+from scellis.entities.schema import Fault, FieldPath, path_text
+
+
+class CallSite(Struct, frozen=True, array_like=True, gc=False):
+    """A reference as written: in a field of the record, or at a line of the body."""
+
+    ref: str
+    field: FieldPath = ()
+    line: int | None = None
+    column: int | None = None
+    arguments: int | None = None  # how many the call passes, if they can be counted
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    """Where a record was written. Lines are looked up only when there is something to report."""
+
+    file: str | None = None
+    line_of: Callable[[FieldPath], int | None] = lambda _: None
+
+    def place(self, field: FieldPath = ()) -> Place:
+        return Place(self.file, self.line_of(field))
+
+    def within(self, field: FieldPath) -> "Written":
+        """Where a record stands that is only implied by this field."""
+        return Written(self.file, lambda _: self.line_of(field))
+
+    def beside(self, name: str) -> str:
+        return join(dirname(self.file or ""), name)
+
+    def problem(self, fault: Fault, code: Code = "record") -> Problem:
+        field = path_text(fault.path)
+        message = f"`{field}`: {fault.message}" if field else fault.message
+        return self.place(fault.path).problem(code, message, fault.hint)
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    record: Record
+    files: dict[str, str]
+    calls: list[CallSite]
+    written: Written
+
+    def place_of(self, call: CallSite) -> Place:
+        if call.field:
+            return self.written.place(call.field)
+        return Place(self.written.beside(source_name(self.record) or ""), call.line, call.column)
+
+
+def record_calls(record: Record) -> Iterator[CallSite]:
+    """The edges that a record itself names."""
+    if isinstance(record, CompositeBlock):
+        for index, node in enumerate(record.graph):
+            yield CallSite(node.call, ("graph", index, "call"), arguments=len(node.inputs))
+    elif isinstance(record, Op):
+        for index, kernel in enumerate(record.listed_kernels):
+            yield CallSite(kernel.id, ("kernels", "forward", index, "id"))
+    elif isinstance(record, Kernel) and record.implements is not None:
+        yield CallSite(record.implements, ("implements",))

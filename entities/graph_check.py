@@ -1,0 +1,46 @@
+"""The authoring check of a composite block's graph."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from scellis.entities.digests import SPELLED_FLOATS
+from scellis.entities.fields import nearest
+from scellis.entities.names import ref_faults
+from scellis.entities.records import CompositeBlock
+from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.signature_check import symbols_of
+
+_NODE_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+
+
+def graph_faults(block: CompositeBlock) -> Iterator[Fault]:
+    inputs = {port.name for port in block.inputs}
+    variables = {f"${name}" for name in symbols_of(block) | {attr.name for attr in block.attrs}}
+    nodes: set[str] = set()
+    for index, node in enumerate(block.graph):
+        at = ("graph", index)
+        yield from ref_faults(node.call, (*at, "call"))
+        for position, value in enumerate(node.inputs):
+            path = (*at, "inputs", position)
+            if not isinstance(value, str) or value.startswith("$"):
+                yield from _variable_faults(value, variables, path)
+            elif not (value in inputs or value in SPELLED_FLOATS or value.split(".")[0] in nodes):
+                hint = nearest(value, inputs | nodes) or "put each node after those that it reads"
+                yield Fault(path, f"{value!r:.60} is neither an input nor an earlier node", hint)
+        for name, value in node.attrs.items():
+            yield from _variable_faults(value, variables, (*at, "attrs", name))
+        if not _NODE_ID.fullmatch(node.id) or node.id in SPELLED_FLOATS:
+            yield Fault((*at, "id"), f"{node.id!r:.60} is not a name", "use letters, digits and _")
+        elif node.id in nodes or node.id in inputs:
+            yield Fault((*at, "id"), f"{node.id!r} already names an input or a node", "rename it")
+        nodes.add(node.id)
+    for index, port in enumerate(block.outputs):
+        if port.name not in nodes:
+            message = f"no node gives the output {port.name!r}"
+            yield Fault(("outputs", index, "name"), message, f"give a node `id: {port.name}`")
+
+
+def _variable_faults(value: object, known: Collection[str], path: FieldPath) -> Iterator[Fault]:
+    if isinstance(value, str) and value.startswith("$") and value not in known:
+        message = f"{value!r:.60} names neither an attr nor a shape symbol of the block"
+        yield Fault(path, message, nearest(value, known))

@@ -1,0 +1,125 @@
+"""From a workspace's folder to checked drafts, or to every problem in it at once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from scellis.entities import limits
+from scellis.entities.check import check_source
+from scellis.entities.check_cache import CheckCache
+from scellis.entities.digests import digest_of
+from scellis.entities.draft import CallSite, Draft, Written, record_calls
+from scellis.entities.entity import decode_record, source_name
+from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
+from scellis.entities.names import CORE, owner_of, parse_ref
+from scellis.entities.record_file import RecordFile
+from scellis.entities.records import KERNEL, Kernel, Op, Record
+from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.workspace_files import WorkspaceFiles
+
+
+@dataclass(frozen=True)
+class Authored:
+    drafts: dict[str, Draft]  # by id
+    files: WorkspaceFiles
+
+
+def load_entities(root: Path, home: Path | None = None, *, is_core: bool = False) -> Authored:
+    """With a `home`, what passed before is not checked again."""
+    loader = _Loader(WorkspaceFiles(root), CheckCache(home, root), is_core)
+    drafts = loader.drafts()
+    loader.cache.save()
+    refuse_if_any(sorted(loader.problems, key=lambda each: (each.file or "", each.line or 0)))
+    return Authored(drafts, loader.files)
+
+
+@dataclass(frozen=True, slots=True)
+class _Stated:
+    record: Record
+    written: Written
+    identity: str  # changes whenever the record does
+
+
+class _Loader:
+    def __init__(self, files: WorkspaceFiles, cache: CheckCache, is_core: bool) -> None:
+        self.files = files
+        self.cache = cache
+        self.problems: list[Problem] = []
+        self._is_core = is_core
+        self._stated: dict[str, _Stated] = {}
+
+    def drafts(self) -> dict[str, Draft]:
+        for name in self.files.record_files():
+            with collecting(self.problems):
+                self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
+        # A YAML file that a record lists is data, not more records.
+        data = {
+            each.written.beside(name)
+            for each in self._stated.values()
+            for name in each.record.files
+        }
+        self.problems = [problem for problem in self.problems if problem.file not in data]
+        recorded = dict(self._stated)
+        for stated in recorded.values():
+            if isinstance(stated.record, Op):
+                self._imply_kernels(stated.record, stated.written, recorded)
+        drafts = {}
+        for name, stated in sorted(self._stated.items()):
+            with collecting(self.problems):
+                drafts[name] = self._draft(stated)
+        return drafts
+
+    def _read_records(self, file: RecordFile) -> None:
+        key = digest_of(file.text.encode())
+        if (records := self.cache.known.records.get(key)) is None:
+            records, problems = file.records()
+            self.problems += problems
+        if all(records):
+            self.cache.used.records[key] = records
+        for index, data in enumerate(records):
+            if data:
+                self._state(_Stated(decode_record(data), file.written(index), digest_of(data)))
+
+    def _state(self, stated: _Stated) -> None:
+        name = stated.record.name
+        if owner_of(name) == CORE and not self._is_core:
+            fault = Fault(("name",), f"{name} would shadow core", "name it user/<owner>/<name>")
+            self.problems.append(stated.written.problem(fault))
+        elif (first := self._stated.setdefault(name, stated)) is not stated:
+            message = f"{name} is already defined at {first.written.place()}"
+            hint = "a workspace holds one version of an entity: rename or remove one"
+            self.problems.append(stated.written.place().problem("conflict", message, hint))
+
+    def _imply_kernels(self, op: Op, written: Written, recorded: dict[str, _Stated]) -> None:
+        """Give a record to each kernel of the op's own that it lists and that has none."""
+        for call in {call.ref: call for call in record_calls(op)}.values():
+            name, version = parse_ref(call.ref)
+            if name in recorded or version or owner_of(name) != owner_of(op.name):
+                continue
+            summary = f"A kernel of {op.name}"
+            kernel = Kernel(name=name, version=op.version, summary=summary, taxonomy=KERNEL)
+            self._state(_Stated(kernel, written.within(call.field), KERNEL))
+
+    def _draft(self, stated: _Stated) -> Draft:
+        record, written = stated.record, stated.written
+        files = {
+            name: self.files.add_other(self._existing(name, written, ("files", index)))
+            for index, name in enumerate(record.files)
+        }
+        calls = list(record_calls(record))
+        if source := source_name(record):
+            text, files[source] = self.files.add_source(self._existing(source, written, ()))
+            calls += self._source_calls(stated, text, files[source])
+        return Draft(record, files, calls, written)
+
+    def _existing(self, name: str, written: Written, field: FieldPath) -> str:
+        if (path := written.beside(name)) not in self.files:
+            hint = "create it beside the record; names are case-sensitive"
+            raise ScellisError.of("record", f"{path} is missing", hint, written.place(field))
+        return path
+
+    def _source_calls(self, stated: _Stated, text: str, digest: str) -> list[CallSite]:
+        key = stated.identity + digest
+        if (calls := self.cache.known.calls.get(key)) is None:
+            calls = check_source(stated.record, text, stated.written)
+        self.cache.used.calls[key] = calls
+        return calls

@@ -1,0 +1,54 @@
+"""A YAML file of records."""
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from scellis.entities.digests import canonical
+from scellis.entities.draft import Written
+from scellis.entities.errors import Problem
+from scellis.entities.schema import FieldPath
+
+if TYPE_CHECKING:
+    from scellis.entities.yaml_values import YamlFile
+
+
+class RecordFile:
+    """The text is parsed at most once, and only if its records or lines are asked for."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+
+    def written(self, index: int) -> Written:
+        return Written(self.name, partial(self._line, index))
+
+    def records(self) -> tuple[list[bytes | None], list[Problem]]:
+        """Each record as canonical JSON, or None where it is refused; and the reasons."""
+        from scellis.entities.record_check import parse_record
+
+        records: list[bytes | None] = []
+        problems: list[Problem] = []
+        for index, (_, value) in enumerate(self._values):
+            record, faults = parse_record(value)
+            records.append(None if record is None else canonical(record))
+            problems += map(self.written(index).problem, faults)
+        return records, problems
+
+    def _line(self, index: int, field: FieldPath) -> int:
+        return self._yaml.line((*self._values[index][0], *field))
+
+    @cached_property
+    def _yaml(self) -> "YamlFile":
+        from scellis.entities.yaml_values import parse_yaml
+
+        return parse_yaml(self.text, self.name)
+
+    @cached_property
+    def _values(self) -> list[tuple[FieldPath, Any]]:
+        values: list[tuple[FieldPath, Any]] = []
+        for number, document in enumerate(self._yaml.documents):
+            if isinstance(document, list):
+                values += [((number, index), each) for index, each in enumerate(document)]
+            elif document is not None:
+                values.append(((number,), document))
+        return values

@@ -1,0 +1,80 @@
+"""The files of a workspace's entities: found, read once, and served by digest."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from scellis.entities import limits
+from scellis.entities.digests import digest_of, verified
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.text import read_text
+
+FOLDER = "entities"
+_RECORD_SUFFIXES = (".yaml", ".yml")
+
+
+class WorkspaceFiles:
+    """Names are relative to the root, with `/`. No symbolic link is followed: it could make a
+    cloned workspace publish any file of yours."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = os.fspath(root)
+        self._entries = dict(self._walk()) if os.path.lexists(root / FOLDER) else {}
+        self._texts: dict[str, bytes] = {}
+        self._others: dict[str, str] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def record_files(self) -> list[str]:
+        names = (name for name in self._entries if name.endswith(_RECORD_SUFFIXES))
+        return sorted(name for name in names if "/." not in name)
+
+    def text(self, name: str, limit: int) -> str:
+        return read_text(self._path(name), name, limit)
+
+    def add_source(self, name: str) -> tuple[str, str]:
+        """The text of a reference, kernel or body, and its digest."""
+        text = self.text(name, limits.SOURCE_BYTES)
+        data = text.encode()
+        self._texts[digest := digest_of(data)] = data
+        return text, digest
+
+    def add_other(self, name: str) -> str:
+        """The digest of a file that counts byte for byte. It may be large, so it isn't kept."""
+        with Path(self._path(name)).open("rb") as stream:
+            digest = "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
+        self._others[digest] = name
+        return digest
+
+    def read(self, digest: str) -> bytes | None:
+        if name := self._others.get(digest):
+            hint = "it changed while Scellis was reading it; try again"
+            return verified(Path(self._path(name)).read_bytes(), digest, name, hint)
+        return self._texts.get(digest)
+
+    def _path(self, name: str) -> str:
+        entry = self._entries[name]
+        if not entry.is_file(follow_symlinks=False):
+            raise _not_plain(name)
+        return entry.path
+
+    def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        if Path(self._root, FOLDER).is_symlink():
+            raise _not_plain(FOLDER)
+        folders = [FOLDER]
+        for folder in folders:
+            for entry in os.scandir(f"{self._root}/{folder}"):
+                name = f"{folder}/{entry.name}"
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(name)
+                elif entry.is_symlink() and entry.is_dir() and "/." not in name:
+                    raise _not_plain(name)
+                else:
+                    yield name, entry
+
+
+def _not_plain(name: str) -> ScellisError:
+    message = "it is a symbolic link or a special file, which a workspace can't hold"
+    return ScellisError.of("record", message, "put a copy in its place", Place(name))

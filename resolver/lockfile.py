@@ -1,0 +1,96 @@
+"""`scellis.lock`: sorted entries in a fixed layout, with no URL, date or hash of the whole file.
+
+So it has the same bytes on every machine, and branches that add different entities merge.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+import rtoml
+
+from scellis.entities.digests import Digest
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.records import Version
+from scellis.entities.schema import Schema
+from scellis.entities.trust import Effect, Tier
+from scellis.resolver.closure import Node
+from scellis.resolver.source import Origin
+
+LOCK_FILE = "scellis.lock"
+FORMAT = 1
+MEND = f"restore {LOCK_FILE} from version control, or delete the entry and run `scellis lock`"
+
+
+class Entry(Schema, frozen=True, kw_only=True, gc=False):
+    id: str
+    version: Version
+    digest: Digest
+    source: Origin
+    pack: str | None = None
+    trust: Tier | None = None
+    min_trust: Tier | None = None
+    effects: tuple[Effect, ...]
+    uses: dict[str, str]
+
+    @property
+    def pin(self) -> str:
+        return f"{self.id}@{self.version}"
+
+
+Lock = Mapping[str, Entry]
+"""Entries by pin."""
+
+
+class _File(Schema, frozen=True, kw_only=True):
+    format: Literal[1]
+    entity: tuple[Entry, ...] = ()
+
+
+def entry_of(node: Node) -> Entry:
+    entity = node.entity
+    return Entry(
+        id=entity.record.name,
+        version=entity.record.version,
+        digest=entity.digest,
+        source=node.origin,
+        pack=node.pack,
+        trust=node.trust,
+        min_trust=node.min_trust,
+        effects=node.effects,
+        uses={ref: use.pin for ref, use in entity.uses.items()},
+    )
+
+
+def format_lock(lock: Lock) -> str:
+    """Every value is a checked name, digest or keyword, so none needs escaping."""
+    lines = [f"format = {FORMAT}"]
+    for entry in sorted(lock.values(), key=lambda each: (each.id, each.version)):
+        lines += ["", "[[entity]]", f'id = "{entry.id}"', f"version = {entry.version}"]
+        for field in ("digest", "source", "pack", "trust", "min_trust"):
+            if value := getattr(entry, field):
+                lines.append(f'{field} = "{value}"')
+        effects = ", ".join([f'"{effect}"' for effect in entry.effects])
+        uses = ", ".join([f'"{ref}" = "{pin}"' for ref, pin in sorted(entry.uses.items())])
+        lines += [f"effects = [{effects}]", f"uses = {{ {uses} }}" if uses else "uses = {}"]
+    return "\n".join(lines) + "\n"
+
+
+def parse_lock(text: str) -> Lock:
+    try:
+        table = rtoml.loads(text)
+        if isinstance(found := table.get("format"), int) and found > FORMAT:
+            message = f"it has format {found}, and this Scellis reads up to {FORMAT}"
+            raise ScellisError.of("stale-lock", message, "upgrade Scellis", Place(LOCK_FILE))
+        entries = msgspec.convert(table, _File).entity
+    except ValueError as error:
+        raise damaged(str(error)) from None
+    lock: dict[str, Entry] = {}
+    for entry in entries:
+        if lock.setdefault(entry.pin, entry) != entry:
+            raise damaged(f"it has two different entries for {entry.pin}")
+    return lock
+
+
+def damaged(cause: str) -> ScellisError:
+    return ScellisError.of("integrity", cause, MEND, Place(LOCK_FILE))

@@ -1,0 +1,79 @@
+"""The published part of a closure. The lock says which entities; signed content says the rest."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
+from scellis.entities.names import Ref
+from scellis.entities.trust import RANK, Tier
+from scellis.resolver.closure import Member, Node
+from scellis.resolver.graph import reachable
+from scellis.resolver.lockfile import LOCK_FILE, MEND, Entry, entry_of
+from scellis.resolver.pins import Held
+from scellis.resolver.source import Found, Release, Source
+
+
+def find_published(source: Source, refs: Iterable[Ref], held: Held) -> Found:
+    wanted = sorted(map(str, refs))
+    locked = {pin: _claim(held.entries[pin]) for pin in wanted if pin in held.entries}
+    found = source.closures(locked, [each for each in wanted if each not in locked])
+    # The copy at hand of something deeper may be older than the tier that the lock has for it.
+    behind = {
+        pin: _claim(entry)
+        for pin, release in found.releases.items()
+        if (entry := held.entries.get(pin)) and pin not in locked and _overclaims(entry, release)
+    }
+    if behind:
+        return Found({**found.releases, **source.closures(behind, ()).releases}, found.newest)
+    return found
+
+
+def members_of(
+    found: Found, roots: Iterable[str], held: Held, own: Collection[str]
+) -> dict[str, Member]:
+    """What the roots lead to, short of the workspace's own entities, each at its pinned tier."""
+    members: dict[str, Member] = {}
+    problems: list[Problem] = []
+
+    def take(pin: str) -> list[str]:
+        if pin in own or (release := found.releases.get(pin)) is None:
+            return []
+        if entry := held.entries.get(pin):
+            problems.extend(_claim_problems(entry, release))
+        members[pin] = Member.of(release, entry.trust if entry else None)
+        return release.entity.needs
+
+    reachable(sorted(roots), take)
+    refuse_if_any(problems)
+    return members
+
+
+def check_against_lock(nodes: Mapping[str, Node], held: Held) -> None:
+    """Refuse a lock whose entries say other than their content does."""
+    for pin, node in nodes.items():
+        entry = held.entries.get(pin)
+        if entry and node.origin != "workspace" and entry != (true := entry_of(node)):
+            # An entity's own tier is pinned, but its minimum moves with the entries below it.
+            for field in ("source", "pack", "effects", "uses"):
+                if (said := getattr(entry, field)) != (real := getattr(true, field)):
+                    message = (
+                        f"it gives {pin} the {field} {said!r}, but the signed one has {real!r}"
+                    )
+                    raise ScellisError.of("integrity", message, MEND, Place(LOCK_FILE))
+
+
+def _claim(entry: Entry) -> Tier:
+    return entry.trust or "unverified"
+
+
+def _overclaims(entry: Entry, release: Release) -> bool:
+    return RANK[_claim(entry)] > max(RANK[tier] for tier in release.tiers)
+
+
+def _claim_problems(entry: Entry, release: Release) -> Iterable[Problem]:
+    place = Place(LOCK_FILE)
+    if entry.digest != release.entity.digest:
+        message = f"it pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
+        yield place.problem("integrity", message, MEND)
+    elif _overclaims(entry, release):
+        message = f"it calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
+        yield place.problem("integrity", message, MEND)

@@ -1,0 +1,84 @@
+"""A record against the signatures that it names: graph nodes, kernels and backward blocks."""
+
+from collections.abc import Iterator, Mapping
+
+from scellis.entities.entity import Entity
+from scellis.entities.fields import nearest
+from scellis.entities.records import CompositeBlock, GraphNode, Kernel, Op, Runnable
+from scellis.entities.schema import Fault, FieldPath
+from scellis.resolver.closure import Node
+
+
+def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fault]:
+    record = entity.record
+    used = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
+    if isinstance(record, CompositeBlock):
+        callees = {ref: each for ref, each in used.items() if isinstance(each, Runnable)}
+        yield from _graph_faults(record, callees)
+    elif isinstance(record, Kernel) and record.implements:
+        if isinstance(op := used[record.implements], Op):
+            yield from _fit_faults(record, op, None)
+        else:
+            yield Fault(("implements",), f"{op.pin} is a {op.taxonomy}, not an op")
+    elif isinstance(record, Op):
+        for index, listed in enumerate(record.listed_kernels):
+            path = ("kernels", "forward", index, "id")
+            if isinstance(kernel := used[listed.id], Kernel) and not kernel.implements:
+                yield from _fit_faults(kernel, record, path)
+            else:
+                yield Fault(path, f"{kernel.pin} must be a kernel that doesn't say `implements`")
+        if entity.backward:
+            yield from _backward_faults(record, nodes[entity.backward])
+
+
+def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator[Fault]:
+    if kernel.when or kernel.dispatch:
+        from scellis.entities.record_check import kernel_faults
+
+        for fault in kernel_faults(kernel.when, kernel.dispatch, op):
+            yield fault._replace(path=listed_at or fault.path)
+
+
+def _backward_faults(op: Op, backward: Node) -> Iterator[Fault]:
+    path, block = ("gradients", "block"), backward.entity.record
+    if not isinstance(block, CompositeBlock) or backward.effects:
+        yield Fault(path, f"{block.pin} must be a composite block without effects")
+        return
+    inputs = [*(port.name for port in op.inputs), "grad_out"]
+    if [port.name for port in block.inputs] != inputs:
+        yield Fault(path, f"{block.pin} must take the inputs {', '.join(inputs)}, in that order")
+    if len(block.outputs) != (tensors := sum(port.type is None for port in op.inputs)):
+        yield Fault(path, f"{block.pin} must give {tensors} outputs, one for each tensor input")
+    for name in sorted({attr.name for attr in block.attrs} - {attr.name for attr in op.attrs}):
+        yield Fault(path, f"{block.pin} has the attr {name!r}, which the op doesn't")
+
+
+def _graph_faults(block: CompositeBlock, callees: Mapping[str, Runnable]) -> Iterator[Fault]:
+    outputs: dict[str, list[str]] = {}
+    for index, node in enumerate(block.graph):
+        for position, value in enumerate(node.inputs):
+            if isinstance(value, str):
+                yield from _read_faults(value, outputs, ("graph", index, "inputs", position))
+        yield from _attr_faults(node, callees[node.call], ("graph", index, "attrs"))
+        outputs[node.id] = [port.name for port in callees[node.call].outputs]
+    for index, port in enumerate(block.outputs):
+        yield from _read_faults(port.name, outputs, ("outputs", index, "name"))
+
+
+def _read_faults(value: str, outputs: Mapping[str, list[str]], path: FieldPath) -> Iterator[Fault]:
+    node, _, output = value.partition(".")
+    if (names := outputs.get(node)) and not (output in names if output else len(names) == 1):
+        choices = ", ".join(f"{node}.{name}" for name in names)
+        yield Fault(path, f"{value!r:.60} is not one output of the node, which gives {choices}")
+
+
+def _attr_faults(node: GraphNode, callee: Runnable, path: FieldPath) -> Iterator[Fault]:
+    attrs = {attr.name: attr for attr in callee.attrs}
+    for name, value in node.attrs.items():
+        if name not in attrs:
+            yield Fault((*path, name), f"{callee.pin} has no such attr", nearest(name, attrs))
+        elif not (isinstance(value, str) and value.startswith("$")):
+            from scellis.entities.signature_check import attr_fault
+
+            if fault := attr_fault(attrs[name], value):
+                yield Fault((*path, name), fault)

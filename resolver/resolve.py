@@ -1,0 +1,153 @@
+"""Edges to pins to digests. There are no version ranges, so there is no solver: one pass."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec import structs
+
+from scellis.entities.draft import Draft
+from scellis.entities.entity import Use, seal
+from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
+from scellis.entities.names import CORE, Ref, owner_of
+from scellis.entities.records import Op
+from scellis.resolver.closure import Member, Node, add_up
+from scellis.resolver.graph import CycleError, dependencies_first, reachable
+from scellis.resolver.links import link_problems
+from scellis.resolver.pins import Held, Meanings
+from scellis.resolver.published import check_against_lock, find_published, members_of
+from scellis.resolver.source import Found, Source
+
+
+@dataclass(frozen=True)
+class Request:
+    drafts: Mapping[str, Draft]  # the workspace's own entities, by id
+    requires: Mapping[str, int]
+    held: Held
+    roots: Mapping[str, Place]  # the references to resolve, with where each comes from
+    may_pin: bool = True  # whether a registry's entity may be pinned for the first time
+
+
+@dataclass(frozen=True)
+class Resolution:
+    nodes: dict[str, Node]
+    roots: dict[str, str]  # the pin of each root
+    found: Found
+
+
+def resolve(request: Request, source: Source) -> Resolution:
+    return _Resolver(request).resolve(source)
+
+
+class _Resolver:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._drafts = request.drafts
+        self._meanings = Meanings(request.drafts, request.requires, request.held)
+        self._own = reachable(self._own_among(request.roots), self._own_needs)
+
+    def resolve(self, source: Source) -> Resolution:
+        order = self._sealing_order()
+        held = self._request.held
+        meant = {written: self._meanings.of(written) for written in self._written()}
+        foreign = {ref for ref in meant.values() if not self._meanings.is_own(ref)}
+        own_pins = {self._drafts[name].record.pin for name in order}
+        found = find_published(source, filter(self._may_ask, foreign), held)
+        pins = {text: found.newest.get(str(ref), str(ref)) for text, ref in meant.items()}
+        missing = {
+            text
+            for text, pin in pins.items()
+            if meant[text] in foreign and not (pin in found.releases and self._may_ask(meant[text]))
+        }
+        refuse_if_any(self._unresolved(missing) if missing else ())
+        members = members_of(found, pins.values(), held, own_pins)
+        for name in order:
+            member = self._seal(self._drafts[name], pins, members)
+            members[member.entity.pin] = member
+        nodes = add_up(members)
+        check_against_lock(nodes, held)
+        refuse_if_any(self._link_problems(nodes))
+        return Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
+
+    def _written(self) -> set[str]:
+        calls = (call.ref for name in self._own for call in self._drafts[name].calls)
+        return {*self._request.roots, *calls}
+
+    def _own_among(self, references: Iterable[str]) -> list[str]:
+        return [ref.id for ref in map(self._meanings.of, references) if self._meanings.is_own(ref)]
+
+    def _own_callees(self, name: str) -> list[str]:
+        return self._own_among([call.ref for call in self._drafts[name].calls])
+
+    def _own_needs(self, name: str) -> list[str]:
+        backward = self._backward(self._drafts[name])
+        return self._own_callees(name) + ([backward.id] if backward else [])
+
+    def _backward(self, draft: Draft) -> Ref | None:
+        if not isinstance(op := draft.record, Op) or not op.gradients.block:
+            return None
+        if not self._meanings.is_own(ref := self._meanings.of(op.gradients.block)):
+            message = f"the backward block {op.gradients.block} is not in this workspace"
+            hint = "it ships in the same Pack as its op: write it here"
+            place = draft.written.place(("gradients", "block"))
+            raise ScellisError.of("unresolved", message, hint, place)
+        return ref
+
+    def _sealing_order(self) -> list[str]:
+        try:
+            return dependencies_first({name: self._own_callees(name) for name in self._own})
+        except CycleError as cycle:
+            raise self._cycle_refusal(cycle.path) from None
+
+    def _cycle_refusal(self, path: list[str]) -> ScellisError:
+        places, steps = [], []
+        for caller, callee in pairwise(path):
+            draft = self._drafts[caller]
+            call = next(each for each in draft.calls if self._own_among([each.ref]) == [callee])
+            places.append(draft.place_of(call))
+            steps.append(f"\n  {places[-1]}: {caller} calls {callee}")
+        message = f"these calls form a cycle: {' -> '.join(path)}{''.join(steps)}"
+        hint = "remove one of them; to repeat work, loop inside one body"
+        return ScellisError.of("cycle", message, hint, places[0])
+
+    def _may_ask(self, ref: Ref) -> bool:
+        request = self._request
+        return request.may_pin or owner_of(ref.id) == CORE or str(ref) in request.held.entries
+
+    def _unresolved(self, missing: set[str]) -> Iterator[Problem]:
+        for written, place in self._request.roots.items():
+            if written in missing:
+                yield place.problem("unresolved", *self._why_missing(written))
+        for draft in map(self._drafts.__getitem__, self._own):
+            for call in draft.calls:
+                if call.ref in missing:
+                    yield draft.place_of(call).problem("unresolved", *self._why_missing(call.ref))
+
+    def _why_missing(self, written: str) -> tuple[str, str]:
+        from scellis.entities.fields import nearest
+
+        ref = self._meanings.of(written)
+        if owner_of(ref.id) == CORE:
+            hint = "check the name; if it is right, it needs a newer Scellis"
+            return f"{ref} is not in the core of this Scellis", hint
+        if own := self._drafts.get(ref.id):
+            hint = f"the workspace has version {own.record.version}; leave the version out for that"
+        elif self._may_ask(ref):
+            hint = nearest(ref.id, self._drafts) or "check the name, version and [registries]"
+        else:
+            hint = "run `scellis lock` if a body calls it; else add it to [requires] first"
+        where = "its registry" if self._may_ask(ref) else "the lock"
+        return f"{ref} is neither in this workspace nor in {where}", hint
+
+    def _seal(self, draft: Draft, pins: Mapping[str, str], members: Mapping[str, Member]) -> Member:
+        record = draft.record
+        if isinstance(record, Op) and (backward := self._backward(draft)):
+            gradients = structs.replace(record.gradients, block=str(backward))
+            record = structs.replace(record, gradients=gradients)
+        used = {call.ref: members[pins[call.ref]].entity for call in draft.calls}
+        uses = {written: Use(entity.pin, entity.digest) for written, entity in used.items()}
+        return Member(seal(record, draft.files, uses))
+
+    def _link_problems(self, nodes: Mapping[str, Node]) -> Iterator[Problem]:
+        for draft in map(self._drafts.__getitem__, self._own):
+            yield from link_problems(nodes[draft.record.pin].entity, nodes, draft)
