@@ -1,0 +1,270 @@
+"""The content store: files by digest, and published entities with the facts verified about them.
+
+All of it is in one SQLite file, uncompressed, except that large blobs are files beside it. Nothing
+is believed for being here: a blob or a document is checked against its digest on each read, and
+facts against a checksum that also covers the registry and the pin that they are filed under.
+"""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scellis.entities.digests import digest_of, verified
+from scellis.entities.entity import open_entity
+from scellis.entities.errors import ScellisError
+from scellis.entities.files import replacing
+from scellis.entities.limits import MIB
+from scellis.entities.trust import Tier
+from scellis.resolver.source import Release
+
+FOLDER = "store/v1"  # A new layout gets a new folder, so that two versions can share a home.
+LARGE_BLOB = MIB
+MEND = "`scellis sync` fetches it again"
+
+_BUFFER_BYTES = 64 * MIB
+_BUSY_SECONDS = 600
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS blobs (digest TEXT PRIMARY KEY, data BLOB)",
+    "CREATE TABLE IF NOT EXISTS releases (registry TEXT, pin TEXT, facts BLOB, checksum BLOB,"
+    " document BLOB, PRIMARY KEY (registry, pin))",
+)
+_EACH = "IN (SELECT value FROM json_each(?))"
+
+
+class CorruptStoreError(ScellisError):
+    """The database itself is damaged, so it can't be mended row by row."""
+
+
+class Stored(NamedTuple):
+    release: Release
+    evidence: str  # the digest of the blob from which the facts can be verified again
+
+
+class _Facts(msgspec.Struct, array_like=True, gc=False):
+    digest: str
+    pack: str
+    tiers: tuple[Tier, ...]
+    signer: str | None
+    published: int | None
+    yanked: str | None
+    evidence: str
+
+
+_decode_facts = msgspec.msgpack.Decoder(_Facts).decode
+
+
+class Store:
+    """Safe to share between threads and processes. Reading creates nothing on disk."""
+
+    def __init__(self, home: Path) -> None:
+        self._folder = home / FOLDER
+        self._path = self._folder / "store.sqlite"
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    def read(self, digest: str) -> bytes:
+        for _, data in self._blobs([digest]):
+            return verified(data, digest, f"a file in the store at {self._folder}", MEND)
+        self.check()
+        raise ScellisError.of("unresolved", f"the store lacks {digest}", "run `scellis sync`")
+
+    def absent(self, digests: Collection[str]) -> set[str]:
+        """The digests that the store doesn't hold, found without reading any content."""
+        rows = self._rows(f"SELECT digest FROM blobs WHERE digest {_EACH}", _as_json(digests))
+        return set(digests).difference(digest for (digest,) in rows)
+
+    def unusable(self, digests: Collection[str]) -> set[str]:
+        """The digests that are absent or whose content is damaged."""
+        sound = (digest for digest, data in self._blobs(digests) if digest_of(data) == digest)
+        return set(digests).difference(sound)
+
+    def releases(
+        self, registry: str, pins: Collection[str], *, skip_damaged: bool = False
+    ) -> dict[str, Stored]:
+        """What the registry with this key has proven about these pins."""
+        columns = "pin, CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
+        query = f"SELECT {columns} FROM releases WHERE registry = ? AND pin {_EACH}"
+        found = {}
+        for pin, facts, checksum, document in self._rows(query, registry, _as_json(pins)):
+            if stored := _open_row(registry, pin, facts or b"", checksum, document or b""):
+                found[pin] = stored
+            elif not skip_damaged:
+                message = f"{pin} is damaged in the store at {self._folder}"
+                raise ScellisError.of("integrity", message, MEND)
+        return found
+
+    def registries(self) -> list[str]:
+        """The keys of the registries that entities came from."""
+        return [key for (key,) in self._rows("SELECT DISTINCT registry FROM releases")]
+
+    def check(self) -> None:
+        """Refuse if SQLite's own structures are damaged, which can make a row seem absent."""
+        for (verdict,) in self._rows("PRAGMA integrity_check(1)"):
+            if verdict != "ok":
+                raise self._damaged(verdict)
+
+    def discard(self) -> None:
+        """Start afresh, after CorruptStoreError."""
+        with self._lock, self._translating():
+            self.close()
+            self._path.unlink(missing_ok=True)
+
+    @contextmanager
+    def transaction(self) -> Iterator["Transaction"]:
+        """All that is put in the block is stored when it ends, or nothing if it raises."""
+        with self._lock, self._translating(), ExitStack() as cleanup:
+            transaction = Transaction(self, cleanup)
+            yield transaction
+            transaction.commit()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        return self._connection
+
+    def _rows(self, query: str, *parameters: str) -> Iterator[Any]:
+        with self._lock, self._translating():
+            if self._connection or self._path.exists():
+                connection = self._connect()
+                # The tables come with the first commit, which another process may be making.
+                if connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+                    yield from connection.execute(query, parameters)
+
+    def _blobs(self, digests: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        query = f"SELECT digest, CAST(data AS BLOB) FROM blobs WHERE digest {_EACH}"
+        for digest, data in self._rows(query, _as_json(digests)):
+            try:
+                yield digest, self._large(digest).read_bytes() if data is None else data
+            except FileNotFoundError:
+                yield digest, b""
+
+    def _large(self, digest: str) -> Path:
+        return self._folder / digest.removeprefix("sha256:")
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
+            if _means_damage(error) and os.access(self._path, os.W_OK):
+                raise self._damaged(str(error)) from None
+            message = f"can't use the store at {self._folder}: {error}"
+            hint = "check its permissions and free space, or set SCELLIS_HOME"
+            raise ScellisError.of("failed", message, hint) from None
+
+    def _damaged(self, reason: str) -> ScellisError:
+        message = f"the store at {self._path} is damaged: {reason!r}"
+        return CorruptStoreError.of("integrity", message, "`scellis sync` rebuilds it")
+
+
+class Transaction:
+    """Gathers writes in memory, so that other processes seldom wait for a download."""
+
+    def __init__(self, store: Store, cleanup: ExitStack) -> None:
+        self._store = store
+        self._cleanup = cleanup
+        self._connection: sqlite3.Connection | None = None
+        self._blobs: list[tuple[str, bytes | None]] = []
+        self._releases: list[tuple[str, str, bytes, bytes, bytes]] = []
+        self._drafts: dict[Path, Path] = {}
+        self._buffered = 0
+
+    def put_blob(self, digest: str, data: bytes) -> None:
+        """Add bytes that the caller has checked against `digest`."""
+        if len(data) >= LARGE_BLOB:
+            self._draft(self._store._large(digest), data)
+            self._blobs.append((digest, None))
+            return
+        self._blobs.append((digest, data))
+        self._buffered += len(data)
+        if self._buffered > _BUFFER_BYTES:
+            self.flush()
+
+    def put_releases(self, registry: str, releases: Iterable[Release], evidence: str) -> None:
+        for each in releases:
+            pin, digest, document = each.entity.pin, each.entity.digest, each.entity.document
+            facts = msgspec.msgpack.encode(
+                _Facts(
+                    digest,
+                    each.pack,
+                    each.tiers,
+                    each.signer,
+                    each.published,
+                    each.yanked,
+                    evidence,
+                )
+            )
+            self._releases.append((registry, pin, facts, _checksum(registry, pin, facts), document))
+
+    def flush(self) -> sqlite3.Connection:
+        """Hand what is gathered to SQLite, which keeps other writers out from here on."""
+        if not (connection := self._connection):
+            connection = self._connection = self._store._connect()
+            self._cleanup.callback(connection.rollback)
+            connection.execute(f"PRAGMA cache_size = -{_BUFFER_BYTES // 1024}")
+            connection.execute("BEGIN IMMEDIATE")
+            for statement in _SCHEMA:
+                connection.execute(statement)
+        connection.executemany("REPLACE INTO blobs VALUES (?, ?)", self._blobs)
+        connection.executemany("REPLACE INTO releases VALUES (?, ?, ?, ?, ?)", self._releases)
+        self._blobs, self._releases, self._buffered = [], [], 0
+        return connection
+
+    def commit(self) -> None:
+        if self._blobs or self._releases or self._connection:
+            connection = self.flush()
+            for draft, path in self._drafts.items():
+                draft.replace(path)
+            connection.commit()
+
+    def _draft(self, path: Path, data: bytes) -> None:
+        draft = path.with_name(f".{os.urandom(8).hex()}.draft")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        self._cleanup.callback(draft.unlink, missing_ok=True)
+        with replacing(draft) as stream:
+            stream.write(data)
+        self._drafts[draft] = path
+
+
+def _open_row(registry: str, pin: str, facts: bytes, checksum: bytes, data: bytes) -> Stored | None:
+    if checksum != _checksum(registry, pin, facts):
+        return None
+    known = _decode_facts(facts)
+    if digest_of(data) != known.digest:
+        return None
+    entity = open_entity(data, known.digest)
+    release = Release(
+        entity, "registry", known.pack, known.tiers, known.signer, known.published, known.yanked
+    )
+    return Stored(release, known.evidence)
+
+
+def _checksum(registry: str, pin: str, facts: bytes) -> bytes:
+    return sha256(f"{registry}\n{pin}\n".encode() + facts).digest()
+
+
+def _as_json(values: Collection[str]) -> str:
+    return msgspec.json.encode(list(values)).decode()
+
+
+def _means_damage(error: Exception) -> bool:
+    """Our statements are fixed, so whatever isn't the machine's fault is the file's."""
+    machine = ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "PERM", "NOMEM", "READONLY_")
+    name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+    return not isinstance(error, OSError) and not name.startswith(machine)

@@ -1,0 +1,64 @@
+"""What is told of published entities. The server and the client tell the same."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from scellis.entities.entity import Entity
+from scellis.entities.names import split_pin
+from scellis.entities.trust import Effect, Tier
+from scellis.resolver.closure import Member, Node, add_up
+from scellis.resolver.source import Origin, Release
+
+
+class Description(Struct):
+    id: str
+    version: int
+    digest: str
+    summary: str
+    taxonomy: str
+    source: Origin
+    pack: str
+    signer: str | None
+    published: int | None
+    trust: Tier
+    min_trust: Tier | None
+    effects: tuple[Effect, ...]
+    uses: dict[str, str]
+    files: dict[str, str]
+    record: Any
+
+
+def nodes_of(releases: Mapping[str, Release]) -> dict[str, Node]:
+    return add_up({pin: Member.of(release) for pin, release in releases.items()})
+
+
+def describe(pin: str, closure: Mapping[str, Release]) -> Description:
+    release, node = closure[pin], nodes_of(closure)[pin]
+    entity = release.entity
+    return Description(
+        *split_pin(pin),
+        digest=entity.digest,
+        summary=entity.record.summary,
+        taxonomy=entity.record.taxonomy,
+        source=release.origin,
+        pack=release.pack,
+        signer=release.signer,
+        published=release.published,
+        trust=release.tiers[-1],
+        min_trust=node.min_trust,
+        effects=node.effects,
+        uses={written: use.pin for written, use in entity.uses.items()},
+        files=entity.files,
+        record=entity.record,
+    )
+
+
+def file_names(entities: Iterable[Entity]) -> dict[str, str]:
+    """What to call each of these entities' files in a message, by digest, in their order."""
+    return {
+        digest: f"{name!r} of {entity.pin}"
+        for entity in entities
+        for name, digest in entity.files.items()
+    }

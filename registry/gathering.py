@@ -1,0 +1,228 @@
+"""One operation of the client: take what is at hand, then ask each registry once for the rest."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NoReturn
+
+from msgspec import Struct
+
+from scellis.entities.digests import digest_of
+from scellis.entities.entity import Entity
+from scellis.entities.errors import ScellisError
+from scellis.entities.names import CORE, owner_of, split_pin
+from scellis.entities.trust import RANK, Tier
+from scellis.packs.builtins import core
+from scellis.packs.store import Store, Stored, Transaction
+from scellis.registry.describe import file_names
+from scellis.registry.known import KnownRegistries
+from scellis.registry.routes import Route, Router
+from scellis.registry.wire import Query
+from scellis.resolver.source import Found, Release
+
+if TYPE_CHECKING:
+    from scellis.registry.updater import Fetched, Updater
+
+
+class SyncReport(Struct):
+    files: int = 0  # that the entities have
+    fetched: int = 0  # of those, because they were absent or damaged
+    size: int = 0  # in bytes, of the fetched ones
+
+
+@dataclass
+class _Wanted:
+    """What one registry has yet to be asked."""
+
+    refs: dict[str, bool] = field(default_factory=dict)  # True where only a fresh answer will do
+    blobs: dict[str, str] = field(default_factory=dict)  # a name for each digest
+
+
+class Gathering:
+    """`connect` is None offline. To `mend` is to treat what is damaged as absent."""
+
+    def __init__(
+        self,
+        router: Router,
+        store: Store,
+        known: KnownRegistries,
+        connect: Callable[[Route], "Updater"] | None,
+        *,
+        mend: bool = False,
+    ) -> None:
+        self._router, self._store, self._known, self._connect = router, store, known, connect
+        self._mend = mend and connect is not None
+        self._wanted: defaultdict[Route, _Wanted] = defaultdict(_Wanted)
+        self._identities: dict[Route, str | None] = {}
+        self._settled: set[str] = set()  # pins that were looked for, found or not
+        self._stored: dict[str, Stored] = {}
+        self._newest: dict[str, str] = {}
+        self._files: set[str] = set()
+        self.releases: dict[str, Release] = {}
+        self.report = SyncReport()
+
+    @property
+    def found(self) -> Found:
+        return Found(self.releases, self._newest)
+
+    def want_locked(self, locked: Mapping[str, Tier]) -> None:
+        layer: Collection[str] = locked
+        while layer:
+            self._settled.update(layer)
+            taken = []
+            for route, pins in self._by_route(layer).items():
+                taken += self._take_stored(route, pins, locked)
+            layer = {pin for each in taken for pin in each.entity.needs} - self._settled
+        if self._mend:
+            self._want_lost_evidence()
+
+    def want_new(self, refs: Iterable[str]) -> None:
+        for route, routed in self._by_route(refs).items():
+            self._wanted[route].refs.update(dict.fromkeys(routed, True))
+
+    def want_files(self, entities: Iterable[Entity], *, read: bool) -> None:
+        """With `read`, a file counts as present only if its content is right."""
+        foreign = [entity for entity in entities if owner_of(entity.pin) != CORE]
+        digests = {digest for entity in foreign for digest in entity.files.values()}
+        self._files |= digests
+        lacking = self._store.unusable(digests) if read else self._store.absent(digests)
+        if lacking and read and not self._mend:
+            for damaged in lacking - self._store.absent(lacking):
+                self._store.read(damaged)  # which refuses it
+        for entity in foreign:
+            if not lacking.isdisjoint(entity.files.values()):
+                names = file_names([entity])
+                blobs = self._wanted[self._route(entity.pin)].blobs
+                blobs.update({digest: names[digest] for digest in names.keys() & lacking})
+
+    def fetch(self, *, files: bool = False) -> None:
+        """Ask for all that is wanted, and store it in one transaction."""
+        if self._wanted:
+            connect = self._connect or self._refuse_offline()
+            updaters: dict[Route, Updater] = {}
+            with self._store.transaction() as transaction:
+                while self._wanted:
+                    # Private Packs build on public ones, so the default registry goes last.
+                    route = min(self._wanted, key=lambda each: each == self._router.default)
+                    if route not in updaters:
+                        updaters[route] = connect(route)
+                    self._ask(route, updaters[route], transaction, files)
+            for updater in updaters.values():
+                updater.remember()
+        self.report.files = len(self._files)
+
+    def _by_route(self, refs: Iterable[str]) -> dict[Route, list[str]]:
+        """Group the references by registry. Core's are answered here."""
+        by_owner = defaultdict(list)
+        for ref in refs:
+            by_owner[owner_of(ref.partition("@")[0])].append(ref)
+        self._take_core(by_owner.pop(CORE, []))
+        grouped = defaultdict(list)
+        for owner, owned in by_owner.items():
+            grouped[self._router.route(owner)] += owned
+        return grouped
+
+    def _route(self, pin: str) -> Route:
+        return self._router.route(owner_of(pin))
+
+    def _take_core(self, refs: list[str]) -> None:
+        for ref in refs:  # The list grows.
+            if pin := core().newest.get(ref):
+                self._newest[ref] = pin
+            if (pin := pin or ref) not in self.releases and pin in core().releases:
+                self.releases[pin] = core().releases[pin]
+                refs += self.releases[pin].entity.needs
+
+    def _take_stored(
+        self, route: Route, pins: list[str], locked: Mapping[str, Tier]
+    ) -> list[Release]:
+        key = self._identity(route)
+        stored = self._store.releases(key, pins, skip_damaged=self._mend) if key else {}
+        self._stored |= stored
+        taken = []
+        for pin in pins:
+            release = stored[pin].release if pin in stored else None
+            # Offline, a copy below the claimed tier is given too, for the resolver to refuse.
+            if release and (_has_held(release, locked.get(pin)) or not self._connect):
+                self.releases[pin] = release
+                taken.append(release)
+            else:
+                self._wanted[route].refs.setdefault(pin, False)
+        return taken
+
+    def _identity(self, route: Route) -> str | None:
+        """The key under which this registry's facts are stored."""
+        if route not in self._identities:
+            key = route.key or self._known.key(route.url)
+            if key is None and not self._connect and route == self._router.default:
+                # Offline we can't ask who is at a new default URL. If all that is stored came
+                # from one registry, no other is meant.
+                keys = self._store.registries()
+                key = keys[0] if len(keys) == 1 else None
+            self._identities[route] = key
+        return self._identities[route]
+
+    def _want_lost_evidence(self) -> None:
+        lost = self._store.unusable({each.evidence for each in self._stored.values()})
+        for pin in [pin for pin, each in self._stored.items() if each.evidence in lost]:
+            del self._stored[pin]
+            self._wanted[self._route(pin)].refs.setdefault(pin, False)
+
+    def _ask(self, route: Route, updater: "Updater", transaction: Transaction, files: bool) -> None:
+        def keep(digest: str, data: bytes) -> None:
+            transaction.put_blob(digest, data)
+            self._files.add(digest)
+            self.report.fetched += 1
+            self.report.size += len(data)
+
+        wanted = self._wanted.pop(route)
+        fresh = any(wanted.refs.values())
+        query = Query(list(wanted.refs), files, list(wanted.blobs))
+        fetched = updater.fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
+        # A registry is believed only about the owners that are routed to it.
+        mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
+        self._keep(fetched, mine, transaction)
+        self._choose_newest(wanted.refs, mine)
+        self.releases |= mine
+        self._settled.update(wanted.refs, mine)
+        needs = {pin for each in mine.values() for pin in each.entity.needs}
+        for other, pins in self._by_route(needs - self._settled).items():
+            if other == route:
+                message = f"the registry at {route.url} left {min(pins)!r} out of a closure"
+                raise ScellisError.of("integrity", message, "tell its operator")
+            self._wanted[other].refs.update(dict.fromkeys(pins, fresh))
+
+    def _keep(self, fetched: "Fetched", mine: dict[str, Release], transaction: Transaction) -> None:
+        before = self._stored
+        news = [each for pin, each in mine.items() if pin not in before or before[pin][0] != each]
+        if news:
+            evidence = digest_of(fetched.evidence)
+            transaction.put_blob(evidence, fetched.evidence)
+            transaction.put_releases(fetched.key, news, evidence)
+
+    def _choose_newest(self, refs: Iterable[str], releases: Mapping[str, Release]) -> None:
+        versions = {ref: 0 for ref in refs if "@" not in ref}
+        for pin, release in releases.items() if versions else ():
+            name, version = split_pin(pin)
+            if version > versions.get(name, version) and not release.yanked:
+                versions[name], self._newest[name] = version, pin
+
+    def _refuse_offline(self) -> NoReturn:
+        self._store.check()
+        refs = {ref: new for each in self._wanted.values() for ref, new in each.refs.items()}
+        if new_pins := [ref for ref, new in refs.items() if new]:
+            message = f"a new pin needs its registry: {_some(new_pins)}"
+            raise ScellisError.of("offline", message, "run `scellis lock` without --offline")
+        lacking = list(refs) or [n for each in self._wanted.values() for n in each.blobs.values()]
+        urls = ", ".join(route.url for route in self._wanted)
+        message = f"the store lacks {_some(lacking)}, from {urls}"
+        raise ScellisError.of("offline", message, "run `scellis sync` without --offline")
+
+
+def _has_held(release: Release, tier: Tier | None) -> bool:
+    return tier is None or any(RANK[held] >= RANK[tier] for held in release.tiers)
+
+
+def _some(names: list[str], shown: int = 5) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(sorted(names)[:shown]) + more

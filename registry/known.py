@@ -1,0 +1,88 @@
+"""The registries that this machine has met: the key behind each URL, and each log's last head.
+
+They are kept apart from the store, so that rebuilding the store forgets no key. A file is a
+checksum line and JSON; a damaged one is refused, since ignoring it would trust a new key.
+"""
+
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.files import replacing
+
+FOLDER = "registries/v1"
+
+
+class _Address(NamedTuple):
+    url: str
+    key: str
+
+
+class Head(NamedTuple):
+    size: int = 0
+    root: bytes = b""
+
+
+T = TypeVar("T", _Address, Head)
+
+
+def forget_hint(url: str) -> str:
+    return f"if its operator confirms the change, run `scellis registry forget {url}`"
+
+
+class KnownRegistries:
+    def __init__(self, home: Path) -> None:
+        self._folder = home / FOLDER
+
+    def key(self, url: str) -> str | None:
+        address = self._read(url, _Address, url)
+        return address.key if address else None
+
+    def head(self, url: str, key: str) -> Head:
+        """A head belongs to the key, so a log can't be rolled back by moving it to another URL."""
+        return self._read(key, Head, url) or Head()
+
+    def remember(self, url: str, key: str, head: Head) -> None:
+        if self.key(url) != key:
+            self._write(url, _Address(url, key))
+        if head.size > self.head(url, key).size:
+            self._write(key, head)
+
+    def forget(self, url: str) -> bool:
+        """Whether there was anything to forget."""
+        known = self._path(url).exists()
+        try:
+            if key := self.key(url):
+                self._path(key).unlink(missing_ok=True)
+        except ScellisError:
+            pass  # The file is damaged, which is one reason to be here.
+        self._path(url).unlink(missing_ok=True)
+        return known
+
+    def _path(self, name: str) -> Path:
+        return self._folder / sha256(name.encode()).hexdigest()
+
+    def _read(self, name: str, kind: type[T], url: str) -> T | None:
+        path = self._path(name)
+        try:
+            checksum, _, body = path.read_bytes().partition(b"\n")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if checksum != _checksum(name, body):
+            message = f"{path}, which records the registry at {url}, is damaged"
+            hint = f"run `scellis registry forget {url}`, or delete that file"
+            raise ScellisError.of("integrity", message, hint)
+        return msgspec.json.decode(body, type=kind)
+
+    def _write(self, name: str, value: _Address | Head) -> None:
+        body = msgspec.json.encode(value)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self._path(name)) as stream:
+            stream.write(_checksum(name, body) + b"\n" + body)
+
+
+def _checksum(name: str, body: bytes) -> bytes:
+    return sha256(name.encode() + b"\n" + body).hexdigest().encode()

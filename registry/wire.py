@@ -1,0 +1,72 @@
+"""What a client and a registry say to each other.
+
+The answer to a `Query` is a stream of parts, each a 4-byte big-endian length and that many bytes.
+The first part is an `Answer` in MessagePack, which carries signed bytes as they are. Each later
+part is one file, in the order of `files_to_send`. No part of an answer is taken on trust, so it
+states nothing that the client can work out: no digests, and not which version is the newest.
+"""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from scellis.entities import limits
+from scellis.entities.digests import Digest
+
+CLOSURES_PATH = "/v1/closures"
+PACKS_PATH = "/v1/packs"
+ANSWER_TYPE = "application/vnd.scellis.closures.v1"
+ANSWER_BYTES = 1024 * limits.MIB
+LENGTH_BYTES = 4
+
+
+class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Asks for the closures of `refs`, with their files if `files`, and for single `blobs`."""
+
+    refs: Annotated[list[str], Meta(max_length=2 * limits.CLOSURE_ENTITIES)] = []  # noqa: RUF012
+    files: bool = False
+    blobs: list[Digest] = []  # noqa: RUF012 (msgspec copies them for each instance)
+    since: Annotated[int, Meta(ge=0)] = 0  # the size of the log when the client last saw it
+
+
+class Evidence(Struct, array_like=True, forbid_unknown_fields=True):
+    """All that it takes to verify some releases, given their documents. Clients keep it."""
+
+    format: Literal[1]
+    key: str
+    checkpoint: bytes
+    positions: list[int]  # ascending
+    events: list[bytes]  # the leaves at those positions
+    inclusion: list[bytes]
+    manifests: list[bytes]  # one for each publish event
+
+
+class Answer(Struct, array_like=True, forbid_unknown_fields=True):
+    evidence: bytes  # an encoded `Evidence`
+    consistency: list[bytes]  # from the query's `since`
+    documents: list[bytes]
+
+
+class Accepted(Struct):
+    """The answer to a publish, once it is durable."""
+
+    pack: str
+    digest: str
+    created: bool  # False if the registry had this very Pack
+
+
+class Review(Struct):
+    """How far the registry is with its own run of a Pack's proofs."""
+
+    pack: str
+    pending: bool
+    notes: dict[str, str]  # by pin: why an entity with proofs is not `verified`
+
+
+def part(data: bytes) -> bytes:
+    return len(data).to_bytes(LENGTH_BYTES, "big") + data
+
+
+def files_to_send(query: Query, files_of_documents: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys([*(files_of_documents if query.files else ()), *query.blobs]))

@@ -1,0 +1,87 @@
+import json
+from base64 import b64decode
+from hashlib import sha256
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scellis.registry.merkle import (
+    Tree,
+    check_consistency,
+    check_inclusion,
+    leaf_hash,
+    prove_consistency,
+    prove_inclusion,
+)
+
+LEAVES = [leaf_hash(b"%d" % number) for number in range(70)]
+TREE = Tree(LEAVES)
+
+
+def defined_root(leaves):
+    """The recursive definition in section 2.1 of the RFC."""
+    if len(leaves) < 2:
+        return leaves[0] if leaves else sha256().digest()
+    split = 1 << (len(leaves) - 1).bit_length() - 1
+    return sha256(b"\x01" + defined_root(leaves[:split]) + defined_root(leaves[split:])).digest()
+
+
+def vectors(shared, name):
+    lines = (shared / "vectors/merkle" / name).read_text().splitlines()
+    assert len(lines) == 98
+    for case in map(json.loads, lines):
+        yield case, [b64decode(node) for node in case["proof"] or []]
+
+
+def test_public_inclusion_vectors(shared):
+    for case, proof in vectors(shared, "inclusion.jsonl"):
+        leaves = {case["leafIdx"]: b64decode(case["leafHash"])}
+        accepted = check_inclusion(leaves, case["treeSize"], proof, b64decode(case["root"]))
+        assert accepted != case["wantErr"], case["file"]
+
+
+def test_public_consistency_vectors(shared):
+    for case, proof in vectors(shared, "consistency.jsonl"):
+        old, new = b64decode(case["root1"]), b64decode(case["root2"])
+        accepted = check_consistency(case["size1"], old, case["size2"], new, proof)
+        assert accepted != case["wantErr"], case["file"]
+
+
+def test_every_earlier_root_follows_the_definition():
+    for size in range(len(LEAVES) + 1):
+        assert TREE.root(size) == defined_root(LEAVES[:size])
+
+
+def test_a_truncated_tree_grows_as_if_it_had_never_been_longer():
+    tree = Tree(LEAVES[:21] + LEAVES[:30])
+    tree.truncate(21)
+    tree.extend(LEAVES[21:])
+    assert tree.root(len(tree)) == defined_root(LEAVES)
+
+
+def test_consistency_holds_between_all_sizes_and_fails_for_a_fork():
+    fork = Tree([leaf_hash(b"other"), *LEAVES[1:]])
+    for size in range(1, 40):
+        for old in range(1, size + 1):
+            proof = prove_consistency(TREE, old, size)
+            assert check_consistency(old, TREE.root(old), size, TREE.root(size), proof)
+            assert not check_consistency(old, fork.root(old), size, TREE.root(size), proof)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.data())
+def test_a_shared_proof_binds_each_leaf_and_each_node(data):
+    size = data.draw(st.integers(1, len(LEAVES)))
+    positions = data.draw(st.sets(st.integers(0, size - 1), min_size=1))
+    leaves, root = {at: LEAVES[at] for at in positions}, TREE.root(size)
+    proof = prove_inclusion(TREE, positions, size)
+    assert check_inclusion(leaves, size, proof, root)
+    assert not check_inclusion(leaves, size, [*proof, root], root)
+    for at in positions:
+        assert not check_inclusion(leaves | {at: bytes(32)}, size, proof, root)
+    for at in range(len(proof)):
+        assert not check_inclusion(leaves, size, [*proof[:at], bytes(32), *proof[at + 1 :]], root)
+
+
+def test_all_leaves_together_need_no_proof():
+    assert prove_inclusion(TREE, range(70), 70) == []
