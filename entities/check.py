@@ -31,8 +31,8 @@ def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
     return []
 
 
-def check_sealed(entity: Entity, read: ReadBlob) -> None:
-    """Refuse an entity that `lock` would not have sealed like this."""
+def check_sealed(entity: Entity, read: ReadBlob) -> Draft:
+    """Derive an entity's draft again, and refuse it if `lock` would have sealed that otherwise."""
     from scellis.entities.record_check import record_faults
 
     record, written = entity.record, Written()
@@ -45,7 +45,9 @@ def check_sealed(entity: Entity, read: ReadBlob) -> None:
     calls = list(record_calls(record))
     if source:
         calls += check_source(record, _clean_text(read(entity.files[source]), source), written)
-    refuse_if_any(_use_problems(entity, Draft(record, entity.files, calls, written)))
+    draft = Draft(record, entity.files, calls, written)
+    refuse_if_any(_use_problems(entity, draft))
+    return draft
 
 
 def _clean_text(data: bytes, name: str) -> str:

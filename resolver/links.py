@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from scellis.entities.draft import CallSite, Draft, Written, record_calls
+from scellis.entities.draft import CallSite, Draft
 from scellis.entities.entity import Entity
 from scellis.entities.errors import Problem
 from scellis.entities.records import Block, CompositeBlock, Record, Runnable
@@ -12,10 +12,8 @@ from scellis.resolver.closure import Node
 Nodes = Mapping[str, Node]
 
 
-def link_problems(entity: Entity, nodes: Nodes, draft: Draft | None = None) -> list[Problem]:
-    """With the entity's draft, its body's calls are checked too, and problems have places."""
+def link_problems(entity: Entity, nodes: Nodes, draft: Draft) -> list[Problem]:
     record = entity.record
-    draft = draft or Draft(record, entity.files, list(record_calls(record)), Written())
     callees = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
     if isinstance(record, Block):
         problems = [
