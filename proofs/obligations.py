@@ -6,6 +6,7 @@ from scellis.entities.entity import Entity
 from scellis.entities.records import Kernel, Op, When
 from scellis.entities.signature import DType
 from scellis.proofs.receipts import FORMAT, Obligation, Receipt
+from scellis.proofs.settings import kernel_dtypes
 from scellis.resolver.closure import Closure
 
 
@@ -83,6 +84,4 @@ def _of_op(closure: Closure, op: Entity, record: Op) -> Iterator[Obligation]:
 def _dtypes(op: Entity, when: When | None) -> tuple[DType, ...]:
     if when and when.dtype:
         return (when.dtype,)
-    record = op.record
-    ports = (*record.inputs, *record.outputs) if isinstance(record, Op) else ()
-    return next((port.dtype for port in ports if port.dtype), ())
+    return kernel_dtypes(op.record) if isinstance(op.record, Op) else ()

@@ -79,6 +79,9 @@ class Receipt(Struct, frozen=True, kw_only=True):
     def passed(self) -> bool:
         return self.outcome == "passed"
 
+    def holds(self, extent: Extent) -> bool:
+        return self.passed and any(each.holds(extent) for each in self.envelope)
+
     @property
     def reason(self) -> str:
         """Why a receipt that didn't pass didn't."""

@@ -1,0 +1,180 @@
+"""The cases that a kernel must pass, made from the record alone."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import cycle
+from math import prod
+from typing import NamedTuple
+
+from scellis.entities.binding import Binding
+from scellis.entities.records import Op
+from scellis.entities.signature import BATCH, DType
+from scellis.entities.sizes import names_in
+from scellis.entities.views import Shape
+from scellis.proofs.calls import Calls, elements_of
+from scellis.proofs.settings import Setting, other_settings, setting_of, usual_setting
+from scellis.proofs.values import Regime
+
+# The base envelope. Past it, a call is proven when it first comes.
+DIMENSION = 4099
+ELEMENTS = 1025**2
+WORK = 2**24  # the product of all sizes
+TERMS = 2 * DIMENSION  # in one reduction
+
+VALUE_REGIMES: tuple[Regime, ...] = (
+    *("normal", "wide", "tiny", "huge"),
+    *("zeros", "ties", "negative", "positive"),
+)
+_SMALL = (3, 5, 7, 2)
+_MEDIUM = (37, 19, 67, 11)
+_USUAL_TILES = (16, 32, 64, 256)
+_MEDIUM_WORK = 2**18
+
+Terms = Callable[[Binding], int]
+"""The length of the reference's longest reduction."""
+
+
+class Case(NamedTuple):
+    binding: Binding
+    regime: Regime
+    setting: Setting
+
+    @property
+    def label(self) -> str:
+        """Such as `257-wide`, or `3x5,5x7-alpha=0.5-ties`."""
+        views = self.binding.inputs or self.binding.outputs
+        shapes = dict.fromkeys(
+            "x".join(map(str, view.shape)) or "scalar" for view in views.values()
+        )
+        return "-".join(filter(None, (",".join(shapes), self.setting.label, self.regime)))
+
+
+def base_cases(
+    op: Op, dtype: DType, tiles: Iterable[int], terms: Terms, *, leave_out_inputs: bool
+) -> list[Case]:
+    """Small ones first, so that the first to fail is easy to read. `tiles` are the kernel's."""
+    usual = usual_setting(op, dtype)
+    shapes = _Shapes(Calls(op, usual), terms)
+    cases = shapes.with_every_regime()
+    cases += _with_extremes(shapes.at_edges({*tiles, *_USUAL_TILES}), usual)
+    cases += [Case(binding, "normal", usual) for binding in shapes.broadcast()]
+    for setting in other_settings(op, usual):
+        if leave_out_inputs or setting.dtypes == usual.dtypes:
+            cases += _Shapes(Calls(op, setting), terms).with_every_regime(once=True)
+    cases += _with_extremes(shapes.largest(), usual)
+    fitting = (case for case in cases if case.binding.dtype == dtype)
+    return list({case.label: case for case in fitting}.values())
+
+
+def extension_cases(op: Op, binding: Binding, terms: Terms, *, new_variant: bool) -> list[Case]:
+    """The cases that admit one call from outside the envelope."""
+    setting = setting_of(op, binding)
+    calls = Calls(op, setting)
+    flat = calls.near((prod(binding.batch),), binding.symbols)
+    same = flat and (flat.symbols, prod(flat.batch)) == (binding.symbols, prod(binding.batch))
+    cases = _Shapes(calls, terms).with_every_regime() if new_variant else []
+    return cases + _with_extremes([flat if flat and same else binding], setting)
+
+
+def work_of(binding: Binding) -> int:
+    return max(elements_of(binding), prod(binding.batch) * prod(binding.symbols.values()))
+
+
+def _with_extremes(bindings: Iterable[Binding], setting: Setting) -> list[Case]:
+    """Rows take turns at rising and falling, so only a lone row needs a case for each."""
+    cases = []
+    for binding in bindings:
+        cases.append(Case(binding, "rising", setting))
+        if any(prod(view.own_batch) == 1 for view in binding.inputs.values()):
+            cases.append(Case(binding, "falling", setting))
+    return cases
+
+
+class _Shapes:
+    """Chooses sizes for "..." and each symbol, which are all called dimensions here."""
+
+    def __init__(self, calls: Calls, terms: Terms) -> None:
+        self.calls, self.terms = calls, terms
+        self.dimensions = [BATCH] * calls.batched + calls.symbols
+
+    def with_every_regime(self, *, once: bool = False) -> list[Case]:
+        if len(self.dimensions) == 1:
+            found = [self._near(self._each([size])) for size in (257, 2053)]
+        else:
+            found = [self._medium(_MEDIUM), self._near(self._each(_SMALL))]
+        bindings = [binding for binding in found if binding][: 1 if once else None]
+        setting = self.calls.setting
+        return [Case(binding, regime, setting) for binding in bindings for regime in VALUE_REGIMES]
+
+    def at_edges(self, tiles: set[int]) -> list[Binding]:
+        """1, primes and each side of each tile: in one dimension at a time, then in all."""
+        sides = {tile + step for tile in tiles for step in (-1, 0, 1) if 1 < tile < DIMENSION}
+        edges = sorted({1, 2, 3, 7, 13, 97, 1021, *sides, 2 * max(sides, default=0) % DIMENSION})
+        small = self._each(_SMALL)
+        found = [self._near(small | {name: edge}) for edge in edges for name in self.dimensions]
+        found += [self._near(self._each([edge]) | self._batch(1)) for edge in edges]
+        found += [self._medium(_MEDIUM[turn:] + _MEDIUM[:turn]) for turn in range(len(_MEDIUM))]
+        return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
+
+    def broadcast(self) -> list[Binding]:
+        """No "..." at all, several dimensions of it, and each input broadcast against the rest."""
+        symbols = self._symbols(self._each(_SMALL))
+        found = [self.calls.near(batch, symbols) for batch in ((), (2, 3, 5))]
+        batched = [port.name for port in self.calls.ports if port.batched]
+        for name in batched if len(batched) > 1 else ():
+            found += [self.calls.near((3, 5), symbols, {name: own}) for own in ((), (3, 1))]
+        return [each for each in found if each]
+
+    def largest(self) -> list[Binding]:
+        """Each dimension at its largest, then each tensor, with the rest as large as then fits."""
+        leaders = [[name] for name in self.dimensions] + [self.calls.symbols]
+        for port in (*self.calls.ports, *self.calls.op.outputs):
+            names = {name for size in port.sizes for name in names_in(size)}
+            own = [name for name in self.calls.symbols if name in names]
+            leaders.append(own if len(own) > 1 else [BATCH] * port.batched + own)
+        found = []
+        for leader in dict.fromkeys(tuple(each) for each in leaders if each):
+            sizes = self._grown(self._each([1]), leader)
+            rest = [name for name in self.dimensions if name not in leader]
+            sizes = self._grown(self._grown(sizes, rest), [BATCH] if BATCH in rest else [])
+            found.append(self._near(sizes))
+        return [each for each in found if each and self._fits(each, WORK)]
+
+    def _grown(self, sizes: dict[str, int], names: Sequence[str]) -> dict[str, int]:
+        def too_large(size: int) -> bool:
+            binding = self._near(sizes | dict.fromkeys(names, size))
+            return binding is None or not self._fits(binding, WORK)
+
+        most = DIMENSION if self.calls.symbols else ELEMENTS
+        if not names or not too_large(most):
+            return sizes | dict.fromkeys(names, most)
+        return sizes | dict.fromkeys(names, bisect_right(range(1, most), False, key=too_large) or 1)
+
+    def _medium(self, sizes: Sequence[int]) -> Binding | None:
+        """These sizes, in a small batch; halved until an op with many dimensions can afford them."""
+        while True:
+            wanted = dict(zip(self.calls.symbols, cycle(sizes))) | self._batch(3)
+            binding = self._near(wanted)
+            if binding is None or self._fits(binding, _MEDIUM_WORK) or max(sizes) == 1:
+                return binding
+            sizes = [(size + 1) // 2 for size in sizes]
+
+    def _fits(self, binding: Binding, work: int) -> bool:
+        return (
+            elements_of(binding) <= ELEMENTS
+            and work_of(binding) <= work
+            and self.terms(binding) <= TERMS
+        )
+
+    def _each(self, sizes: Sequence[int]) -> dict[str, int]:
+        return dict(zip(self.dimensions, cycle(sizes)))
+
+    def _batch(self, size: int) -> dict[str, int]:
+        return {BATCH: size} if self.calls.batched and self.calls.symbols else {}
+
+    def _symbols(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        return {name: sizes[name] for name in self.calls.symbols}
+
+    def _near(self, sizes: Mapping[str, int]) -> Binding | None:
+        batch: Shape = (sizes[BATCH],) if BATCH in sizes else ()
+        return self.calls.near(batch, self._symbols(sizes))

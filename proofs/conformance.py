@@ -1,0 +1,107 @@
+"""Runs a kernel's cases on a device and judges them. Only the proof worker imports this."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+
+from scellis.entities.binding import Binding
+from scellis.entities.errors import ScellisError
+from scellis.proofs.calls import elements_of
+from scellis.proofs.cases import WORK, Case, base_cases, extension_cases, work_of
+from scellis.proofs.envelope import Extent, widest
+from scellis.proofs.jobs import Finding, KernelJob, Step, Summary
+from scellis.proofs.settings import extent_of
+from scellis.proofs.sizing import numbers_in
+from scellis.proofs.tolerance import Array
+from scellis.proofs.trials import Miss, Trial
+from scellis.proofs.values import seeded
+from scellis.runtime.abi import Shader, workgroup_size
+from scellis.runtime.gpu import Gpu
+from scellis.runtime.launch import launch_arrays
+from scellis.runtime.wgsl import generate
+
+_NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
+_NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
+
+
+class Conformance:
+    def __init__(self, job: KernelJob, gpu: Gpu) -> None:
+        self._job, self._gpu = job, gpu
+        self._terms = partial(longest_reduction, job.op, job.reference)
+        self._cases = self._plan()
+        self._proven: list[Extent] = []
+        self._worst = 0.0
+        self._values: set[float] = set()  # enough of those judged to tell that they differ
+
+    @property
+    def steps(self) -> list[Step]:
+        return [
+            Step(case.label, elements_of(case.binding), work_of(case.binding))
+            for case in self._cases
+        ]
+
+    def run(self, position: int) -> Finding | None:
+        case, job = self._cases[position], self._job
+        random = seeded(job.seed, job.op.name, case.label)
+        trial = Trial(job.op, job.reference, case, self._terms(case.binding), random)
+        outputs = self._launch(case.binding, trial.inputs)
+        if (miss := trial.worst(outputs)).share > 1:
+            return Finding("mismatch", self._describe(miss, case, trial))
+        if finding := self._repeat(case.binding, trial.inputs, outputs):
+            return finding
+        self._worst = max(self._worst, miss.share)
+        self._proven.append(extent_of(job.op, case.binding))
+        for expected in trial.expected.values() if len(self._values) < 2 else ():
+            self._values.update(_ends(expected.judged))
+        return None
+
+    def summary(self) -> Summary:
+        if not self._cases:
+            return Summary(finding=Finding("vacuous", _NO_CALL))
+        if len(self._values) < (1 if self._job.call else 2):
+            return Summary(finding=Finding("vacuous", _NOTHING_SHOWN))
+        return Summary(self._worst, widest(self._proven))
+
+    def _plan(self) -> list[Case]:
+        job = self._job
+        if binding := job.binding:
+            return extension_cases(job.op, binding, self._terms, new_variant=job.new_variant)
+        tiles = list(workgroup_size(job.source)) if job.source else []
+        tiles += [math.prod(tiles), *(n for size in job.dispatch or () for n in numbers_in(size))]
+        # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
+        return base_cases(job.op, job.dtype, tiles, self._terms, leave_out_inputs=not job.source)
+
+    def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
+        job = self._job
+        if job.source is None:
+            shader = generate(job.op, job.reference, binding)
+        else:
+            shader = Shader(job.source, job.dispatch)
+        return launch_arrays(self._gpu, job.op, shader, binding, inputs, guarded=True)
+
+    def _repeat(
+        self, binding: Binding, inputs: dict[str, Array], first: dict[str, Array]
+    ) -> Finding | None:
+        if "deterministic" not in self._job.op.determinism.values() or work_of(binding) > WORK:
+            return None
+        for name, again in self._launch(binding, inputs).items():
+            if again.tobytes() != first[name].tobytes():
+                message = f"two runs gave different {name}, but the op is declared deterministic"
+                return Finding("nondeterministic", message)
+        return None
+
+    def _describe(self, miss: Miss, case: Case, trial: Trial) -> str:
+        want = "no finite value" if math.isnan(miss.want) else f"{miss.want:.9g} ± {miss.bound:.3g}"
+        place = f"[{', '.join(map(str, miss.index))}]" if miss.index else ""
+        message = f"{miss.output}{place} is {miss.got:.9g}, but the reference gives {want}"
+        shape = case.binding.outputs[miss.output].shape
+        causes = [
+            f"{name} = {array[miss.index].item():.9g}"
+            for name, array in trial.inputs.items()
+            if array.shape == shape and not case.binding.symbols
+        ]
+        return f"{message} for {', '.join(causes)}" if causes else message
+
+
+def _ends(values: Array) -> Iterable[float]:
+    return (float(values.min()), float(values.max())) if values.size else ()

@@ -1,0 +1,190 @@
+"""Earns receipts on one device, and says whether a kernel may run a call."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from scellis.entities.binding import Binding, TensorType
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Kernel, Op
+from scellis.proofs.envelope import Extent, widest
+from scellis.proofs.examiner import STEP_SECONDS, Examiner, runner_of
+from scellis.proofs.jobs import GradientJob, KernelJob
+from scellis.proofs.obligations import kernel_obligation, obligations
+from scellis.proofs.receipts import Failure, Obligation, Overreach, Receipt, Receipts
+from scellis.proofs.settings import extent_of
+from scellis.resolver.closure import Closure
+from scellis.runtime.devices import ADAPTER_HINT, Profile
+from scellis.runtime.parcel import wrap
+
+# A hang is no verdict, but a body that calls the op in a loop must not wait for it each time.
+_PAUSE_SECONDS = 60
+
+
+class Prover:
+    """Starts its worker only when a receipt is missing. Threads may share one."""
+
+    def __init__(
+        self,
+        profile: Profile | None,
+        receipts: Receipts,
+        *,
+        seed: int = 0,
+        step_seconds: float = STEP_SECONDS,
+    ) -> None:
+        self._profile, self._receipts, self._seed = profile, receipts, seed
+        self._examiner = Examiner(step_seconds)
+        self._lock = threading.Lock()
+        self._known: dict[Obligation, Receipt] = {}
+        self._paused: dict[Obligation, tuple[float, Extent, str]] = {}
+
+    def close(self) -> None:
+        self._examiner.close()
+
+    def prove(
+        self,
+        closure: Closure,
+        pins: Iterable[str],
+        *,
+        force: bool = False,
+        seconds: float | None = None,
+    ) -> list[Receipt]:
+        """A receipt for each obligation of these entities, whatever its outcome."""
+        due, deadline = obligations(closure, pins), _deadline(seconds)
+        if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
+            message = f"{kernels[0]} can only be proven on a WebGPU adapter, and none is in use"
+            raise ScellisError.of("conformance", message, ADAPTER_HINT)
+        with self._lock:
+            return [self._base(closure, each, deadline, force=force) for each in due]
+
+    def covers(
+        self,
+        closure: Closure,
+        op_pin: str,
+        kernel_pin: str | None,
+        binding: Binding,
+        *,
+        seconds: float | None = None,
+    ) -> str | None:
+        """None if the kernel (None: the generated one) may run this call, else why it may not.
+
+        Proves the kernel on first use, and extends its envelope where the call lies outside.
+        """
+        if self._profile is None:
+            return "no WebGPU adapter is in use"
+        op = closure.nodes[op_pin].entity
+        kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
+        assert isinstance(op.record, Op) and binding.dtype
+        obligation = kernel_obligation(op, kernel, binding.dtype)
+        extent = extent_of(op.record, binding)
+        if (known := self._known.get(obligation)) and known.holds(extent):
+            return None
+        with self._lock:
+            until, hung_at, reason = self._paused.get(obligation, (0.0, extent, ""))
+            if time.monotonic() < until and extent.holds(hung_at):
+                return reason
+            return self._admit(closure, obligation, binding, extent, _deadline(seconds))
+
+    def _admit(
+        self,
+        closure: Closure,
+        obligation: Obligation,
+        binding: Binding,
+        extent: Extent,
+        deadline: float,
+    ) -> str | None:
+        base = self._base(closure, obligation, deadline)
+        if not base.passed:
+            return self._refuse(base, Extent(extent.variant, {}), base.reason)
+        if base.holds(extent):
+            return None
+        for overreach in base.overreaches:
+            if extent.holds(overreach.extent):
+                return _past_envelope(obligation, overreach)
+        inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
+        job = replace(
+            self._kernel_job(closure, obligation),
+            call=(inputs, binding.attrs),
+            new_variant=all(each.variant != extent.variant for each in base.envelope),
+        )
+        proof = self._examiner.examine(obligation, job, deadline)
+        base = self._stored(obligation) or base  # Another process may have added to it meanwhile.
+        if proof.passed:
+            envelope = widest((*base.envelope, *proof.envelope))
+            self._keep(replace(base, envelope=envelope, cases=base.cases + proof.cases))
+            return None
+        overreach = Overreach(extent, proof.failures[0])
+        if proof.outcome == "failed":
+            self._keep(replace(base, overreaches=(*base.overreaches, overreach)))
+        return self._refuse(proof, extent, _past_envelope(obligation, overreach))
+
+    def _refuse(self, proof: Receipt, extent: Extent, reason: str) -> str:
+        if proof.outcome == "interrupted":
+            self._paused[proof.obligation] = time.monotonic() + _PAUSE_SECONDS, extent, reason
+        return reason
+
+    def _base(
+        self, closure: Closure, obligation: Obligation, deadline: float, *, force: bool = False
+    ) -> Receipt:
+        if not force and (receipt := self._stored(obligation) or self._known.get(obligation)):
+            self._known[obligation] = receipt
+            return receipt
+        job: KernelJob | GradientJob
+        if obligation.kind == "gradient":
+            job = GradientJob(wrap(closure, [obligation.op]), obligation.op, self._seed)
+        else:
+            job = self._kernel_job(closure, obligation)
+            if job.dtype == "f16" and "shader-f16" not in job.device.features:
+                return _skipped(obligation, job.device)
+        receipt = self._examiner.examine(obligation, job, deadline)
+        if receipt.outcome != "interrupted":
+            self._keep(receipt)
+        return receipt
+
+    def _stored(self, obligation: Obligation) -> Receipt | None:
+        device = self._profile if obligation.kind == "kernel" else None
+        return self._receipts.get(obligation, device, runner_of(obligation))
+
+    def _keep(self, receipt: Receipt) -> None:
+        self._known[receipt.obligation] = receipt
+        self._receipts.put(receipt)
+
+    def _kernel_job(self, closure: Closure, obligation: Obligation) -> KernelJob:
+        op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
+        assert isinstance(op.record, Op) and dtype and self._profile
+        source = dispatch = None
+        if obligation.subject:
+            kernel = closure.nodes[obligation.subject].entity
+            assert isinstance(kernel.record, Kernel)
+            source = kernel.source(closure.read)
+            listed = (
+                each.dispatch
+                for each in op.record.listed_kernels
+                if op.uses[each.id].pin == kernel.pin
+                and (each.when is None or each.when.dtype in (None, dtype))
+            )
+            dispatch = next(listed, None) or kernel.record.dispatch
+        reference = op.source(closure.read)
+        return KernelJob(op.record, reference, source, dispatch, dtype, self._profile, self._seed)
+
+
+def _deadline(seconds: float | None) -> float:
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _past_envelope(obligation: Obligation, overreach: Overreach) -> str:
+    return f"{obligation} is not proven at {overreach.extent}: {overreach.failure}"
+
+
+def _skipped(obligation: Obligation, device: Profile) -> Receipt:
+    failure = Failure("every case", "unsupported", "the device has no f16")
+    return Receipt(
+        obligation=obligation,
+        device=device,
+        runner=runner_of(obligation),
+        outcome="skipped",
+        failures=(failure,),
+    )

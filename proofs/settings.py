@@ -1,0 +1,125 @@
+"""The part of a call that isn't a size: dtypes, which inputs are given, and attrs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
+
+from scellis.entities.binding import Binding
+from scellis.entities.records import Op
+from scellis.entities.signature import Attr, Dim, DType, typed_value
+from scellis.proofs.envelope import Extent
+
+
+class Setting(NamedTuple):
+    dtypes: dict[str, DType]  # of the inputs that are given
+    attrs: dict[str, Any]
+    label: str = ""  # how it differs from the usual one, for a case's name
+
+
+def kernel_dtypes(op: Op) -> tuple[DType, ...]:
+    """The values that `Binding.dtype` takes."""
+    ports = (*op.inputs, *op.outputs)
+    return next((port for port in ports if len(port.dtypes) > 1), ports[0]).dtype or ()
+
+
+def usual_setting(op: Op, dtype: DType) -> Setting:
+    """Every input given, attrs at their defaults, and no axis moved."""
+    leading = frozenset(kernel_dtypes(op))
+    dtypes = {
+        port.name: dtype if port.dtypes == leading else _first_listed(op, port.dtypes)
+        for port in op.inputs
+    }
+    attrs = {attr.name: _usual_value(attr, position) for position, attr in enumerate(op.attrs)}
+    return Setting(dtypes, attrs | unmoved_axes(op))
+
+
+def setting_of(op: Op, binding: Binding) -> Setting:
+    """A call's setting. Kernels see the same layout whatever the axis, so none is moved."""
+    dtypes = {name: view.dtype for name, view in binding.inputs.items()}
+    return Setting(dtypes, binding.attrs | unmoved_axes(op), "called")
+
+
+def other_settings(op: Op, usual: Setting) -> Iterator[Setting]:
+    """Settings that differ from the usual one in one attr, or in one input left out."""
+    for attr in op.attrs:
+        values = _other_axes(attr) if attr.name in unmoved_axes(op) else _others(attr, usual)
+        for value in dict.fromkeys(values):
+            if value != usual.attrs[attr.name]:
+                label = f"{attr.name}={_spell(value)}"
+                yield Setting(usual.dtypes, usual.attrs | {attr.name: value}, label)
+    for port in op.inputs:
+        if port.optional:
+            given = {name: dtype for name, dtype in usual.dtypes.items() if name != port.name}
+            yield Setting(given, usual.attrs, f"no_{port.name}")
+
+
+def unmoved_axes(op: Op) -> dict[str, int]:
+    """For each axis attr, the value that leaves its dimension where the signature lists it."""
+    axes: dict[str, int] = {}
+    for port in (*op.inputs, *op.outputs):
+        for position, dim in enumerate(port.dims, -len(port.dims)):
+            if isinstance(dim, Dim) and dim.axis:
+                axes.setdefault(dim.axis, position)
+    return axes
+
+
+def extent_of(op: Op, binding: Binding) -> Extent:
+    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one."""
+    ports = (*op.inputs, *op.outputs)
+    keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
+    layout = unmoved_axes(op).keys() | keeps
+    attrs = [(attr, binding.attrs[attr.name]) for attr in op.attrs if attr.name not in layout]
+    variant = [f"{name}:{view.dtype}" for name, view in binding.inputs.items()]
+    variant += [f"{attr.name}:{_kind_of(attr, value)}" for attr, value in attrs]
+    sizes = {"batch": math.prod(binding.batch), **binding.symbols}
+    sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
+    if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
+        sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
+    return Extent(" ".join(variant), sizes)
+
+
+def _kind_of(attr: Attr, value: Any) -> str:
+    """Shortcuts such as `max(x, alpha * x)` hold on one side of 0 or 1, so each side is proven."""
+    if attr.type == "int":
+        return "<0" if value < 0 else ">=0"
+    if attr.type != "float" or not math.isfinite(value) or value == 0:
+        return repr(value)
+    return ("<-1", "-1..0", "0..1", ">1")[(value >= -1) + (value > 0) + (value > 1)]
+
+
+def _first_listed(op: Op, dtypes: frozenset[DType]) -> DType:
+    """Inputs that list the same dtypes share one, in whatever order they list them."""
+    return next(port.dtype[0] for port in op.inputs if port.dtype and port.dtypes == dtypes)
+
+
+def _usual_value(attr: Attr, position: int) -> Any:
+    if attr.default is not UNSET:
+        return typed_value(attr.type, attr.default)
+    rising = 0.375 * (position + 1)  # so that a lower bound that comes first is the lower
+    return {"int": 2, "float": rising, "bool": False, "string": ""}.get(attr.type)
+
+
+def _others(attr: Attr, usual: Setting) -> list[Any]:
+    value = usual.attrs[attr.name]
+    if attr.type == "bool":
+        return [not value]
+    if attr.type == "int":
+        return [value + 1, 2 * value + 3, value - 1 if value > 1 or value < 0 else value]
+    if attr.type != "float":
+        return []
+    if not math.isfinite(value):
+        return [math.copysign(0.75, value)]
+    return [value * 0.5, value + math.copysign(max(0.25, abs(value) / 2), value)]
+
+
+def _other_axes(attr: Attr) -> list[Any]:
+    default = [] if attr.default is UNSET else [typed_value(attr.type, attr.default)]
+    return [*default, 0, 1, *([None, (0, 2)] if attr.type == "axes" else [])]
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "+".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -1,0 +1,84 @@
+"""Finds sizes that a signature allows, as near as can be to the sizes that a case asks for."""
+
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Op
+from scellis.entities.signature import Dim
+from scellis.entities.sizes import evaluate_size, names_in, parse_size
+
+_NEARBY = 64
+_POWERS = [2**power for power in range(17)]
+
+
+def rules_of(op: Op) -> list[str]:
+    """`where`, each `max`, and that no dimension is empty: empty tensors never reach a kernel."""
+    rules = list(op.where)
+    for port in (*op.inputs, *op.outputs):
+        rules += [f"({size}) > 0" for size in port.sizes if not _is_plain(size, op)]
+        bounded = (dim for dim in port.dims if isinstance(dim, Dim) and dim.max is not None)
+        rules += [f"({dim.name}) <= ({dim.max})" for dim in bounded]
+    return list(dict.fromkeys(rules))
+
+
+def _is_plain(size: int | str, op: Op) -> bool:
+    return isinstance(size, int) or (
+        size.isidentifier() and all(attr.name != size for attr in op.attrs)
+    )
+
+
+def nearest_allowed(
+    rules: list[str], wanted: Mapping[str, int], movable: Collection[str]
+) -> dict[str, int] | None:
+    """Change the `movable` names, a step at a time, until no rule is broken."""
+    names = dict(wanted)
+    rules = [rule for rule in rules if all(name in names for name in names_in(rule))]
+    broken = _broken(rules, names)
+    while broken:
+        for move in _moves(broken[0], names, movable):
+            moved = names | move
+            if _holds(broken[0], moved) and len(left := _broken(rules, moved)) < len(broken):
+                names, broken = moved, left
+                break
+        else:
+            return None
+    return names
+
+
+def _broken(rules: list[str], names: Mapping[str, int]) -> list[str]:
+    return [rule for rule in rules if not _holds(rule, names)]
+
+
+def _holds(rule: str, names: Mapping[str, int]) -> bool:
+    try:
+        return bool(evaluate_size(rule, names))
+    except ScellisError:
+        return False
+
+
+def _moves(rule: str, names: dict[str, int], movable: Collection[str]) -> Iterator[dict[str, int]]:
+    """One name alone, the smallest change first; then all of the rule's names together."""
+    free = [name for name in names_in(rule) if name in movable]
+    landmarks = [*numbers_in(rule), *(abs(names[name]) for name in names_in(rule))]
+    steps = [(name, size) for name in free for size in _candidates(names[name], landmarks)]
+    steps.sort(key=lambda step: (abs(step[1] - names[step[0]]), -step[1]))
+    yield from ({name: size} for name, size in steps)
+    yield from (dict.fromkeys(free, size) for _, size in steps)
+
+
+def _candidates(size: int, landmarks: list[int]) -> list[int]:
+    marks = [mark for mark in landmarks if mark]
+    found = chain(
+        range(size - _NEARBY, size + _NEARBY + 1),
+        _POWERS,
+        (mark + step for mark in marks for step in (-1, 0, 1)),
+        (mark * (size // mark + step) for mark in marks for step in (0, 1)),
+        (one * other for one in marks for other in marks),
+    )
+    return sorted({each for each in found if each > 0})
+
+
+def numbers_in(size: int | str) -> list[int]:
+    """The integers that an expression spells out, which are its tile sizes and thresholds."""
+    return [evaluate_size(term.text, {}) for term in parse_size(size) if term.form == "number"]

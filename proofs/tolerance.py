@@ -1,0 +1,108 @@
+"""How far a kernel's output may lie from the reference's.
+
+An element passes when `|got - want| <= (r * growth + spread) * (|want| + s) + 4 * own + flush`:
+
+- `r` comes from the op's class and the output's dtype; `growth` is `sqrt(K / 1024)`, at least 1,
+  for a reduction of K terms.
+- `s` is the size of a usual result, so that a result near zero isn't held to its own size.
+- `own` is the reference's error on this element at working precision. That is one draw of a random
+  error, so `spread` adds 4 times its 99th percentile over the case, relative to `|want| + s`.
+- `flush` is the dtype's smallest normal number, below which WGSL may give zero.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scellis.entities.records import ToleranceClass
+
+Array = NDArray[Any]
+
+RATES: dict[ToleranceClass, dict[str, float]] = {
+    "tight": {"float32": 1e-5, "float16": 2e-3},
+    "standard": {"float32": 5e-5, "float16": 8e-3},
+    "loose": {"float32": 1e-3, "float16": 3e-2},
+}
+_FREE_TERMS = 1024
+_OWN_ERROR_FACTOR = 4
+_LOST = 0.25  # at this relative error of its own, the reference has no digit left to judge by
+
+
+class Expected(NamedTuple):
+    """A NaN `want` demands a result that isn't finite. An infinite `bound` demands nothing."""
+
+    want: Array
+    bound: Array
+
+    def take(self, rows: Array | slice) -> "Expected":
+        return Expected(self.want[rows], self.bound[rows])
+
+    @property
+    def judged(self) -> Array:
+        """The finite values that a kernel is held to."""
+        return self.want[np.isfinite(self.bound) & np.isfinite(self.want)]
+
+    def excess(self, got: Array) -> Array:
+        """Each element's error as a share of its bound: above 1 fails."""
+        with np.errstate(all="ignore"):
+            error = np.abs(got - self.want)
+            share = np.where(error == 0, 0, error / self.bound)
+        if (odd := np.isnan(share)).any():
+            agreed = np.isnan(self.want[odd]) & ~np.isfinite(got[odd])
+            share[odd] = np.where(agreed | np.isinf(self.bound[odd]), 0, np.inf)
+        return share
+
+
+def usual_size(values: Array) -> float:
+    """The median of the finite magnitudes that aren't zero."""
+    sizes = np.abs(values.ravel()[:: values.size // 65_536 | 1].astype(np.float64))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return float(np.median(sizes)) if sizes.size else 0.0
+
+
+def expect(
+    want: Array,
+    rivals: Sequence[Array],
+    dtype: np.dtype[Any],
+    level: ToleranceClass,
+    *,
+    scale: float,
+    terms: int,
+    overflows: bool,
+) -> Expected:
+    """The bounds around the float64 result `want`.
+
+    `rivals` are results as honest as a kernel's, such as the reference's at working precision.
+    With inputs on which float64 itself `overflows`, a `want` that isn't finite means nothing.
+    """
+    want = want.astype(np.float64)
+    with np.errstate(all="ignore"):
+        if dtype.kind != "f":
+            agreed = np.logical_and.reduce([want == rival for rival in rivals])
+            return Expected(want, np.where(agreed, 0, np.inf))
+        rounded = want.astype(dtype)
+        own = np.maximum.reduce([np.abs(rival - want) for rival in rivals])
+        size = np.abs(want) + scale
+        sound = np.isfinite(rounded) & (own <= _LOST * size + np.finfo(dtype).tiny)
+        if level == "exact":
+            bound = np.maximum.reduce([np.abs(rival.astype(dtype) - rounded) for rival in rivals])
+            bound = np.where(np.abs(want) < np.finfo(dtype).tiny, np.finfo(dtype).tiny, bound)
+            target = rounded.astype(np.float64)
+        else:
+            rate = RATES[level][dtype.name] * math.sqrt(max(1, terms / _FREE_TERMS))
+            rate += _OWN_ERROR_FACTOR * _high_share(own, size, np.isfinite(own))
+            bound, target = rate * size + _OWN_ERROR_FACTOR * own + np.finfo(dtype).tiny, want
+    undefined = ~np.isfinite(want) & (not overflows)
+    return Expected(
+        np.where(undefined, np.nan, target), np.where(sound, bound, np.where(undefined, 0, np.inf))
+    )
+
+
+def _high_share(own: Array, size: Array, among: Array) -> float:
+    step = slice(None, None, own.size // 65_536 | 1)
+    shares = (own.ravel()[step] / size.ravel()[step])[among.ravel()[step]]
+    shares = shares[shares <= _LOST]
+    return float(np.quantile(shares, 0.99)) if shares.size else 0.0

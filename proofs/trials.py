@@ -1,0 +1,130 @@
+"""A case made concrete: its inputs, and what the reference allows each output to be."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from scellis.entities.binding import Binding
+from scellis.entities.records import Op
+from scellis.proofs.calls import Calls, elements_of
+from scellis.proofs.cases import Case
+from scellis.proofs.tolerance import Array, Expected, expect, usual_size
+from scellis.proofs.values import Random, Regime, draw, nudged
+from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
+
+_POOL_ELEMENTS = 2**15
+_POOL_ROWS = 5
+_CHUNK_ELEMENTS = 2**16
+_SCALE_SAMPLES = 8
+# Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
+_LARGE: tuple[Regime, ...] = ("wide", "huge", "negative")
+_NEAR_NORMAL: tuple[Regime, ...] = ("normal", "rising", "falling")
+
+
+class Miss(NamedTuple):
+    """The element that is furthest off, as a share of its bound."""
+
+    share: float
+    output: str = ""
+    index: tuple[int, ...] = ()
+    got: float = 0
+    want: float = 0
+    bound: float = 0
+
+
+class Trial:
+    """A large batch is drawn from a pool of rows at random, with the pool's ends at its own.
+
+    The reference then runs on the pool alone, and still every output element is judged.
+    """
+
+    def __init__(self, op: Op, reference: str, case: Case, terms: int, random: Random) -> None:
+        self._op, self._reference, self._random = op, reference, random
+        pool = _pool_of(op, case)
+        self._binding = pool or case.binding
+        self.inputs = draw(self._binding, case.regime, random)
+        self.expected = self._expect(case.regime, terms)
+        self._rows = None
+        if pool:
+            self._rows = random.integers(1, pool.batch[0] - 1, case.binding.batch, np.uint16)
+            self._rows[[0, -1]] = 0, pool.batch[0] - 1
+            for name in (name for name, view in pool.inputs.items() if view.batch):
+                self.inputs[name] = self.inputs[name].take(self._rows, axis=0)
+
+    def worst(self, outputs: dict[str, Array]) -> Miss:
+        misses = (miss for name, got in outputs.items() for miss in self._misses(name, got))
+        return max(misses, key=lambda miss: miss.share)
+
+    def _misses(self, name: str, output: Array) -> Iterator[Miss]:
+        flat = output.reshape(-1)
+        for start, expected in self._chunks(self.expected[name]):
+            got = flat[start : start + expected.want.size]
+            shares = expected.excess(got)
+            at = int(shares.argmax())
+            index = tuple(map(int, np.unravel_index(start + at, output.shape)))
+            values = (got[at], expected.want[at], expected.bound[at])
+            yield Miss(float(shares[at]), name, index, *map(float, values))
+
+    def _chunks(self, expected: Expected) -> Iterator[tuple[int, Expected]]:
+        """Flat pieces, each with the place where it starts."""
+        if self._rows is None:
+            yield 0, Expected(*map(np.ravel, expected))
+            return
+        width = expected.want[0].size
+        step = max(1, _CHUNK_ELEMENTS // width)
+        for first in range(0, len(self._rows), step):
+            rows = self._rows[first : first + step]
+            yield first * width, Expected(*(each.take(rows, axis=0).ravel() for each in expected))
+
+    def _expect(self, regime: Regime, terms: int) -> dict[str, Expected]:
+        level, views = self._op.tolerance.level, self._binding.outputs
+        dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
+        want = self._evaluate(self.inputs)
+        rivals = [self._evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
+        if regime in _LARGE and level != "exact":
+            rivals.append(self._evaluate(nudged(self.inputs, self._random)))
+        scales = self._scales(regime, want) if level != "exact" else dict.fromkeys(views, 0.0)
+        return {
+            name: expect(
+                want[name],
+                [rival[name] for rival in rivals],
+                np.dtype(NUMPY_DTYPES[view.dtype]),
+                level,
+                scale=scales[name],
+                terms=terms,
+                overflows=regime in (*_LARGE, "tiny"),
+            )
+            for name, view in views.items()
+        }
+
+    def _scales(self, regime: Regime, want: dict[str, Array]) -> dict[str, float]:
+        """The usual size of each output: in this regime or on normal inputs, whichever is more."""
+        own = self._usual_sizes(regime, [want])
+        normal = own if regime in _NEAR_NORMAL else self._usual_sizes("normal", [])
+        return {name: max(own[name], normal[name]) for name in want}
+
+    def _usual_sizes(self, regime: Regime, samples: list[dict[str, Array]]) -> dict[str, float]:
+        """A sum that happens to cancel is no measure, so a small output is drawn several times."""
+        fewest = min(prod(view.shape) for view in self._binding.outputs.values())
+        while len(samples) * fewest < _SCALE_SAMPLES:
+            samples.append(self._evaluate(draw(self._binding, regime, self._random)))
+        return {name: usual_size(np.stack([each[name] for each in samples])) for name in samples[0]}
+
+    def _evaluate(self, inputs: dict[str, Array], precision: Precision = "f64") -> dict[str, Array]:
+        return evaluate(self._op, self._reference, self._binding, inputs, precision=precision)
+
+
+def _pool_of(op: Op, case: Case) -> Binding | None:
+    """The same call with fewer rows, if it has many and each is a row of the caller's too."""
+    binding = case.binding
+    views = (*binding.inputs.values(), *binding.outputs.values())
+    if len(binding.batch) != 1 or any(
+        view.shape != view.abi_shape or not view.is_plain for view in views
+    ):
+        return None
+    rows = max(_POOL_ROWS, _POOL_ELEMENTS * binding.batch[0] // elements_of(binding))
+    if rows >= binding.batch[0]:
+        return None
+    return Calls(op, case.setting._replace(attrs=binding.attrs)).near((rows,), binding.symbols)
