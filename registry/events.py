@@ -28,6 +28,7 @@ class PackPublished(_Event, frozen=True, tag="publish/1"):
     manifest: str  # its digest
     signer: str
     signature: bytes  # of the manifest's DSSE envelope
+    receipts: str  # the digest of the publisher's receipts, which are kept to be shown
 
 
 class TierGranted(_Event, frozen=True, tag="tier/1"):

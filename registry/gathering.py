@@ -117,7 +117,7 @@ class Gathering:
         for ref in refs:
             by_owner[owner_of(ref.partition("@")[0])].append(ref)
         self._take_core(by_owner.pop(CORE, []))
-        grouped = defaultdict(list)
+        grouped: defaultdict[Route, list[str]] = defaultdict(list)
         for owner, owned in by_owner.items():
             grouped[self._router.route(owner)] += owned
         return grouped

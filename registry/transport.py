@@ -12,6 +12,7 @@ from urllib3.exceptions import HTTPError
 
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.limits import MIB
+from scellis.registry.wire import Refusal
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 30
@@ -19,10 +20,6 @@ SLOWEST_BYTES_A_SECOND = 16 * 1024
 JSON_BYTES = 32 * MIB
 
 T = TypeVar("T")
-
-
-class _Refusal(msgspec.Struct):
-    errors: list[Problem]
 
 
 class Transport:
@@ -92,7 +89,7 @@ class _Paced(io.RawIOBase):
 
 def _refusal(url: str, status: int, body: bytes) -> ScellisError:
     try:
-        problems = msgspec.json.decode(body, type=_Refusal).errors
+        problems = msgspec.json.decode(body, type=Refusal).errors
     except (ValueError, RecursionError):
         problems = []
     if not problems:

@@ -7,26 +7,31 @@ states nothing that the client can work out: no digests, and not which version i
 """
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
+import msgspec
 from msgspec import Meta, Struct
 
 from scellis.entities import limits
 from scellis.entities.digests import Digest
+from scellis.entities.errors import Problem, ScellisError
 
 CLOSURES_PATH = "/v1/closures"
 PACKS_PATH = "/v1/packs"
 ANSWER_TYPE = "application/vnd.scellis.closures.v1"
 ANSWER_BYTES = 1024 * limits.MIB
+QUERY_BYTES = 64 * limits.MIB
 LENGTH_BYTES = 4
+
+T = TypeVar("T")
 
 
 class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     """Asks for the closures of `refs`, with their files if `files`, and for single `blobs`."""
 
-    refs: Annotated[list[str], Meta(max_length=2 * limits.CLOSURE_ENTITIES)] = []  # noqa: RUF012
+    refs: Annotated[list[str], Meta(max_length=2 * limits.CLOSURE_ENTITIES)] = []
     files: bool = False
-    blobs: list[Digest] = []  # noqa: RUF012 (msgspec copies them for each instance)
+    blobs: list[Digest] = []
     since: Annotated[int, Meta(ge=0)] = 0  # the size of the log when the client last saw it
 
 
@@ -62,6 +67,18 @@ class Review(Struct):
     pack: str
     pending: bool
     notes: dict[str, str]  # by pin: why an entity with proofs is not `verified`
+
+
+class Refusal(Struct):
+    errors: list[Problem]
+
+
+def decode_request(body: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (ValueError, RecursionError) as error:
+        message = f"the request's body is not as expected: {error!s:.300}"
+        raise ScellisError.of("input", message, "/openapi.json describes it") from None
 
 
 def part(data: bytes) -> bytes:

@@ -1,0 +1,152 @@
+"""The SQLite index of the log. It is a cache: deleting it loses nothing.
+
+Rows are only ever added, each with the position of its event. So a reader that ignores positions
+from its checkpoint's size on sees exactly that log, whatever is committed meanwhile.
+"""
+
+import threading
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from sqlite_utils import Database
+
+from scellis.entities.digests import digest_of
+from scellis.entities.entity import open_entity
+from scellis.entities.names import fold_owner, split_pin
+from scellis.entities.records import Kernel, Op
+from scellis.packs.manifest import Manifest
+from scellis.registry.events import OwnerClaimed, PackPublished, TierGranted, decode_event
+from scellis.registry.merkle import leaf_hash
+from scellis.registry.objects import Batch, Objects, intact
+
+VERSION = 1
+EACH = "IN (SELECT value FROM json_each(?))"
+
+_TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
+    "batches": ("number", {"number": int}),
+    "events": ("position", {"position": int, "hash": bytes, "leaf": bytes}),
+    "owners": ("owner", {"owner": str, "position": int}),
+    "packs": (
+        "position",
+        {"position": int, "pin": str, "owner": str, "digest": str, "manifest": bytes},
+    ),
+    "entities": (
+        "pin",
+        {
+            "pin": str,
+            "id": str,
+            "version": int,
+            "position": int,  # of the first Pack that published it
+            "digest": str,
+            "provable": bool,
+            "needs": str,  # pins, and below digests, with spaces between
+            "files": str,
+            "document": bytes,
+        },
+    ),
+    "grants": (("pin", "position"), {"pin": str, "position": int, "tier": str}),
+    "blobs": ("digest", {"digest": str, "data": bytes}),  # those in bundles
+}
+
+
+class Index:
+    """Each thread has a connection of its own, and no reader waits for a writer."""
+
+    def __init__(self, path: Path, objects: Objects) -> None:
+        self._path, self._objects = path, objects
+        self._local = threading.local()
+
+    @property
+    def current(self) -> bool:
+        """Whether it exists, and in this version's layout."""
+        return bool(self._db.execute("PRAGMA user_version").fetchone()[0] == VERSION)
+
+    def reset(self) -> None:
+        self.close()
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        db = self._db
+        db.enable_wal()
+        for name, (key, columns) in _TABLES.items():
+            db.table(name).create(columns, pk=key)
+        db.table("packs").create_index(["pin"], unique=True)
+        db.table("entities").create_index(["id", "version"])
+        db.table("entities").create_index(["provable", "position"])
+        db.execute(f"PRAGMA user_version = {VERSION}")
+
+    def close(self) -> None:
+        if db := self._local.__dict__.pop("db", None):
+            db.close()
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        """A collection among the parameters stands for the list after `EACH`."""
+        values = [
+            each if isinstance(each, str) or not isinstance(each, Collection) else _as_json(each)
+            for each in parameters
+        ]
+        return self._db.conn.execute(query, values).fetchall()
+
+    def leaves(self) -> tuple[int, list[bytes]]:
+        """How many batches are indexed, and the hashes of their events."""
+        with self._db.atomic():
+            [(count,)] = self.rows("SELECT count(*) FROM batches")
+            return count, [
+                each for (each,) in self.rows("SELECT hash FROM events ORDER BY position")
+            ]
+
+    def read(self, digest: str) -> bytes:
+        for (data,) in self.rows("SELECT data FROM blobs WHERE digest = ?", digest):
+            return intact(data, digest)
+        return self._objects.blob(digest)
+
+    def apply(self, number: int, first: int, batch: Batch) -> None:
+        """Add a batch whose events start at position `first`, unless another process has."""
+        with self._db.atomic():
+            if not self._insert("batches", [(number,)]):
+                return
+            for bundle in batch.bundles:
+                self._insert("blobs", [(digest_of(b), b) for b in self._objects.bundled(bundle)])
+            for position, leaf in enumerate(batch.events, first):
+                self._insert("events", [(position, leaf_hash(leaf), leaf)])
+                self._apply_event(position, leaf)
+
+    def _apply_event(self, position: int, leaf: bytes) -> None:
+        match event := decode_event(leaf):
+            case OwnerClaimed():
+                self._insert("owners", [(fold_owner(event.owner), position)])
+            case PackPublished():
+                document = self.read(event.manifest)
+                manifest = msgspec.json.decode(document, type=Manifest)
+                row = (position, event.pack, manifest.owner, event.manifest, document)
+                self._insert("packs", [row])
+                self._insert("entities", list(self._entity_rows(position, manifest)))
+            case TierGranted():
+                self._insert("grants", [(pin, position, event.tier) for pin in event.entities])
+
+    def _entity_rows(self, position: int, manifest: Manifest) -> Iterator[tuple[object, ...]]:
+        for pin, digest in manifest.entities.items():
+            entity = open_entity(self.read(digest), digest)
+            provable = isinstance(entity.record, Op | Kernel)
+            needs, files = " ".join(entity.needs), " ".join(entity.files.values())
+            yield pin, *split_pin(pin), position, digest, provable, needs, files, entity.document
+
+    def _insert(self, table: str, rows: list[tuple[object, ...]]) -> int:
+        """The first row for a key stays. This is several times as fast as `insert_all`."""
+        marks = ", ".join("?" * len(_TABLES[table][1]))
+        statement = f"INSERT OR IGNORE INTO {table} VALUES ({marks})"
+        return self._db.conn.executemany(statement, rows).rowcount
+
+    @property
+    def _db(self) -> Database:
+        db: Database | None = getattr(self._local, "db", None)
+        if db is None:
+            db = self._local.db = Database(self._path, execute_plugins=False)
+            db.execute("PRAGMA busy_timeout = 60000")
+            db.execute("PRAGMA synchronous = NORMAL")  # What a crash loses, the log still has.
+        return db
+
+
+def _as_json(values: Collection[object]) -> str:
+    return msgspec.json.encode(list(values)).decode()

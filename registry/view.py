@@ -1,0 +1,157 @@
+"""Questions to the log as it was at one size."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, cast
+
+import msgspec
+
+from scellis.entities import limits
+from scellis.entities.entity import open_entity
+from scellis.entities.errors import ScellisError
+from scellis.entities.names import parse_ref
+from scellis.entities.trust import Tier
+from scellis.packs.builtins import core
+from scellis.packs.manifest import Manifest
+from scellis.registry.events import OwnerClaimed, PackPublished, decode_event
+from scellis.registry.index import EACH, Index
+from scellis.registry.objects import Objects, intact
+from scellis.registry.refusals import DamagedDataError
+from scellis.resolver.source import Release
+
+
+class Entry(NamedTuple):
+    """A published entity, unparsed."""
+
+    pin: str
+    position: int
+    digest: str
+    needs: str
+    files: str
+    document: bytes
+
+
+class View:
+    def __init__(self, index: Index, objects: Objects, size: int) -> None:
+        self._index, self._objects, self.size = index, objects, size
+
+    def owner(self, folded: str) -> OwnerClaimed | None:
+        query = "SELECT leaf FROM owners JOIN events USING (position) WHERE owner = ?"
+        for (leaf,) in self._index.rows(f"{query} AND position < ?", folded, self.size):
+            return cast(OwnerClaimed, decode_event(leaf))
+        return None
+
+    def pack_digest(self, pin: str) -> str | None:
+        query = "SELECT digest FROM packs WHERE pin = ? AND position < ?"
+        return next((digest for (digest,) in self._index.rows(query, pin, self.size)), None)
+
+    def manifest(self, pin: str) -> Manifest | None:
+        digest = self.pack_digest(pin)
+        return msgspec.json.decode(self.read(digest), type=Manifest) if digest else None
+
+    def entity_digests(self, pins: Collection[str]) -> dict[str, str]:
+        query = f"SELECT pin, digest FROM entities WHERE pin {EACH} AND position < ?"
+        return dict(self._index.rows(query, pins, self.size))
+
+    def pins(self, refs: Collection[str]) -> list[str]:
+        """Each id becomes its newest pin, and is left out if it has none."""
+        pins, ids = [ref for ref in refs if "@" in ref], [ref for ref in refs if "@" not in ref]
+        query = f"SELECT pin, max(version) FROM entities WHERE id {EACH} AND position < ?"
+        return pins + [pin for pin, _ in self._index.rows(f"{query} GROUP BY id", ids, self.size)]
+
+    def entries(self, pins: Collection[str]) -> list[Entry]:
+        query = f"SELECT {', '.join(Entry._fields)} FROM entities WHERE pin {EACH} AND position < ?"
+        return list(map(Entry._make, self._index.rows(query, pins, self.size)))
+
+    def closure(self, pins: Iterable[str]) -> list[Entry]:
+        """The entities that are in the log, of these and all that they need."""
+        found: list[Entry] = []
+        seen, layer = set(), set(pins)
+        while layer:
+            seen |= layer
+            found += (entries := self.entries(layer))
+            if len(found) > limits.CLOSURE_ENTITIES:
+                message = f"a closure holds at most {limits.CLOSURE_ENTITIES:,} entities"
+                raise ScellisError.of("limit", message)
+            layer = {pin for entry in entries for pin in entry.needs.split()} - seen
+        return found
+
+    def releases(self, pins: Collection[str]) -> dict[str, Release]:
+        """The closure of these pins, core's part included."""
+        entries = self.closure(pins)
+        needs = {*pins, *(pin for entry in entries for pin in entry.needs.split())}
+        return {**core().closures({}, needs).releases, **self._parse(entries)}
+
+    def release(self, pin: str) -> Release | None:
+        return core().releases.get(pin) or self._parse(self.entries([pin])).get(pin)
+
+    def resolve(self, text: str) -> str:
+        """The pin that a reference from a request means."""
+        ref = str(parse_ref(text))
+        for pin in [core().newest[ref]] if ref in core().newest else self.pins([ref]):
+            if pin in core().releases or self.entity_digests([pin]):
+                return pin
+        message = f"{ref} is neither in this registry nor in its core"
+        raise ScellisError.of("unresolved", message, "check its spelling, or publish it")
+
+    def grants(self, pins: Collection[str]) -> list[tuple[str, int, Tier]]:
+        """The pin, position and tier of each grant, oldest first."""
+        query = f"SELECT pin, position, tier FROM grants WHERE pin {EACH} AND position < ?"
+        return self._index.rows(f"{query} ORDER BY position", pins, self.size)
+
+    def packs(self, positions: Collection[int]) -> list[tuple[bytes, int]]:
+        """The manifest of each Pack, and the position of its owner's event."""
+        query = "SELECT manifest, owners.position FROM packs JOIN owners USING (owner)"
+        return self._index.rows(f"{query} WHERE packs.position {EACH}", positions)
+
+    def events(self, positions: Collection[int]) -> dict[int, bytes]:
+        query = f"SELECT position, leaf FROM events WHERE position {EACH} ORDER BY position"
+        return dict(self._index.rows(query, positions))
+
+    def unreviewed_packs(self) -> list[str]:
+        """The Packs that brought an op or a kernel which has no tier event."""
+        query = (
+            "SELECT DISTINCT packs.pin FROM entities JOIN packs USING (position) WHERE provable = 1"
+            " AND NOT EXISTS (SELECT 1 FROM grants WHERE grants.pin = entities.pin)"
+            " AND position < ? ORDER BY position"
+        )
+        return [pin for (pin,) in self._index.rows(query, self.size)]
+
+    def provable(self, pins: Collection[str]) -> list[str]:
+        query = f"SELECT pin FROM entities WHERE pin {EACH} AND +provable AND position < ?"
+        return [pin for (pin,) in self._index.rows(query, pins, self.size)]
+
+    def read(self, digest: str) -> bytes:
+        builtin = core().blobs.get(digest)
+        return self._index.read(digest) if builtin is None else builtin
+
+    def bundled(self, digests: Collection[str]) -> dict[str, bytes]:
+        """The small blobs among these, unchecked: they are for a client, which checks them."""
+        return dict(
+            self._index.rows(f"SELECT digest, data FROM blobs WHERE digest {EACH}", digests)
+        )
+
+    def absent(self, digests: Collection[str]) -> set[str]:
+        """The digests that no bundle holds."""
+        rows = self._index.rows(f"SELECT digest FROM blobs WHERE digest {EACH}", digests)
+        return set(digests).difference(digest for (digest,) in rows)
+
+    def large(self, digest: str) -> bytes:
+        """Empty where there is no such blob, which a client then refuses."""
+        try:
+            return self._objects.blob(digest)
+        except DamagedDataError:
+            return b""
+
+    def _parse(self, entries: list[Entry]) -> dict[str, Release]:
+        leaves = self.events({entry.position for entry in entries})
+        events = {at: cast(PackPublished, decode_event(leaf)) for at, leaf in leaves.items()}
+        tiers: defaultdict[str, list[Tier]] = defaultdict(lambda: ["community"])
+        for pin, _, tier in self.grants([entry.pin for entry in entries]):
+            tiers[pin].append(tier)
+        releases = {}
+        for pin, position, digest, _, _, document in entries:
+            entity, event = open_entity(intact(document, digest), digest), events[position]
+            held = tuple(tiers[pin])
+            releases[pin] = Release(entity, "registry", event.pack, held, event.signer, event.time)
+        return releases

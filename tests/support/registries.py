@@ -1,0 +1,55 @@
+"""A real registry in a process of its own, on a free loopback port."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import urllib3
+
+_SERVE = """
+import pathlib, sys
+from scellis.registry.server import serve
+data, port, seconds = sys.argv[1:]
+serve(pathlib.Path(data), int(port), run_seconds=float(seconds),
+      ready=lambda url, key: print(url, key, flush=True))
+"""
+
+
+class RunningRegistry(str):
+    """The URL, which also knows its process and its key."""
+
+    @property
+    def port(self):
+        return int(self.rpartition(":")[2])
+
+    def request(self, method, path, body=None, **options):
+        body = json.dumps(body) if isinstance(body, dict) else body
+        with urllib3.PoolManager(retries=False, timeout=120) as pool:
+            return pool.request(method, self + path, body=body, **options)
+
+    def stop(self, how=signal.SIGTERM):
+        """The exit status."""
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(20)
+        finally:
+            self.process.kill()
+
+
+@contextmanager
+def running_registry(data, port=0, run_seconds=30, env=None):
+    """To restart a registry at its URL, pass the `port` that it had."""
+    command = [sys.executable, "-P", "-c", _SERVE, str(data), str(port), str(run_seconds)]
+    environment = os.environ | (env or {})
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        announced = process.stdout.readline().split()
+        assert announced, "the registry did not start"
+        registry = RunningRegistry(announced[0])
+        registry.key, registry.process = announced[1], process
+        try:
+            yield registry
+        finally:
+            registry.stop()
