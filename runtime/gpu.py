@@ -10,7 +10,9 @@ import wgpu
 from numpy.typing import DTypeLike, NDArray
 
 from scellis.entities.errors import Place, ScellisError
+from scellis.entities.limits import MIB
 from scellis.runtime.devices import ADAPTER_HINT, Profile
+from scellis.runtime.split import Limits
 
 # The WebGPU features that kernels may use. wgpu's own extensions stay off, so that a kernel
 # which is proven here is portable WGSL.
@@ -18,6 +20,8 @@ _FEATURES = ("shader-f16", "subgroup", "subgroups")
 _KINDS_BEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+# Recorded work holds its buffers, so a long batch is waited for after this much, or 1,024 buffers.
+_BYTES_IN_FLIGHT = 256 * MIB
 
 Buffer = Any
 
@@ -33,13 +37,6 @@ class Span(NamedTuple):
 class Pipeline(NamedTuple):
     compiled: Any
     layout: Any
-
-
-class Limits(NamedTuple):
-    workgroups: int  # along each dimension of one dispatch
-    binding: int
-    buffer: int
-    alignment: int  # of a binding's offset
 
 
 def padded(size: int) -> int:
@@ -79,6 +76,7 @@ class Gpu:
         self._device = device
         self._encoder: Any = None
         self._pass: Any = None
+        self._in_flight = 0
         self.limits = Limits(
             device.limits["max-compute-workgroups-per-dimension"],
             device.limits["max-storage-buffer-binding-size"] // 4 * 4,
@@ -90,6 +88,9 @@ class Gpu:
 
     def allocate(self, size: int) -> Buffer:
         """A new buffer of zeros. None is ever reused, so a shader can't see an earlier run."""
+        if self._in_flight > _BYTES_IN_FLIGHT:
+            self.download(self._device.create_buffer(size=4, usage=_STORAGE), np.uint32, 1)
+        self._in_flight += max(size, _BYTES_IN_FLIGHT // 1024)
         try:
             return self._device.create_buffer(size=padded(size), usage=_STORAGE)
         except wgpu.GPUError:
@@ -108,6 +109,7 @@ class Gpu:
     def download(self, buffer: Buffer, dtype: DTypeLike, count: int) -> NDArray[Any]:
         """Run what was recorded, and wait for the first `count` elements of `buffer`."""
         self.submit()
+        self._in_flight = 0
         size = padded(count * np.dtype(dtype).itemsize)
         return np.frombuffer(self._device.queue.read_buffer(buffer, 0, size), dtype, count)
 
@@ -126,19 +128,27 @@ class Gpu:
         self._pass.set_bind_group(0, group)
         self._pass.dispatch_workgroups(*groups)
 
-    def submit(self) -> None:
-        encoder, self._encoder = self._encoder, None
-        compute_pass, self._pass = self._pass, None
-        if encoder is not None:
-            try:
-                compute_pass.end()
-                self._device.queue.submit([encoder.finish()])
-            except wgpu.GPUError as error:
-                raise _refusal("the device refused a dispatch", error, None) from None
+    def copy(self, source: Span, target: Span | None = None) -> Span:
+        """Record a copy, by default into a new buffer."""
+        target = target or Span(self.allocate(source.size), 0, source.size)
+        self._end_pass()
+        self._commands().copy_buffer_to_buffer(*source[:2], *target)
+        return target
 
-    def finish(self) -> None:
-        """Run what was recorded and wait for it, which lets go of the buffers that it used."""
-        self.download(self.allocate(4), np.uint32, 1)
+    def submit(self) -> None:
+        try:
+            self._end_pass()
+            if self._encoder is not None:
+                self._device.queue.submit([self._encoder.finish()])
+        except wgpu.GPUError as error:
+            raise _refusal("the device refused a dispatch", error, None) from None
+        finally:
+            self._encoder = self._pass = None
+
+    def _end_pass(self) -> None:
+        if self._pass is not None:
+            self._pass.end()
+            self._pass = None
 
     def _commands(self) -> Any:
         if self._encoder is None:

@@ -1,7 +1,43 @@
-"""The worker that runs entities."""
+"""The worker that runs entities. It asks its supervisor for each piece of code as it is called."""
 
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from scellis.entities import limits
+from scellis.entities.binding import Binding
+from scellis.entities.entity import open_entity
+from scellis.entities.trust import Effect
 from scellis.runtime.devices import Profile
-from scellis.runtime.serving import serve
+from scellis.runtime.host import Candidate, Code
+from scellis.runtime.serving import ask, serve
+
+# Each nested call may hold a QuickJS stack of 1 MiB. Only the pages that are touched cost memory.
+_STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
+_FRAMES_PER_CALL = 20
+
+
+class _Supervisor:
+    def code(self, pin: str) -> Code:
+        document, digest, tier, source = ask("code", pin)
+        return Code(open_entity(document, digest), tier, source)
+
+    def candidates(self, op: str, binding: Binding) -> list[Candidate]:
+        return msgspec.convert(ask("candidates", (op, binding.dtype)), list[Candidate])
+
+    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
+        types = {name: (view.dtype, view.shape) for name, view in binding.inputs.items()}
+        reason: str | None = ask("objection", (op, kernel, types, binding.values, binding.attrs))
+        return reason
+
+    def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
+        return ask("effect", (effect, chain, arguments))
 
 
 def _profiles(_: None) -> list[Profile]:
@@ -10,5 +46,47 @@ def _profiles(_: None) -> list[Profile]:
     return list(adapters())
 
 
+def _gpu(profile: Profile | None) -> Any:
+    if profile is None:
+        return None
+    from scellis.runtime.gpu import open_device
+
+    return open_device(profile)
+
+
+def _prepare(profile: object) -> None:
+    """Load what every run needs, so that no run's time limit pays for it."""
+    _planner(0, msgspec.convert(profile, Profile | None))
+
+
+@lru_cache(32)
+def _planner(_closure: int, profile: Profile | None) -> Any:
+    from scellis.runtime.plans import Planner
+
+    return Planner(_Supervisor(), _gpu(profile))
+
+
+def _run(request: Any) -> Any:
+    from scellis.runtime.machine import Machine
+    from scellis.runtime.values import to_host
+
+    closure, profile, pin, inputs, attrs, mode = request
+    machine = Machine(_planner(closure, profile and msgspec.convert(profile, Profile)), mode)
+    outputs = to_host(machine.call(None, pin, inputs, attrs))
+    return outputs, list(machine.calls), list(machine.notes)
+
+
+def _main() -> None:
+    try:
+        serve({"profiles": _profiles, "prepare": _prepare, "run": _run})
+    except BaseException:
+        traceback.print_exc()  # The supervisor reports the last line.
+        os._exit(1)
+
+
 if __name__ == "__main__":
-    serve({"profiles": _profiles})
+    sys.setrecursionlimit(sys.getrecursionlimit() * 2 + limits.CALL_DEPTH * _FRAMES_PER_CALL)
+    threading.stack_size(_STACK_BYTES)
+    thread = threading.Thread(target=_main)
+    thread.start()
+    thread.join()

@@ -1,0 +1,154 @@
+"""The five effects, carried out by the supervisor for a worker that can't have them itself."""
+
+import os
+import random
+import stat
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from scellis.engine.consent import Chain, Consent
+from scellis.entities.errors import ScellisError
+from scellis.entities.files import replacing
+from scellis.entities.limits import MIB
+from scellis.entities.trust import Effect, lowest
+from scellis.resolver.closure import Closure
+
+READ_BYTES = 64 * MIB
+REDIRECTS = 10
+_PORTS = {"http": 80, "https": 443}
+
+
+def checked_chain(closure: Closure, root: str, pins: Sequence[str], effect: Effect) -> Chain:
+    """Hold what the worker says about a caller against the closure."""
+    uses = (
+        any(use.pin == callee for use in closure.nodes[caller].entity.uses.values())
+        for caller, callee in pairwise(pins)
+    )
+    if pins[0] != root or not all(uses) or effect not in closure.nodes[pins[-1]].entity.effects:
+        message = f"{pins[-1]} uses `{effect}`, which it doesn't declare"
+        raise ScellisError.of("effects", message, f"add {effect} to its `effects`")
+    return Chain(tuple(pins), lowest(closure.nodes[pin].trust for pin in pins))
+
+
+def perform(
+    effect: Effect, arguments: Sequence[str], chain: Chain, consent: Consent, seconds: float
+) -> Any:
+    if effect in ("clock", "random"):
+        consent.check(effect, chain)
+        return time.time_ns() // 1_000_000 if effect == "clock" else random.SystemRandom().random()
+    try:
+        if effect == "net":
+            deadline = time.monotonic() + seconds
+            return _within(seconds, lambda: _fetch(arguments[0], chain, consent, deadline))
+        path = consent.checked_path(effect, arguments[0], chain)
+        if effect == "fs.read":
+            return _read(path)
+        _write(path, arguments[1])
+        return None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ScellisError.of("failed", f"`{effect}` of {arguments[0]!r} failed: {cause}") from None
+
+
+def _within(seconds: float, work: Callable[[], Any]) -> Any:
+    """A socket's timeout bounds neither a name lookup nor a server that trickles its answer."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return outcome.result(min(seconds, threading.TIMEOUT_MAX))
+    except TimeoutError:
+        message = "stopped at the time limit, while waiting for a server"
+        raise ScellisError.of("limit", message, "allow more time with --timeout") from None
+
+
+def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> dict[str, Any]:
+    for _ in range(REDIRECTS + 1):
+        parts = urlsplit(url)
+        if parts.scheme not in _PORTS or not parts.hostname:
+            raise ValueError(f"{url!r} is not an http or https URL")
+        port = parts.port or _PORTS[parts.scheme]
+        consent.check_host(parts.hostname, port, chain)
+        # The request goes to the very host and port that were checked: no second parser sees them.
+        target = f"/{parts.path.removeprefix('/')}{'?' if parts.query else ''}{parts.query}"
+        location, answer = _get(parts.scheme, parts.hostname, port, target, deadline)
+        if not location:
+            return answer
+        url = urljoin(url, location)
+    raise ScellisError.of("limit", f"a fetch follows at most {REDIRECTS} redirects")
+
+
+def _get(
+    scheme: str, host: str, port: int, target: str, deadline: float
+) -> tuple[str | None, dict[str, Any]]:
+    """One request: where it redirects to, or else its answer."""
+    from email.message import Message
+
+    import urllib3
+
+    kind = urllib3.HTTPSConnectionPool if scheme == "https" else urllib3.HTTPConnectionPool
+    timeout = min(max(deadline - time.monotonic(), 0) + 1, threading.TIMEOUT_MAX)
+    body = bytearray()
+    try:
+        with (
+            kind(host, port, timeout=timeout, retries=False) as pool,
+            pool.urlopen("GET", target, redirect=False, preload_content=False) as response,
+        ):
+            if location := response.get_redirect_location():
+                return location, {}
+            while chunk := response.read1(MIB, decode_content=True):
+                body += chunk
+                _refuse_past(len(body), "an answer")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+    except urllib3.exceptions.HTTPError as error:
+        raise ValueError(error.__cause__ or error) from None
+    headers = Message()
+    headers["Content-Type"] = response.headers.get("Content-Type", "")
+    charset = headers.get_content_charset("utf-8")
+    try:
+        text = body.decode("utf-8-sig" if charset == "utf-8" else charset, "replace")
+    except LookupError:
+        raise ValueError(f"the answer's charset {charset!r} is unknown") from None
+    return None, {"status": response.status, "text": text}
+
+
+def _read(path: Path) -> str:
+    _refuse_unless_file(path.stat())
+    with path.open("rb") as stream:
+        data = stream.read(READ_BYTES + 1)
+    _refuse_past(len(data), "a file")
+    return data.decode("utf-8-sig")
+
+
+def _write(path: Path, text: str) -> None:
+    mode = 0o666
+    if os.path.lexists(path):
+        _refuse_unless_file(status := path.lstat())
+        mode = status.st_mode & 0o777
+    with replacing(path, mode=mode) as stream:
+        stream.write(text.encode())
+
+
+def _refuse_unless_file(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):  # A pipe or a device could block the supervisor.
+        raise ValueError("it is not a regular file")
+
+
+def _refuse_past(size: int, what: str) -> None:
+    if size > READ_BYTES:
+        raise ScellisError.of(
+            "limit", f"{what} that a body reads has at most {READ_BYTES // MIB} MiB"
+        )

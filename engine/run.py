@@ -1,0 +1,169 @@
+"""A run, as the supervisor sees it: consent first, then the worker, within a budget."""
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from scellis.engine.budgets import BUDGETS
+from scellis.engine.consent import Consent
+from scellis.engine.inputs import converted
+from scellis.engine.kernels import candidates, lowest_tier
+from scellis.engine.results import Call, RunResult
+from scellis.entities.binding import TensorType, bind
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Mode
+from scellis.entities.trust import Tier
+from scellis.resolver.closure import Closure
+from scellis.runtime.devices import ADAPTER_HINT, REFERENCE, Profile, choose_device, run_worker
+from scellis.runtime.host import code_in
+from scellis.runtime.process import time_limit
+from scellis.runtime.values import plain, runnable
+
+if TYPE_CHECKING:
+    from scellis.proofs.prover import Prover
+
+_CLOSURES_KEPT = 32
+_START = BUDGETS["community"]
+_NO_ADAPTER = f"there is no WebGPU adapter, so the NumPy reference ran; to get one, {ADAPTER_HINT}"
+
+
+@dataclass
+class _Known:
+    """A closure that the worker may remember, by a number that no other closure ever gets."""
+
+    closure: Closure
+    number: int
+    tiers: dict[str, Tier] = field(default_factory=dict)
+
+
+class Engine:
+    """Long-lived, and safe across threads: runs take turns. Workers start when they are needed.
+
+    Passing the same Closure object again reuses the code, kernels and plans of earlier runs.
+    """
+
+    def __init__(self, device: str = "auto", *, receipts: Path) -> None:
+        self._device, self._receipts = device, receipts
+        self._worker = run_worker()
+        self._lock = threading.RLock()
+        self._profile: Profile | None = None
+        self._chosen = self._prepared = False
+        self._prover: Prover | None = None
+        self._known: dict[int, _Known] = {}
+        self._numbers = count(1)
+
+    def start(self) -> None:
+        """Let the worker load while the caller does other work. Optional."""
+        with self._lock:
+            if not self._worker.running:
+                self._prepared = False
+                self._worker.start()
+
+    def close(self) -> None:
+        """End the workers. A later run starts new ones."""
+        self._worker.close()
+        if self._prover:
+            self._prover.close()
+
+    def run(
+        self,
+        closure: Closure,
+        pin: str,
+        inputs: Mapping[str, Any],
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        mode: str = "prod",
+        consent: Consent | None = None,
+        timeout: float | None = None,
+    ) -> RunResult:
+        """`timeout` replaces the tier's time budget, and unlike that it counts proofs too."""
+        _check_options(mode, timeout)
+        node = closure.nodes[pin]
+        record = runnable(node.entity.record)
+        if node.effects:
+            consent = (consent or Consent()).settle(closure, pin)
+        given = converted(record, inputs)
+        attrs = plain(dict(attrs), f"an attr of {record.name}") if attrs else {}
+        with self._lock:
+            self._prepare()
+            known = self._know(closure)
+            if pin not in known.tiers:
+                known.tiers[pin] = lowest_tier(closure, pin)
+            budget = BUDGETS[known.tiers[pin]]
+            with time_limit(timeout):
+                outputs, calls, notes = self._worker.call(
+                    "run",
+                    (known.number, self._profile, pin, given, attrs, mode),
+                    seconds=timeout or budget.seconds,
+                    memory=budget.memory,
+                    callbacks=self._callbacks(closure, pin, consent),
+                    untimed=("objection",),  # Proofs have limits of their own.
+                )
+        if self._profile is None and self._device != REFERENCE:
+            notes.append(_NO_ADAPTER)
+        device = self._profile.name if self._profile else REFERENCE
+        return RunResult(outputs, device, [Call(*each) for each in calls], notes)
+
+    def _prepare(self) -> None:
+        self.start()
+        if not self._chosen:
+            self._profile, self._chosen = choose_device(self._device, self._worker), True
+        if not self._prepared:
+            self._worker.call(
+                "prepare", self._profile, seconds=_START.seconds, memory=_START.memory
+            )
+            self._prepared = True
+
+    def _know(self, closure: Closure) -> _Known:
+        known = self._known.pop(id(closure), None) or _Known(closure, next(self._numbers))
+        self._known[id(closure)] = known
+        if len(self._known) > _CLOSURES_KEPT:
+            del self._known[next(iter(self._known))]
+        return known
+
+    def _callbacks(self, closure: Closure, root: str, consent: Consent | None) -> dict[str, Any]:
+        def code(pin: str) -> Any:
+            entity, tier, source = code_in(closure, pin)
+            return entity.document, entity.digest, tier, source
+
+        def objection(call: Any) -> str | None:
+            op, kernel, types, values, attrs = call
+            tensors = {
+                name: TensorType(dtype, tuple(shape)) for name, (dtype, shape) in types.items()
+            }
+            binding = bind(runnable(closure.nodes[op].entity.record), tensors | values, attrs)
+            return self._proofs().covers(closure, op, kernel, binding)
+
+        def effect(request: Any) -> Any:
+            from scellis.engine.effects import checked_chain, perform
+
+            kind, pins, arguments = request
+            chain = checked_chain(closure, root, pins, kind)
+            return perform(kind, arguments, chain, consent or Consent(), self._worker.seconds_left)
+
+        return {
+            "code": code,
+            "candidates": lambda call: candidates(closure, *call),
+            "objection": objection,
+            "effect": effect,
+        }
+
+    def _proofs(self) -> "Prover":
+        if self._prover is None:
+            from scellis.proofs.prover import Prover
+            from scellis.proofs.receipts import Receipts
+
+            self._prover = Prover(self._profile, Receipts(self._receipts))
+        return self._prover
+
+
+def _check_options(mode: str, timeout: float | None) -> None:
+    if mode not in get_args(Mode):
+        hint = f"choose one of: {', '.join(get_args(Mode))}"
+        raise ScellisError.of("input", f"there is no mode {mode!r}", hint)
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise ScellisError.of("input", f"a timeout is a number of seconds above 0, not {timeout}")

@@ -1,0 +1,90 @@
+"""What the call machine needs from outside: code, kernels that may run, and effects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from scellis.entities.binding import Binding
+from scellis.entities.entity import Entity, source_name
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Dispatch
+from scellis.entities.trust import Effect, Tier
+from scellis.resolver.closure import Closure
+
+
+class Code(NamedTuple):
+    entity: Entity
+    tier: Tier
+    source: str  # empty for a composite
+
+
+class Candidate(NamedTuple):
+    """A kernel that could serve an op. No pin stands for the generated one."""
+
+    pin: str | None
+    dispatch: Dispatch | None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One call in a chain, with the lowest tier down to it."""
+
+    code: Code
+    tier: Tier
+    caller: "Frame | None"
+    depth: int
+
+    @property
+    def chain(self) -> list[str]:
+        return [frame.code.entity.pin for frame in self._upward()][::-1]
+
+    def _upward(self) -> Iterator["Frame"]:
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
+    def pin_of(self, reference: object) -> str:
+        """An entity reaches other code only through its own `uses`."""
+        entity = self.code.entity
+        if not isinstance(reference, str) or reference not in entity.uses:
+            message = f"{entity.pin} calls {reference!r:.100}, which is not among its pinned uses"
+            raise ScellisError.of("dynamic-call", message, "write the reference as a literal")
+        return entity.uses[reference].pin
+
+
+class Host(Protocol):
+    def code(self, pin: str) -> Code: ...
+
+    def candidates(self, op: str, binding: Binding) -> list[Candidate]:
+        """The kernels to try, in order."""
+
+    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
+        """Why the kernel is not proven for this call; None if it is."""
+
+    def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any: ...
+
+
+def code_in(closure: Closure, pin: str) -> Code:
+    node = closure.nodes[pin]
+    source = node.entity.source(closure.read) if source_name(node.entity.record) else ""
+    return Code(node.entity, node.trust or "unverified", source)
+
+
+@dataclass(frozen=True)
+class PureHost:
+    """Code from a closure at hand, with no kernels and no effects."""
+
+    closure: Closure
+
+    def code(self, pin: str) -> Code:
+        return code_in(self.closure, pin)
+
+    def candidates(self, op: str, binding: Binding) -> list[Candidate]:
+        return []
+
+    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
+        return "only the oracle runs here"
+
+    def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
+        raise ScellisError.of("effects", f"{chain[-1]} can't have `{effect}` in a proof")

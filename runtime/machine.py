@@ -1,0 +1,95 @@
+"""The call machine: one run of an entity, and of all that it calls."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scellis.entities import limits
+from scellis.entities.binding import Binding, bind, check_outputs
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Block, CompositeBlock, Mode, Op, Runnable
+from scellis.entities.trust import Tier, lowest
+from scellis.resolver.closure import Closure
+from scellis.runtime.composite import run_graph
+from scellis.runtime.gradients import Tape
+from scellis.runtime.host import Frame, PureHost
+from scellis.runtime.plans import Planner
+from scellis.runtime.tensors import Step, Tensor
+from scellis.runtime.values import plain, runnable, to_host, typed_inputs, typed_outputs, types_of
+
+Values = dict[str, Any]  # by name: tensors and plain values
+
+
+class Machine:
+    def __init__(self, planner: Planner, mode: Mode | None) -> None:
+        self.planner, self._mode = planner, mode
+        self.calls: dict[tuple[str, str | None, Tier], None] = {}  # each distinct one, in order
+        self.notes: dict[str, None] = {}
+        self.tape: Tape | None = None  # while a block is being differentiated
+
+    def call(
+        self, caller: Frame | None, pin: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
+    ) -> Values:
+        frame, record = self.enter(caller, pin)
+        values = typed_inputs(record, inputs, wide=self.planner.wide)
+        attrs = plain(attrs, f"an attr of {record.name}") if attrs else {}
+        if isinstance(record, Op):
+            return self._op(frame, record, values, attrs)
+        assert isinstance(record, Block)
+        binding = bind(record, types_of(values), attrs)
+        self.calls[pin, None, frame.tier] = None
+        outputs = self._block(frame, record, binding, values | binding.values)
+        check_outputs(record, binding, types_of(outputs))
+        return outputs
+
+    def enter(self, caller: Frame | None, pin: str) -> tuple[Frame, Runnable]:
+        code = self.planner.code(pin)
+        record = code.entity.record
+        if caller is None:
+            frame = Frame(code, code.tier, None, 0)
+        else:
+            frame = Frame(code, _lower(caller.tier, code.tier), caller, caller.depth + 1)
+        if frame.depth > limits.CALL_DEPTH:
+            message = f"calls nest at most {limits.CALL_DEPTH} deep, and {pin} is one more"
+            raise ScellisError.of("limit", f"{message} under {frame.chain[0]}")
+        if isinstance(record, Op) and self._mode and self._mode not in record.determinism:
+            message = f"{pin} doesn't run in mode `{self._mode}`: its `determinism` leaves that out"
+            raise ScellisError.of(
+                "input", message, f"its modes are: {', '.join(record.determinism)}"
+            )
+        return frame, runnable(record)
+
+    def _op(self, frame: Frame, op: Op, values: Values, attrs: Mapping[str, Any]) -> Values:
+        plan = self.planner.plan(frame.code, op, types_of(values), attrs)
+        self.calls[frame.code.entity.pin, plan.kernel, _lower(frame.tier, plan.tier)] = None
+        self.notes.update(dict.fromkeys(plan.notes))
+        step = Step(plan.compute, {name: values[name] for name in plan.binding.inputs})
+        outputs = {
+            name: Tensor.from_step(step, name, view.dtype, view.shape)
+            for name, view in plan.binding.outputs.items()
+        }
+        if self.tape:
+            self.tape.note(frame, op, plan.binding, step.inputs, outputs)
+        return outputs
+
+    def _block(self, frame: Frame, block: Block, binding: Binding, values: Values) -> Values:
+        if isinstance(block, CompositeBlock):
+            return run_graph(self, frame, block, binding, values)
+        from scellis.runtime.sandbox import run_body
+        from scellis.runtime.surface import Surface
+
+        inputs = {port.name: values.get(port.name) for port in block.inputs}
+        answer = Surface(self, frame).answer
+        returned = run_body(frame.code.entity, frame.code.source, binding.attrs, inputs, answer)
+        return typed_outputs(block, binding, returned, wide=self.planner.wide)
+
+
+def run_on_oracle(
+    closure: Closure, pin: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
+) -> Values:
+    """Run without a device or effects, and without rounding what is given as float64."""
+    machine = Machine(Planner(PureHost(closure), None, wide=True), None)
+    return to_host(machine.call(None, pin, inputs, attrs))
+
+
+def _lower(first: Tier, second: Tier) -> Tier:
+    return lowest((first, second)) or first

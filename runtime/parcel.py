@@ -1,0 +1,23 @@
+"""A part of a closure as plain data, to be sent to a worker whole."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from scellis.entities.entity import open_entity, source_name
+from scellis.resolver.closure import Closure, Node
+
+
+def wrap(closure: Closure, pins: Iterable[str]) -> Any:
+    """The entities that `pins` need, and their code."""
+    nodes = [closure.nodes[pin] for pin in closure.reachable(pins)]
+    sources = (node.entity.files.get(source_name(node.entity.record) or "") for node in nodes)
+    members = [(node.entity.document, node.entity.digest, node.trust) for node in nodes]
+    return members, {digest: closure.read(digest) for digest in sources if digest}
+
+
+def unwrap(parcel: Any) -> Closure:
+    members, blobs = parcel
+    nodes = (
+        Node(open_entity(document, digest), trust=trust) for document, digest, trust in members
+    )
+    return Closure({node.entity.pin: node for node in nodes}, blobs.__getitem__)

@@ -1,0 +1,77 @@
+// Runs first in every fresh context: removes what could reach the clock, chance or new code, and
+// returns the function that runs a body. The host checks every request, so a body that tampers
+// with the built-ins used here only confuses itself.
+(function () {
+  "use strict";
+  const { host, WeakRef } = globalThis;
+  const { parse, stringify } = JSON;
+
+  for (const sample of [function () {}, function* () {}, async function () {}, async function* () {}]) {
+    Object.defineProperty(Object.getPrototypeOf(sample), "constructor", { value: undefined });
+  }
+  delete Math.random;
+  for (const name of ["host", "Date", "performance", "eval", "Function", "WeakRef",
+    "FinalizationRegistry", "SharedArrayBuffer", "Atomics", "queueMicrotask"]) {
+    delete globalThis[name];
+  }
+
+  // What JSON can't hold crosses as {[TAG]: [kind, content]}.
+  const TAG = "\0";
+  const ids = new WeakMap();
+  const handles = new Map();
+  let sweepAt = 16;
+
+  function handle([id, dtype, shape]) {
+    const tensor = Object.freeze({ dtype, shape: Object.freeze(shape) });
+    ids.set(tensor, id);
+    handles.set(id, new WeakRef(tensor));
+    return tensor;
+  }
+
+  // The ids of tensors that the body can no longer reach, so that a long loop frees them.
+  function dropped() {
+    if (handles.size < sweepAt) return [];
+    const gone = [...handles.keys()].filter((id) => handles.get(id).deref() === undefined);
+    gone.forEach((id) => handles.delete(id));
+    sweepAt = 16 + 2 * handles.size;
+    return gone;
+  }
+
+  function replacer(key, value) {
+    if (typeof value === "number") {
+      if (Object.is(value, -0) && Array.isArray(this)) return { [TAG]: ["float", "-0"] };
+      return Math.abs(value) <= 2 ** 53 ? value : { [TAG]: ["float", String(value)] };
+    }
+    if (typeof value !== "object" || value === null) return value;
+    if (ids.has(value)) return { [TAG]: ["tensor", ids.get(value)] };
+    if (value instanceof Promise) throw new TypeError("a body is synchronous: it can't hand over a Promise");
+    if (value instanceof Uint8Array) return { [TAG]: ["bytes", Array.from(value)] };
+    return ArrayBuffer.isView(value) ? Array.from(value) : value;
+  }
+
+  const revivers = { tensor: handle, float: Number, bytes: (data) => Uint8Array.from(data) };
+  const reviver = (key, value) => (value?.[TAG] ? revivers[value[TAG][0]](value[TAG][1]) : value);
+  const decode = (text) => (text.includes("\\u0000") ? parse(text, reviver) : parse(text));
+
+  function request(method, values) {
+    const answer = host(method, stringify([values, dropped()], replacer));
+    if (typeof answer === "string") return decode(answer);
+    const error = new Error(`ctx.${method} was refused`);
+    host("refused", String(error.stack));
+    throw error;
+  }
+
+  const ctx = {
+    tensor: new Proxy({}, { get: (_, name) => (...values) => request("op", [`core/${name}`, ...values]) }),
+  };
+  for (const method of ["op", "call", "vjp", "grad", "from", "read",
+    "fetch", "readFile", "writeFile", "now", "random"]) {
+    ctx[method] = (...values) => request(method, values);
+  }
+  Object.freeze(ctx);
+
+  return function (body, given) {
+    const [attrs, ...inputs] = decode(given);
+    return stringify([body(ctx, attrs, ...inputs)], replacer);
+  };
+})()

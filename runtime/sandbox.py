@@ -1,0 +1,149 @@
+"""Runs a JavaScript body in a QuickJS context of its own, which can only call back to `answer`."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import count
+from typing import Any
+
+import _quickjs as quickjs  # The `quickjs` wrapper starts a thread pool that we have no use for.
+from msgspec.structs import replace
+
+from scellis.entities.entity import Entity, source_name
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.limits import MIB
+from scellis.runtime.tensors import Tensor
+
+STACK_BYTES = MIB
+HEAP_BYTES = 1024 * MIB
+_TAG = "\0"
+# QuickJS gives all code one file name, so a body's lines are told from the prelude's by number.
+_LINES_BEFORE_BODY = 1000
+_FRAME = re.compile(r"^ +at .*?<input>:(\d+)(?::(\d+))?\)?$", re.MULTILINE)
+
+Answer = Callable[[str, list[Any]], Any]
+"""Carries out `ctx.<method>(...values)`."""
+
+
+def run_body(
+    entity: Entity, body: str, attrs: Mapping[str, Any], inputs: Mapping[str, Any], answer: Answer
+) -> Any:
+    """What the body returns. A refusal from `answer` fails it, even if the script catches that."""
+    bridge = _Bridge(entity, answer)
+    context = quickjs.Context()
+    context.set_max_stack_size(STACK_BYTES)
+    context.set_memory_limit(HEAP_BYTES)
+    context.add_callable("host", bridge.serve)
+    try:
+        enter = context.eval_bytecode(_prelude())
+        function = context.eval_bytecode(_compiled(body, tuple(inputs)))
+        returned = enter(function, bridge.encode([attrs, *inputs.values()]))
+    except (quickjs.JSException, UnicodeError) as error:
+        raise bridge.failure or bridge.script_error(str(error)) from None
+    if bridge.failure:
+        raise bridge.failure
+    return bridge.decode(returned, 1)[0]
+
+
+@cache
+def _prelude() -> Any:
+    return quickjs.Context().compile((files("scellis.runtime") / "prelude.js").read_text("utf-8"))
+
+
+@lru_cache(1024)
+def _compiled(body: str, names: tuple[str, ...]) -> Any:
+    head = f"(function ({', '.join(['ctx', 'attrs', *names])}) {{" + "\n" * _LINES_BEFORE_BODY
+    compiler = quickjs.Context()
+    compiler.set_max_stack_size(STACK_BYTES)
+    return compiler.compile(f"{head}{body}\n}})")
+
+
+class _Bridge:
+    """Values as they cross to one context and back. A handle means nothing in another."""
+
+    def __init__(self, entity: Entity, answer: Answer) -> None:
+        self._entity, self._answer = entity, answer
+        self._tensors: dict[int, Tensor] = {}
+        self._ids = count()
+        self.failure: Exception | None = None
+
+    def serve(self, method: str, text: str) -> str | None:
+        if self.failure:
+            if method == "refused" and isinstance(self.failure, ScellisError):
+                self.failure = self._located(self.failure, text)
+            return None
+        try:
+            values, dropped = self.decode(text, 2)
+            for handle in dropped:
+                self._tensors.pop(handle, None)
+            return self.encode(self._answer(method, values))
+        except Exception as error:
+            self.failure = error
+            return None
+
+    def encode(self, value: Any) -> str:
+        return json.dumps(self._tagged(value))
+
+    def decode(self, text: Any, length: int) -> list[Any]:
+        try:
+            values = json.loads(text, object_hook=self._untagged)
+            if isinstance(values, list) and len(values) == length:
+                return values
+        except (ValueError, TypeError, LookupError, RecursionError):
+            pass
+        raise ScellisError.of("failed", f"{self._entity.pin} handed over a value that is malformed")
+
+    def script_error(self, report: str) -> ScellisError:
+        what = re.split(r"\n +at |\nundefined\s*\Z", report)[0].strip()[:1000]
+        place = self._place(report)
+        if "Maximum call stack size" in what or "stack overflow" in what:
+            message = f"{self._entity.pin} passed the limit of {STACK_BYTES // MIB} MiB of stack"
+            return ScellisError.of("limit", message, "write the recursion as a loop", place)
+        if what in ("InternalError: out of memory", "null"):  # With no room, QuickJS throws null.
+            message = f"{self._entity.pin} passed the memory limit of {HEAP_BYTES // MIB:,} MiB"
+            return ScellisError.of("limit", message, "keep large data in tensors", place)
+        return ScellisError.of("failed", f"{self._entity.pin} threw {what!r}", at=place)
+
+    def _located(self, error: ScellisError, stack: str) -> ScellisError:
+        """Point the problems that have no place yet at the call that raised them."""
+        at = self._place(stack)
+        return ScellisError(
+            *(
+                problem
+                if problem.file
+                else replace(problem, file=at.file, line=at.line, column=at.column)
+                for problem in error.problems
+            )
+        )
+
+    def _place(self, stack: str) -> Place:
+        file = source_name(self._entity.record)
+        for line, column in _FRAME.findall(stack):
+            if int(line) > _LINES_BEFORE_BODY:
+                return Place(file, int(line) - _LINES_BEFORE_BODY, int(column) if column else None)
+        return Place(file)
+
+    def _tagged(self, value: Any) -> Any:
+        if isinstance(value, float):
+            return value if math.isfinite(value) else {_TAG: ["float", json.dumps(value)]}
+        if isinstance(value, list | tuple):
+            return [self._tagged(each) for each in value]
+        if isinstance(value, Mapping):
+            return {key: self._tagged(each) for key, each in value.items()}
+        if isinstance(value, Tensor):
+            self._tensors[handle := next(self._ids)] = value
+            return {_TAG: ["tensor", [handle, value.dtype, value.shape]]}
+        return {_TAG: ["bytes", list(value)]} if isinstance(value, bytes) else value
+
+    def _untagged(self, value: dict[str, Any]) -> Any:
+        match value.get(_TAG):
+            case ["tensor", int(handle)]:
+                return self._tensors[handle]
+            case ["float", str(text)]:
+                return float(text)
+            case ["bytes", list(data)]:
+                return bytes(data)
+        return value

@@ -1,0 +1,98 @@
+"""The host's half of `ctx`: what each of its calls means, for one call of one body."""
+
+from typing import TYPE_CHECKING, Any, get_args
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Runnable
+from scellis.entities.signature import DType
+from scellis.entities.trust import Effect
+from scellis.runtime.gradients import gradients
+from scellis.runtime.host import Frame
+from scellis.runtime.tensors import Tensor
+from scellis.runtime.values import as_tensor, by_position, numbers, plain, runnable
+
+if TYPE_CHECKING:
+    from scellis.runtime.machine import Machine
+
+_EFFECTS: dict[str, tuple[Effect, tuple[str, ...]]] = {
+    "fetch": ("net", ("url",)),
+    "readFile": ("fs.read", ("path",)),
+    "writeFile": ("fs.write", ("path", "text")),
+    "now": ("clock", ()),
+    "random": ("random", ()),
+}
+
+
+class Surface:
+    def __init__(self, machine: "Machine", frame: Frame) -> None:
+        self._machine, self._frame = machine, frame
+
+    def answer(self, method: str, values: list[Any]) -> Any:
+        match method, values:
+            case (("op" | "call"), [reference, *rest]):
+                return self._call(reference, rest)
+            case (("vjp" | "grad"), [reference, *rest]):
+                return self._gradients(reference, rest, seeded=method == "vjp")
+            case "from", [data]:
+                return self._from(data, {})
+            case "from", [data, dict(options)]:
+                return self._from(data, options)
+            case "read", [Tensor() as tensor]:
+                if self._machine.tape:
+                    self._machine.tape.refuse_if_tracked([tensor], "`ctx.read`")
+                return tensor.on_host().tolist()
+            case _, _ if method in _EFFECTS:
+                return self._effect(method, values)
+        forms = {"from": "values, { dtype, shape }", "read": "tensor"}
+        form = forms.get(method, "reference, ...inputs")
+        raise ScellisError.of("input", f"the call must be ctx.{method}({form})")
+
+    def _callee(self, reference: object) -> tuple[str, Runnable]:
+        pin = self._frame.pin_of(reference)
+        return pin, runnable(self._machine.planner.code(pin).entity.record)
+
+    def _call(self, reference: object, values: list[Any]) -> Any:
+        pin, record = self._callee(reference)
+        takes_object = [port.type == "json" for port in record.inputs]
+        attrs = _pop_attrs(values, takes_object)
+        outputs = self._machine.call(self._frame, pin, by_position(record, values), attrs)
+        return outputs.get(record.outputs[0].name) if len(record.outputs) == 1 else outputs
+
+    def _gradients(self, reference: object, values: list[Any], *, seeded: bool) -> list[Any]:
+        pin, record = self._callee(reference)
+        takes_object = [port.type == "json" for port in record.inputs]
+        attrs = _pop_attrs(values, takes_object + [len(record.outputs) > 1] * seeded)
+        seed = values.pop() if seeded and values else None
+        if seeded and seed is None:
+            raise ScellisError.of(
+                "input", "the call must be ctx.vjp(reference, ...inputs, grad_out)"
+            )
+        return gradients(self._machine, self._frame, pin, by_position(record, values), attrs, seed)
+
+    def _from(self, data: Any, options: dict[str, Any]) -> Tensor:
+        dtype = options.get("dtype", "f32")
+        if dtype not in get_args(DType) or options.keys() - {"dtype", "shape"}:
+            message = f"ctx.from takes {{ dtype, shape }}, with a dtype from {get_args(DType)}"
+            raise ScellisError.of("input", message)
+        array = numbers(data, "what ctx.from is given", options.get("shape"))
+        return as_tensor(array, dtype, "what ctx.from is given", wide=self._machine.planner.wide)
+
+    def _effect(self, method: str, values: list[Any]) -> Any:
+        effect, names = _EFFECTS[method]
+        if len(values) != len(names) or not all(isinstance(each, str) for each in values):
+            message = f"the call must be ctx.{method}({', '.join(names)})"
+            raise ScellisError.of("input", message + ", with strings" * bool(names))
+        arguments = plain(values, f"what ctx.{method} is given")
+        return self._machine.planner.host.effect(effect, self._frame.chain, arguments)
+
+
+def _pop_attrs(values: list[Any], takes_object: list[bool]) -> dict[str, Any]:
+    """A last argument that is an object holds the attrs, unless its position takes an object."""
+    if len(values) == len(takes_object) + 1 and values[-1] is None:
+        values.pop()
+    if not values or not isinstance(values[-1], dict):
+        return {}
+    if len(values) <= len(takes_object) and takes_object[len(values) - 1]:
+        return {}
+    attrs: dict[str, Any] = values.pop()
+    return attrs

@@ -1,0 +1,105 @@
+"""Lazy tensors. A call only records a step; a read runs the steps that lead to it, in one batch."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scellis.entities.binding import TensorType
+from scellis.entities.signature import DType
+from scellis.entities.views import Shape
+from scellis.runtime.oracle import NUMPY_DTYPES
+
+if TYPE_CHECKING:  # A run on the oracle never loads wgpu.
+    from scellis.runtime.gpu import Buffer, Gpu
+
+Array = NDArray[Any]
+
+
+def to_stored(array: Array, dtype: DType) -> Array:
+    """WGSL can't store a `bool`, so it lies on the device as a `u32`."""
+    typed = np.asarray(array, NUMPY_DTYPES[dtype])
+    return typed.astype(np.uint32) if dtype == "bool" else typed
+
+
+def from_stored(gpu: "Gpu", buffer: "Buffer", dtype: DType, shape: Shape) -> Array:
+    stored = gpu.download(
+        buffer, np.uint32 if dtype == "bool" else NUMPY_DTYPES[dtype], prod(shape)
+    )
+    return stored.astype(NUMPY_DTYPES[dtype], copy=False).reshape(shape)
+
+
+@dataclass(slots=True, eq=False)
+class Cell:
+    """A tensor's elements: on the host, on the device, in both places, or still to be computed."""
+
+    array: Array | None = None
+    buffer: "Buffer" = None
+    gpu: "Gpu | None" = None
+    step: "Step | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One call of an op. `compute` gets the inputs once they are ready, and fills each output."""
+
+    compute: Callable[[Mapping[str, "Tensor"]], Mapping[str, Cell]]
+    inputs: Mapping[str, "Tensor"]
+    outputs: dict[str, Cell] = field(default_factory=dict)
+
+
+class Tensor:
+    """Elements never change, so tensors may share a cell."""
+
+    __slots__ = ("cell", "dtype", "shape")
+
+    def __init__(self, dtype: DType, shape: Shape, cell: Cell) -> None:
+        self.dtype, self.shape, self.cell = dtype, shape, cell
+
+    def __repr__(self) -> str:
+        return f"a tensor of {self.dtype} {list(self.shape)}"
+
+    @classmethod
+    def of(cls, array: Array, dtype: DType) -> "Tensor":
+        return cls(dtype, array.shape, Cell(array))
+
+    @classmethod
+    def from_step(cls, step: Step, name: str, dtype: DType, shape: Shape) -> "Tensor":
+        step.outputs[name] = Cell(step=step)
+        return cls(dtype, shape, step.outputs[name])
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    def on_host(self) -> Array:
+        cell = _ready(self.cell)
+        if cell.array is None:
+            assert cell.gpu
+            cell.array = from_stored(cell.gpu, cell.buffer, self.dtype, self.shape)
+        return cell.array
+
+    def on_device(self, gpu: "Gpu") -> "Buffer":
+        cell = _ready(self.cell)
+        if cell.buffer is None:
+            cell.buffer = gpu.upload(to_stored(self.on_host(), self.dtype))
+        return cell.buffer
+
+
+def _ready(wanted: Cell) -> Cell:
+    """Run the steps that `wanted` waits for, without recursion. Each lets go of its inputs."""
+    waiting = [wanted]
+    while waiting:
+        if (step := waiting[-1].step) is None:
+            waiting.pop()
+        elif pending := [each.cell for each in step.inputs.values() if each.cell.step]:
+            waiting += pending
+        else:
+            for name, result in step.compute(step.inputs).items():
+                cell = step.outputs[name]
+                cell.array, cell.buffer, cell.gpu = result.array, result.buffer, result.gpu
+                cell.step = None
+    return wanted

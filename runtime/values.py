@@ -1,0 +1,226 @@
+"""What callers and bodies hand over, as the tensors and plain values that a signature takes."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from numbers import Real
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scellis.entities.binding import Binding, scalar_dtype
+from scellis.entities.digests import SPELLED_FLOATS
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Record, Runnable
+from scellis.entities.signature import FLOATS, DType, Port
+from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.tensors import Array, Tensor
+
+DTYPE_OF: dict[np.dtype[Any], DType] = {np.dtype(each): name for name, each in NUMPY_DTYPES.items()}
+_WIDE = {"f64": np.float64, "bf16": np.float64, "i64": np.int64}
+_CHOICES: dict[str, tuple[DType, ...]] = {  # For other NumPy dtypes, by kind; the best first.
+    "f": ("f32", "f16"),
+    "i": ("i32", "u32", "f32", "f16"),
+    "u": ("u32", "i32", "f32", "f16"),
+}
+
+
+def typed_inputs(
+    record: Runnable, given: Mapping[str, Any], *, wide: bool = False
+) -> dict[str, Any]:
+    """Each tensor input as a Tensor. What is missing or unknown is left for `bind` to refuse.
+
+    Numbers and lists have no dtype, so they come last and follow the tensors that they share one
+    with. With `wide`, floats keep float64 elements under the dtype that they stand for.
+    """
+    typed = dict(given)
+    loose: list[tuple[Port, str]] = []
+    for port in record.inputs:
+        if (value := given.get(port.name)) is None or isinstance(value, Tensor):
+            continue
+        what = f"input {port.name!r} of {record.name}"
+        if not port.is_tensor:
+            typed[port.name] = plain(value, what)
+            continue
+        if isinstance(value, Mapping):
+            typed[port.name] = value = _from_document(value, what)
+        elif hasattr(value, "__array__"):
+            typed[port.name] = value = _from_foreign(value, what)
+        if isinstance(value, np.ndarray) and value.dtype in DTYPE_OF:
+            typed[port.name] = Tensor.of(value, DTYPE_OF[value.dtype])
+        else:
+            loose.append((port, what))
+    for port, what in sorted(
+        loose, key=lambda each: not isinstance(typed[each[0].name], np.ndarray)
+    ):
+        value, dtype = typed[port.name], scalar_dtype(record, port.name, types_of(typed))
+        if isinstance(value, np.ndarray):
+            dtype = _narrowed(value, port, dtype, typed_peer=_has_peer(record, port, typed))
+            value = _exact(value, dtype, what)
+        else:
+            value = numbers(value, what)
+            dtype = "bool" if value.dtype == bool and "bool" in port.dtypes else dtype
+        typed[port.name] = as_tensor(value, dtype, what, wide=wide)
+    return typed
+
+
+def typed_outputs(
+    block: Runnable, binding: Binding, returned: Any, *, wide: bool
+) -> dict[str, Any]:
+    """What a body returned, by output: its one output as it is, or an object of outputs."""
+    only, *others = block.outputs
+    if not others and (only.type == "json" or not isinstance(returned, dict)):
+        returned = {only.name: returned}
+    if not isinstance(returned, dict):
+        names = ", ".join(port.name for port in block.outputs)
+        raise ScellisError.of("failed", f"{block.pin} must return an object: {{ {names} }}")
+    outputs = dict(returned)
+    for port in block.outputs:
+        value, what = outputs.get(port.name), f"output {port.name!r} of {block.name}"
+        if value is None and not port.optional and port.type != "json":
+            raise ScellisError.of("failed", f"{block.pin} returned nothing for {port.name!r}")
+        if not port.is_tensor and value is not None:
+            outputs[port.name] = plain(value, what)
+        elif isinstance(value, int | float):
+            dtype = next(
+                each for each in (binding.dtype, *(port.dtype or ())) if each in port.dtypes
+            )
+            assert dtype
+            outputs[port.name] = as_tensor(numbers(value, what), dtype, what, wide=wide)
+    return outputs
+
+
+def runnable(record: Record) -> Runnable:
+    if not isinstance(record, Runnable):
+        hint = "run an op or a block; a kernel runs through its op"
+        raise ScellisError.of("input", f"{record.pin} has no signature, so it can't be run", hint)
+    return record
+
+
+def by_position(record: Runnable, given: Sequence[Any]) -> dict[str, Any]:
+    names = [port.name for port in record.inputs]
+    if len(given) > len(names):
+        message = f"{record.name} takes {len(names)} input(s), but was given {len(given)}"
+        raise ScellisError.of("input", message, f"its inputs are: {', '.join(names) or 'none'}")
+    return dict(zip(names, given, strict=False))
+
+
+def types_of(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The form in which `bind` and `check_outputs` take values."""
+    return {name: each.type if isinstance(each, Tensor) else each for name, each in values.items()}
+
+
+def to_host(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: each.on_host() if isinstance(each, Tensor) else each for name, each in values.items()
+    }
+
+
+def plain(value: Any, what: str) -> Any:
+    """A copy of `value` that holds only JSON's types and bytes."""
+    try:
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(value, enc_hook=_builtin))
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ScellisError.of("input", f"{what} is not a plain value: {error}") from None
+
+
+def numbers(value: Any, what: str, shape: Sequence[int] | None = None) -> Array:
+    """A number or nested lists, as bool or float64, which holds every i32 and u32 exactly."""
+    try:
+        items = np.array(value, dtype=object)  # Any other dtype would pad to the longest string.
+        flat = items.ravel().tolist()
+        kinds = set(map(type, flat))
+        if str in kinds:
+            flat = [SPELLED_FLOATS.get(each, each) if type(each) is str else each for each in flat]
+            kinds = set(map(type, flat))
+        if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            raise ValueError
+        array = np.array(flat, bool if kinds == {bool} else np.float64).reshape(items.shape)
+    except (ValueError, OverflowError):
+        message = f"{what} must be a number, or nested lists of numbers with rows of one length"
+        raise ScellisError.of("input", message) from None
+    return array if shape is None else _shaped(array, shape, what)
+
+
+def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> Tensor:
+    """Floats round to the nearest; any other value must fit."""
+    with np.errstate(all="ignore"):
+        cast = array.astype(
+            np.float64 if wide and dtype in FLOATS else NUMPY_DTYPES[dtype], copy=False
+        )
+    return Tensor.of(cast if dtype in FLOATS else _same(array, cast, dtype, what), dtype)
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        return value.item()
+    raise TypeError(f"it holds {value!r:.60}")
+
+
+def _shaped(array: Array, shape: Any, what: str) -> Array:
+    try:
+        sizes = msgspec.convert(shape, tuple[int, ...])
+        nested_alike = array.ndim < 2 or array.shape == sizes[: array.ndim]
+        if min(sizes, default=0) >= 0 and prod(sizes) == array.size and nested_alike:
+            return array.reshape(sizes)
+    except ValueError:
+        pass
+    message = f"{what} has values of shape {list(array.shape)}, but says {shape!r:.60}"
+    raise ScellisError.of("input", message)
+
+
+def _from_document(document: Mapping[str, Any], what: str) -> Array:
+    dtype: Any = document.get("dtype")
+    known = [*NUMPY_DTYPES, *_WIDE]
+    if "data" not in document or document.keys() - {"dtype", "shape", "data"} or dtype not in known:
+        message = f"{what} must be {{dtype, shape, data}}, with a dtype from {', '.join(known)}"
+        raise ScellisError.of("input", message)
+    array = numbers(document["data"], what, document.get("shape"))
+    if dtype not in _WIDE:
+        return as_tensor(array, dtype, what).on_host()
+    with np.errstate(all="ignore"):
+        cast: Array = array.astype(_WIDE[dtype])
+    return _same(array, cast, dtype, what) if dtype == "i64" else cast
+
+
+def _from_foreign(value: Any, what: str) -> Array:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ScellisError.of("input", f"{what} can't be read as an array: {error}") from None
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float64)
+    if array.dtype.kind not in "biuf" or hasattr(value, "mask"):
+        kind = "a masked array" if hasattr(value, "mask") else f"an array of {array.dtype}"
+        raise ScellisError.of("input", f"{what} must hold real numbers, but is {kind}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _has_peer(record: Runnable, port: Port, typed: Mapping[str, Any]) -> bool:
+    peers = (other for other in record.inputs if other.dtypes == port.dtypes)
+    return any(isinstance(typed.get(other.name), Tensor) for other in peers)
+
+
+def _narrowed(array: Array, port: Port, shared: DType, *, typed_peer: bool) -> DType:
+    choices = _CHOICES[array.dtype.kind]
+    preferred = [shared] if typed_peer and shared in choices else []
+    return next((each for each in (*preferred, *choices) if each in port.dtypes), choices[0])
+
+
+def _exact(array: Array, dtype: DType, what: str) -> Array:
+    """An integer array stands for a float tensor only if no element changes."""
+    if array.dtype.kind == "f" or dtype not in FLOATS:
+        return array
+    return _same(array, as_tensor(array, dtype, what).on_host(), dtype, what)
+
+
+def _same(array: Array, cast: Array, dtype: str, what: str) -> Array:
+    if cast is not array and (changed := np.asarray(array != cast)).any():
+        value = array.flat[changed.argmax()].item()
+        shown = (
+            int(value)
+            if isinstance(value, float) and abs(value) < 2**53 and value % 1 == 0
+            else value
+        )
+        raise ScellisError.of("input", f"{what} holds {shown}, which doesn't fit {dtype}")
+    return cast
