@@ -19,8 +19,8 @@ _SEAL_BYTES = 32
 
 
 class Verdicts(Struct):
-    records: dict[str, list[bytes | None]] = {}  # noqa: RUF012 (by the record file's digest)
-    calls: dict[str, list[CallSite]] = {}  # noqa: RUF012 (by the record's and source's digests)
+    records: dict[str, list[bytes | None]] = {}  # by the record file's digest
+    calls: dict[str, list[CallSite]] = {}  # by the record's and source's digests
 
 
 class CheckCache:

@@ -101,7 +101,7 @@ class GraphNode(Schema, frozen=True, kw_only=True):
     id: str
     call: str
     inputs: tuple[str | int | float | bool, ...] = ()
-    attrs: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it for each instance)
+    attrs: dict[str, Any] = {}
 
 
 class CompositeBlock(Block, frozen=True, kw_only=True):

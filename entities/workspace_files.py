@@ -48,21 +48,21 @@ class WorkspaceFiles:
         self._others[digest] = name
         return digest
 
-    def read(self, digest: str) -> bytes | None:
+    def read(self, digest: str) -> bytes:
         if name := self._others.get(digest):
             hint = "it changed while Scellis was reading it; try again"
             return verified(Path(self._path(name)).read_bytes(), digest, name, hint)
-        return self._texts.get(digest)
+        return self._texts[digest]
 
     def _path(self, name: str) -> str:
         entry = self._entries[name]
         if not entry.is_file(follow_symlinks=False):
-            raise _not_plain(name)
+            raise not_plain(name)
         return entry.path
 
     def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
         if Path(self._root, FOLDER).is_symlink():
-            raise _not_plain(FOLDER)
+            raise not_plain(FOLDER)
         folders = [FOLDER]
         for folder in folders:
             for entry in os.scandir(f"{self._root}/{folder}"):
@@ -70,11 +70,11 @@ class WorkspaceFiles:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(name)
                 elif entry.is_symlink() and entry.is_dir() and "/." not in name:
-                    raise _not_plain(name)
+                    raise not_plain(name)
                 else:
                     yield name, entry
 
 
-def _not_plain(name: str) -> ScellisError:
+def not_plain(name: str) -> ScellisError:
     message = "it is a symbolic link or a special file, which a workspace can't hold"
     return ScellisError.of("record", message, "put a copy in its place", Place(name))

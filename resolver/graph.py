@@ -9,16 +9,24 @@ class CycleError(Exception):
         self.path = path  # ends where it starts
 
 
-def reachable(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> list[str]:
+Successors = Callable[[str], Iterable[str]]
+
+
+def reachable(roots: Iterable[str], successors: Successors) -> list[str]:
     """The roots and all that they lead to, nearest first."""
-    found = list(dict.fromkeys(roots))
-    seen = set(found)
-    for node in found:
+    return list(nearest_parents(roots, successors))
+
+
+def nearest_parents(roots: Iterable[str], successors: Successors) -> dict[str, str | None]:
+    """For each reachable node, the one before it on a shortest path from a root."""
+    parents: dict[str, str | None] = dict.fromkeys(roots)
+    queue = list(parents)
+    for node in queue:
         for successor in successors(node):
-            if successor not in seen:
-                seen.add(successor)
-                found.append(successor)
-    return found
+            if successor not in parents:
+                parents[successor] = node
+                queue.append(successor)
+    return parents
 
 
 def dependencies_first(edges: Mapping[str, Iterable[str]]) -> list[str]:
@@ -45,22 +53,3 @@ def dependencies_first(edges: Mapping[str, Iterable[str]]) -> list[str]:
                 on_path.remove(node)
                 done[node] = None
     return list(done)
-
-
-def shortest_path(
-    roots: Iterable[str], successors: Callable[[str], Iterable[str]], goal: Callable[[str], bool]
-) -> list[str]:
-    """The shortest chain from a root to a node that meets `goal`; empty if there is none."""
-    parents: dict[str, str | None] = dict.fromkeys(roots)
-    queue = list(parents)
-    for node in queue:
-        if goal(node):
-            chain = [node]
-            while (parent := parents[chain[-1]]) is not None:
-                chain.append(parent)
-            return chain[::-1]
-        for successor in successors(node):
-            if successor not in parents:
-                parents[successor] = node
-                queue.append(successor)
-    return []

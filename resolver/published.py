@@ -1,13 +1,13 @@
 """The published part of a closure. The lock says which entities; signed content says the rest."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref
 from scellis.entities.trust import RANK, Tier
-from scellis.resolver.closure import Member, Node
+from scellis.resolver.closure import Member
 from scellis.resolver.graph import reachable
-from scellis.resolver.lockfile import LOCK_FILE, MEND, Entry, entry_of
+from scellis.resolver.lockfile import LOCK_FILE, MEND, Entry, Lock
 from scellis.resolver.pins import Held
 from scellis.resolver.source import Found, Release, Source
 
@@ -47,11 +47,11 @@ def members_of(
     return members
 
 
-def check_against_lock(nodes: Mapping[str, Node], held: Held) -> None:
+def check_against_lock(resolved: Lock, held: Held) -> None:
     """Refuse a lock whose entries say other than their content does."""
-    for pin, node in nodes.items():
+    for pin, true in resolved.items():
         entry = held.entries.get(pin)
-        if entry and node.origin != "workspace" and entry != (true := entry_of(node)):
+        if entry and true.source != "workspace" and entry != true:
             # An entity's own tier is pinned, but its minimum moves with the entries below it.
             for field in ("source", "pack", "effects", "uses"):
                 if (said := getattr(entry, field)) != (real := getattr(true, field)):

@@ -1,19 +1,21 @@
 """Edges to pins to digests. There are no version ranges, so there is no solver: one pass."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from msgspec import structs
 
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
-from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
+from scellis.entities.errors import Code, Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import CORE, Ref, owner_of
 from scellis.entities.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
 from scellis.resolver.links import link_problems
+from scellis.resolver.lockfile import Lock, entry_of
 from scellis.resolver.pins import Held, Meanings
 from scellis.resolver.published import check_against_lock, find_published, members_of
 from scellis.resolver.source import Found, Source
@@ -24,8 +26,9 @@ class Request:
     drafts: Mapping[str, Draft]  # the workspace's own entities, by id
     requires: Mapping[str, int]
     held: Held
-    roots: Mapping[str, Place]  # the references to resolve, with where each comes from
-    may_pin: bool = True  # whether a registry's entity may be pinned for the first time
+    roots: Collection[str]  # the references to resolve
+    place_of: Callable[[str], Place] = lambda _: Place()  # where a root was written
+    unpinned: Code | None = None  # refuse with this code, rather than take a registry's new pin
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Resolution:
     nodes: dict[str, Node]
     roots: dict[str, str]  # the pin of each root
     found: Found
+
+    @cached_property
+    def lock(self) -> Lock:
+        return {pin: entry_of(node) for pin, node in self.nodes.items()}
 
 
 def resolve(request: Request, source: Source) -> Resolution:
@@ -65,9 +72,10 @@ class _Resolver:
             member = self._seal(self._drafts[name], pins, members)
             members[member.entity.pin] = member
         nodes = add_up(members)
-        check_against_lock(nodes, held)
+        resolution = Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
+        check_against_lock(resolution.lock, held)
         refuse_if_any(self._link_problems(nodes))
-        return Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
+        return resolution
 
     def _written(self) -> set[str]:
         calls = (call.ref for name in self._own for call in self._drafts[name].calls)
@@ -112,32 +120,30 @@ class _Resolver:
 
     def _may_ask(self, ref: Ref) -> bool:
         request = self._request
-        return request.may_pin or owner_of(ref.id) == CORE or str(ref) in request.held.entries
+        return not request.unpinned or owner_of(ref.id) == CORE or str(ref) in request.held.entries
 
     def _unresolved(self, missing: set[str]) -> Iterator[Problem]:
-        for written, place in self._request.roots.items():
+        for written in self._request.roots:
             if written in missing:
-                yield place.problem("unresolved", *self._why_missing(written))
+                yield self._missing(written, self._request.place_of(written))
         for draft in map(self._drafts.__getitem__, self._own):
             for call in draft.calls:
                 if call.ref in missing:
-                    yield draft.place_of(call).problem("unresolved", *self._why_missing(call.ref))
+                    yield self._missing(call.ref, draft.place_of(call))
 
-    def _why_missing(self, written: str) -> tuple[str, str]:
-        from scellis.entities.fields import nearest
-
+    def _missing(self, written: str, place: Place) -> Problem:
         ref = self._meanings.of(written)
         if owner_of(ref.id) == CORE:
             hint = "check the name; if it is right, it needs a newer Scellis"
-            return f"{ref} is not in the core of this Scellis", hint
+            return place.problem("unresolved", f"{ref} is not in the core of this Scellis", hint)
+        code: Code = "unresolved"
+        where, hint = "its registry", "check the name, version and [registries]"
+        if self._request.unpinned and not self._may_ask(ref):
+            code, where = self._request.unpinned, "the lock"
+            hint = "run `scellis lock`" if place.file else "add it to [requires], and lock"
         if own := self._drafts.get(ref.id):
             hint = f"the workspace has version {own.record.version}; leave the version out for that"
-        elif self._may_ask(ref):
-            hint = nearest(ref.id, self._drafts) or "check the name, version and [registries]"
-        else:
-            hint = "run `scellis lock` if a body calls it; else add it to [requires] first"
-        where = "its registry" if self._may_ask(ref) else "the lock"
-        return f"{ref} is neither in this workspace nor in {where}", hint
+        return place.problem(code, f"{ref} is neither in this workspace nor in {where}", hint)
 
     def _seal(self, draft: Draft, pins: Mapping[str, str], members: Mapping[str, Member]) -> Member:
         record = draft.record

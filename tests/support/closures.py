@@ -2,7 +2,6 @@
 
 import textwrap
 
-from scellis.entities.errors import Place
 from scellis.entities.loading import load_entities
 from scellis.entities.records import Kernel
 from scellis.packs.builtins import core
@@ -24,14 +23,13 @@ def write_files(folder, files):
 def closure_of(folder, also=()):
     """`also` names core entities to include though nothing calls them."""
     authored = load_entities(folder)
-    roots = dict.fromkeys([*authored.drafts, *also], Place())
+    roots = [*authored.drafts, *also]
     nodes = resolve(Request(authored.drafts, {}, Held(), roots), core()).nodes
     records = [draft.record for draft in authored.drafts.values()]
     overrides = [each.pin for each in records if isinstance(each, Kernel) and each.implements]
 
     def read(digest):
-        data = authored.files.read(digest)
-        return core().blobs[digest] if data is None else data
+        return core().blobs[digest] if digest in core().blobs else authored.files.read(digest)
 
     return Closure(nodes, read, tuple(overrides))
 

@@ -1,0 +1,61 @@
+"""An entity that is resolved, verified and ready to be called."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from scellis.engine.consent import Consent
+from scellis.engine.results import RunResult
+from scellis.engine.run import Engine
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Mode, Runnable
+from scellis.resolver.closure import Closure
+
+
+@dataclass(frozen=True, repr=False)
+class Loaded:
+    """It keeps the pins and files that it was loaded with."""
+
+    _engine: Engine
+    _closure: Closure
+    pin: str
+    _consent: Consent
+    _mode: Mode
+    _timeout: float | None
+
+    def __repr__(self) -> str:
+        return f"<scellis {self.pin}>"
+
+    @property
+    def record(self) -> Runnable:
+        if not isinstance(record := self._closure.nodes[self.pin].entity.record, Runnable):
+            message = f"{self.pin} is a {record.taxonomy}, which can't be run"
+            raise ScellisError.of("input", message, "run the op that it serves")
+        return record
+
+    def __call__(
+        self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
+    ) -> Any:
+        """Take inputs in order or by name, and return the output, or a dict of several."""
+        in_order = dict(zip((port.name for port in self.record.inputs), inputs, strict=False))
+        if len(in_order) < len(inputs) or in_order.keys() & named.keys():
+            names = ", ".join(port.name for port in self.record.inputs)
+            raise ScellisError.of("input", f"{self.pin} takes each of ({names}) once")
+        result = self.execute(in_order | named, attrs or {})
+        for note in result.notes:
+            warnings.warn(note, stacklevel=2)
+        outputs = result.outputs
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def execute(self, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> RunResult:
+        """Run, and tell too on which device, with which kernels and at which tiers."""
+        return self._engine.run(
+            self._closure,
+            self.pin,
+            inputs,
+            attrs,
+            mode=self._mode,
+            consent=self._consent,
+            timeout=self._timeout,
+        )

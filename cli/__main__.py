@@ -1,0 +1,3 @@
+from scellis.cli.main import main
+
+main()

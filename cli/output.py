@@ -1,0 +1,56 @@
+"""Printing: one JSON document for programs, or lines for people. Authored text stays text."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence, Sized
+from typing import TextIO
+
+import msgspec
+
+from scellis.entities.errors import Problem
+
+# Control characters, line separators, overrides of the writing direction and lone surrogates.
+_UNPRINTABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def report(as_json: bool, document: object, lines: Iterable[str]) -> None:
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+    else:
+        _write(sys.stdout, "".join([f"{line}\n" for line in lines]))
+    sys.stdout.flush()
+
+
+def note(text: str) -> None:
+    _write(sys.stderr, f"note: {text}\n")
+
+
+def print_problems(problems: Sequence[Problem], as_json: bool) -> None:
+    if as_json:
+        import json  # Unlike msgspec, it can write the surrogates of a name that isn't UTF-8.
+
+        print(json.dumps({"errors": msgspec.to_builtins(problems)}))
+    else:
+        _write(sys.stderr, "".join(f"{problem}\n" for problem in problems))
+
+
+def ask(question: str) -> str | None:
+    """The line that the user types, or None where nobody is at a terminal."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return None
+    _write(sys.stderr, f"{question} ")
+    sys.stderr.flush()
+    return sys.stdin.readline()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def entities(some: Sized) -> str:
+    return "1 entity" if len(some) == 1 else f"{len(some):,} entities"
+
+
+def _write(stream: TextIO, text: str) -> None:
+    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))

@@ -1,0 +1,74 @@
+"""Commands that sign and release."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+import scellis
+from scellis.cli.options import Device, Json, Locked, Offline, Timeout
+from scellis.cli.output import counted, entities, note, report
+from scellis.entities.home import scellis_home
+
+if TYPE_CHECKING:
+    from scellis.publishing import PackSummary
+
+app = Typer()
+keys = Typer(help="Manage the keys that sign Packs.", no_args_is_help=True)
+app.add_typer(keys, name="key")
+
+
+@keys.command("new")
+def new_key(owner: str, json: Json = False) -> None:
+    """Make a key for an owner. It never overwrites one."""
+    from scellis.packs.keys import key_path, new_key
+
+    public, path = new_key(scellis_home(), owner).public, key_path(scellis_home(), owner)
+    lines = [f"Made the key {public} for {owner}", f"Back up {path}: only it can sign for {owner}"]
+    report(json, {"owner": owner, "key": public, "path": str(path)}, lines)
+
+
+@app.command()
+def pack(
+    output: Annotated[Path | None, Option("-o", "--output", help="By default in dist/.")] = None,
+    device: Device = "auto",
+    timeout: Timeout = None,
+    locked: Locked = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Prove the workspace's entities, sign them as a Pack, and write it to a file."""
+    workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
+    summary = workspace.pack(output)
+    report(json, summary, [*_contents(summary), f"Wrote {summary.path}"])
+
+
+@app.command()
+def publish(
+    file: Annotated[Path | None, Argument(help="A Pack file; by default the workspace.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Run the gates; send nothing.")] = False,
+    device: Device = "auto",
+    timeout: Timeout = None,
+    locked: Locked = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Run the missing proofs and the four gates, then send the Pack to its registry."""
+    workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
+    if dry_run:
+        summary = workspace.rehearse(file)
+        report(json, summary, [*_contents(summary), "It passes the four gates; nothing was sent"])
+        return
+    result = workspace.publish(file)
+    for pin, reason in result.notes.items():
+        note(f"{pin} is not verified: {reason}")
+    verb = "Published" if result.created else "Already published:"
+    tiers = [f"  {pin}: {tier}" for pin, tier in result.tiers.items()]
+    report(json, result, [f"{verb} {result.pack} at {result.registry}", *tiers])
+
+
+def _contents(summary: "PackSummary") -> Iterator[str]:
+    yield f"{summary.pack} ({summary.digest}): {entities(summary.entities)}"
+    for name, size in summary.files:
+        yield f"  {name}: {counted(size, 'byte')}"

@@ -1,0 +1,110 @@
+"""Commands that use a device."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option, Typer
+
+import scellis
+from scellis.cli.options import Device, Json, Locked, Offline, Timeout
+from scellis.cli.output import ask, counted, note, report
+
+app = Typer()
+
+
+@app.command()
+def run(
+    ref: Annotated[str, Argument(help="An entity, such as user/ada/mish or softmax.")],
+    inputs: Annotated[
+        list[str] | None,
+        Option("-i", "--input", metavar="NAME=VALUE", help="A .npy, .safetensors, .json or JSON."),
+    ] = None,
+    attr: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set an attr.")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="Write a .npy, .safetensors or .json file.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
+    ] = None,
+    mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    device: Device = "auto",
+    timeout: Timeout = None,
+    locked: Locked = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Run an entity at its pins."""
+    from scellis.cli import values
+    from scellis.engine.results import to_document
+
+    given, attrs = _pairs(inputs, "-i"), _pairs(attr, "--attr")
+    with scellis.Workspace(
+        locked=locked,
+        offline=offline,
+        allow=allow or (),
+        device=device,
+        mode=mode,
+        timeout=timeout,
+        ask=ask,
+    ) as workspace:
+        entity = workspace.load(ref)
+        write = output and values.writer(output, entity.record)
+        result = entity.execute(
+            values.read_inputs(given, entity.record), values.read_attrs(attrs, entity.record)
+        )
+    for text in result.notes:
+        note(text)
+    if write:
+        write(result)
+    lines = [f"Wrote {output}"] if output else values.describe(result.outputs)
+    report(json, json and to_document(result), lines)
+
+
+@app.command()
+def prove(
+    ref: Annotated[str | None, Argument(help="By default, the workspace's entities.")] = None,
+    force: Annotated[bool, Option("--force", help="Prove again what has a receipt.")] = False,
+    device: Device = "auto",
+    timeout: Timeout = None,
+    locked: Locked = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Test kernels against their references and check gradients; keep the receipts."""
+    workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
+    receipts = workspace.prove(ref, force=force)
+    devices = {f"On {each.device.name} ({each.device.driver})" for each in receipts if each.device}
+    lines = [
+        f"{each.outcome}: {each.obligation}, {counted(each.cases, 'case')}, "
+        f"worst error {each.worst:.2f} of the bound"
+        for each in receipts
+    ]
+    if any(each.obligation.kind == "gradient" for each in receipts):
+        lines.append("A gradient check is a necessary condition, not a formal proof.")
+    report(json, {"receipts": receipts}, [*devices, *lines] or ["There is nothing to prove"])
+
+
+@app.command()
+def devices(json: Json = False) -> None:
+    """List what --device can name, the best first."""
+    from msgspec.structs import asdict
+
+    from scellis.runtime.devices import ADAPTER_HINT, REFERENCE, list_profiles
+
+    if not (profiles := list_profiles()):
+        note(f"there is no WebGPU adapter: {ADAPTER_HINT}")
+    found = [{"name": each.name, **asdict(each)} for each in profiles]
+    found.append({"name": REFERENCE, "adapter": "the NumPy oracle", "driver": "float64"})
+    lines = [f"{each['name']}: {each['adapter']}, {each['driver']}" for each in found]
+    report(json, {"devices": found}, lines)
+
+
+def _pairs(arguments: list[str] | None, option: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for argument in arguments or ():
+        name, equals, value = argument.partition("=")
+        if not equals or name in pairs:
+            fault = f"{name!r} is given twice" if equals else f"{argument!r} is not NAME=VALUE"
+            raise BadParameter(fault, param_hint=option)
+        pairs[name] = value
+    return pairs

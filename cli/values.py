@@ -1,0 +1,127 @@
+"""Inputs and outputs on a command line: .npy, .safetensors and .json files, and JSON literals."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scellis.engine.results import RunResult, to_document
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.files import replacing
+from scellis.entities.records import Runnable
+from scellis.entities.text import decode_text
+
+_SUFFIXES = (".npy", ".safetensors", ".json")
+_INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"
+_SAFETENSORS_DTYPES = {
+    "BOOL": "?",
+    **{f"{kind}{size * 8}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
+    **{f"F{size * 8}": f"<f{size}" for size in (2, 4, 8)},
+}
+
+
+def read_inputs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
+    types = {port.name: port.type for port in record.inputs}
+    return {name: _read_input(name, text, types.get(name)) for name, text in texts.items()}
+
+
+def read_attrs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
+    literal = {attr.name for attr in record.attrs if attr.type != "string"}
+    return {
+        name: _literal(f"the attr {name!r}", text, "write JSON, such as -1, 1e-5 or true")
+        if name in literal
+        else text
+        for name, text in texts.items()
+    }
+
+
+def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
+    """Refuse a file that can't hold the outputs now, rather than after the run."""
+    kind, hint = path.suffix.lower(), None
+    if kind not in _SUFFIXES:
+        hint = f"end its name in one of {', '.join(_SUFFIXES)}"
+    elif kind != ".json" and not all(port.is_tensor for port in record.outputs):
+        hint = "only .json holds plain values"
+    elif kind == ".npy" and len(record.outputs) > 1:
+        hint = "use .safetensors or .json for several outputs"
+    elif not path.parent.is_dir():
+        hint = "create its folder first"
+    if hint:
+        raise ScellisError.of("input", "the outputs can't be written here", hint, Place(str(path)))
+
+    def write(result: RunResult) -> None:
+        with replacing(path) as stream:
+            if kind == ".npy":
+                np.save(stream, *result.outputs.values())
+            elif kind == ".json":
+                stream.write(json.dumps(to_document(result)).encode() + b"\n")
+            else:
+                import safetensors.numpy
+
+                packed = {
+                    name: np.asarray(each, order="C") for name, each in result.outputs.items()
+                }
+                stream.write(safetensors.numpy.save(packed))
+
+    return write
+
+
+def describe(outputs: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in outputs.items():
+        if isinstance(value, np.ndarray):
+            yield f"{name}: {value.dtype} {list(value.shape)}"
+            yield np.array2string(value, separator=", ")
+        else:
+            yield f"{name}: {value!r}"
+
+
+def _read_input(name: str, text: str, kind: str | None) -> Any:
+    if kind == "string":
+        return text
+    if kind != "bytes" and not text.lower().endswith(_SUFFIXES):
+        return _literal(f"the input {name!r}", text, _INPUT_HINT)
+    try:
+        return Path(text).read_bytes() if kind == "bytes" else _read_file(name, Path(text))
+    except (OSError, ValueError, EOFError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or error
+        place = Place(text, getattr(error, "lineno", None))
+        raise ScellisError.of(
+            "input", f"can't read the input {name!r}: {cause}", at=place
+        ) from None
+
+
+def _read_file(name: str, path: Path) -> Any:
+    if path.suffix.lower() == ".npy":
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    if path.suffix.lower() == ".json":
+        return json.loads(decode_text(path.read_bytes(), str(path), "input"))
+    return _read_safetensors(name, path)
+
+
+def _read_safetensors(name: str, path: Path) -> Any:
+    """The file's only tensor, or the one named like the input."""
+    import safetensors
+
+    try:
+        tensors = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+    if name not in tensors and len(tensors) != 1:
+        raise ValueError(f"it holds {sorted(tensors)[:20]}, and none is named {name!r}")
+    tensor = tensors.get(name) or next(iter(tensors.values()))
+    if tensor["dtype"] == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
+        flat = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4")
+    elif dtype := _SAFETENSORS_DTYPES.get(tensor["dtype"]):
+        flat = np.frombuffer(tensor["data"], dtype)
+    else:
+        raise ValueError(f"its dtype {tensor['dtype']} is not supported")
+    return flat.reshape(tensor["shape"])
+
+
+def _literal(what: str, text: str, hint: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ScellisError.of("input", f"{what} is not JSON: {error}", hint) from None
