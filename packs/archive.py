@@ -79,7 +79,9 @@ def read_pack(stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> Pack:
     pack = Pack(*msgspec.structs.astuple(signed), entities, archive.receipts(), archive.blob)
     if unlisted := archive.members.keys() - {ENVELOPE, RECEIPTS, *map(_member_name, pack.blobs)}:
         _damaged(f"its manifest doesn't list {min(unlisted)!r:.100}")
-    for digest, name in {digest: name for name, digest in pack.files}.items():
+    # A blob counts for each file that it is, since the gates parse it once for each.
+    most.check(size=sum(archive.member(_member_name(each)).file_size for _, each in pack.files))
+    for digest, name in pack.file_names.items():
         archive.check_file(name, digest)
     return pack
 
@@ -126,16 +128,16 @@ class _Archive:
             _damaged(f"{name!r:.200} should be {digest}, but is sha256:{found.hexdigest()}")
 
     def json(self, name: str) -> bytes:
-        if self._member(name).file_size > JSON_BYTES:
+        if self.member(name).file_size > JSON_BYTES:
             _past_limit(f"a Pack's {name} has at most {JSON_BYTES:,} bytes")
         return b"".join(self._chunks(name))
 
     def _chunks(self, name: str) -> Iterator[bytes]:
-        with _reading(), self._zip.open(self._member(name)) as member:
+        with _reading(), self._zip.open(self.member(name)) as member:
             while chunk := member.read(_CHUNK):
                 yield chunk
 
-    def _member(self, name: str) -> ZipInfo:
+    def member(self, name: str) -> ZipInfo:
         return self.members.get(name) or _damaged(f"{name!r:.100} is missing")
 
 

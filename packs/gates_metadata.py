@@ -26,7 +26,7 @@ def metadata_problems(pack: Pack) -> Iterator[Problem]:
         yield Problem("gate", f"the Pack's `{field}` {fault}", hint=hint)
     yield from _entity_problems(pack.manifest)
     yield from _name_problems(pack)
-    for digest, name in {digest: name for name, digest in pack.files}.items():
+    for digest, name in pack.file_names.items():
         if holds_private_key(pack.read(digest)):
             yield Problem("gate", f"{name!r} holds a private key", hint="take it out of the Pack")
 

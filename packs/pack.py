@@ -24,9 +24,14 @@ class Pack(SignedManifest, frozen=True, gc=True):
         return [file for table in tables for file in table.items()]
 
     @property
+    def file_names(self) -> dict[str, str]:
+        """One name for each distinct file, by digest."""
+        return {digest: name for name, digest in self.files}
+
+    @property
     def blobs(self) -> list[str]:
         """The sorted digests of the entities' documents and of all files."""
-        return sorted({*self.manifest.entities.values(), *(digest for _, digest in self.files)})
+        return sorted({*self.manifest.entities.values(), *self.file_names})
 
 
 def build_pack(

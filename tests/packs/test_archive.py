@@ -144,6 +144,12 @@ def test_the_limits_hold_on_both_sides():
             written(PACK, most)
 
 
+def test_a_shared_blob_counts_for_each_file():
+    copies = {f"copy{number}.bin": bytes(MIB) for number in range(3)}
+    data = written(SHOP.pack(SHOP.block("copies", more_files=copies)))
+    assert_refused(data, "limit", "bytes", PackLimits(size=2 * MIB))
+
+
 def test_a_bomb_is_refused_unopened():
     members = (MEMBERS | {TABLE: bytes(8 * MIB)}).items()
     assert_refused(zipped(members, zipfile.ZIP_DEFLATED), "limit", "100 times its size")
