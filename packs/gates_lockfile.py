@@ -9,32 +9,36 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from msgspec import structs
 
 from scellis.entities.check import check_sealed
+from scellis.entities.draft import Draft
 from scellis.entities.entity import Entity, ReadBlob, seal
 from scellis.entities.errors import Place, Problem, ScellisError, collecting
 from scellis.entities.records import Block
 from scellis.packs.pack import Pack, foreign_uses
-from scellis.resolver.closure import Closure, Member, add_up
+from scellis.resolver.closure import Closure, Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
 from scellis.resolver.links import link_problems
 from scellis.resolver.source import Release
 
 Find = Callable[[str], Release | None]
 
+_REBUILD = "build the Pack with `scellis pack`"
+
 
 def check_lockfile(pack: Pack, find: Find) -> tuple[list[Problem], Closure]:
     """The problems, and the closure of those entities whose own files and edges are sound."""
     members = _members(pack, find)
-    faults = {
-        pin: [*_seal_problems(entity, pack.read), *_edge_problems(entity, pack, members)]
-        for pin, entity in pack.entities.items()
-    }
-    problems = [_about(pin, problem) for pin, found in faults.items() for problem in found]
-    problems += _pack_problems(pack)
-    # Only a wrong digest can close a cycle, so none is left among these.
-    nodes = add_up(_without(members, [pin for pin, found in faults.items() if found]))
+    faults = {pin: [*_edge_problems(each, pack, members)] for pin, each in pack.entities.items()}
+    drafts: dict[str, Draft] = {}
     for pin, entity in pack.entities.items():
-        if pin in nodes:
-            problems += [_about(pin, problem) for problem in link_problems(entity, nodes)]
+        with collecting(faults[pin]):
+            drafts[pin] = _check_entity(entity, pack.read)
+    problems = list(_pack_problems(pack))
+    nodes: dict[str, Node] = {}
+    with collecting(problems):  # Only a wrong digest can close a cycle, so none is left here.
+        nodes = add_up(_without(members, [pin for pin, found in faults.items() if found]))
+    for pin in drafts.keys() & nodes.keys():
+        faults[pin] += link_problems(pack.entities[pin], nodes, drafts[pin])
+    problems += [_about(pin, problem) for pin, found in faults.items() for problem in found]
     return problems, Closure(nodes, pack.read)
 
 
@@ -65,14 +69,11 @@ def _without(members: Mapping[str, Member], faulty: Collection[str]) -> dict[str
     return {pin: member for pin, member in members.items() if pin not in lost}
 
 
-def _seal_problems(entity: Entity, read: ReadBlob) -> list[Problem]:
-    problems: list[Problem] = []
-    with collecting(problems):
-        check_sealed(entity, read)
-        if seal(entity.record, entity.files, entity.uses).document != entity.document:
-            message = "its document is not in canonical form"
-            raise ScellisError.of("record", message, "build the Pack with `scellis pack`")
-    return problems
+def _check_entity(entity: Entity, read: ReadBlob) -> Draft:
+    draft = check_sealed(entity, read)
+    if seal(entity.record, entity.files, entity.uses).document != entity.document:
+        raise ScellisError.of("record", "its document is not in canonical form", _REBUILD)
+    return draft
 
 
 def _edge_problems(entity: Entity, pack: Pack, members: Mapping[str, Member]) -> Iterator[Problem]:
@@ -93,7 +94,7 @@ def _edge_problems(entity: Entity, pack: Pack, members: Mapping[str, Member]) ->
 def _pack_problems(pack: Pack) -> Iterator[Problem]:
     if pack.manifest.needs != foreign_uses(pack.entities):
         message = "the manifest's `needs` differs from what the entities use"
-        yield Problem("record", message, hint="build the Pack with `scellis pack`")
+        yield Problem("record", message, hint=_REBUILD)
     edges = {
         pin: [use.pin for use in entity.uses.values() if use.pin in pack.entities]
         for pin, entity in pack.entities.items()
