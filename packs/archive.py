@@ -76,7 +76,8 @@ def read_pack(stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> Pack:
     if canonical(signed.manifest) != signed.document:
         _damaged("its manifest is not canonical JSON")
     entities = {pin: archive.entity(pin, each) for pin, each in signed.manifest.entities.items()}
-    pack = Pack(*msgspec.structs.astuple(signed), entities, archive.receipts(), archive.blob)
+    fields = msgspec.structs.asdict(signed)
+    pack = Pack(**fields, entities=entities, receipts=archive.receipts(), read=archive.blob)
     if unlisted := archive.members.keys() - {ENVELOPE, RECEIPTS, *map(_member_name, pack.blobs)}:
         _damaged(f"its manifest doesn't list {min(unlisted)!r:.100}")
     # A blob counts for each file that it is, since the gates parse it once for each.

@@ -4,16 +4,21 @@ They do no I/O of their own and run no authored code. The publisher and the regi
 function, and nothing in the Pack is taken on trust.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
+from msgspec import structs
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from scellis.entities.errors import Problem
 from scellis.packs.gates_lockfile import Find, check_lockfile
-from scellis.packs.gates_metadata import metadata_problems
+from scellis.packs.gates_metadata import content_problems, field_problems
+from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack
 from scellis.proofs.obligations import obligations, unmet
 from scellis.resolver.closure import Closure
+
+Gate = Literal["lockfile", "receipts", "metadata", "licence"]
 
 LICENCE_CHARACTERS = 256
 
@@ -21,17 +26,33 @@ LICENCE_CHARACTERS = 256
 def gate_problems(pack: Pack, find: Find) -> list[Problem]:
     """Every failure of every gate. `find` gives a published entity by its pin."""
     unlocked, sound = check_lockfile(pack, find)
-    gates = {
-        "lockfile": unlocked,
-        "receipts": _receipt_problems(pack, sound),
-        "metadata": metadata_problems(pack),
-        "licence": _licence_problems(pack.manifest.license),
-    }
     return [
-        Problem("gate", f"{gate} gate: {problem.message}", hint=problem.hint)
-        for gate, problems in gates.items()
-        for problem in dict.fromkeys(problems)
+        *_failures("lockfile", unlocked),
+        *_failures("receipts", _receipt_problems(pack, sound)),
+        *content_failures(pack),
+        *meta_problems(pack.manifest),
     ]
+
+
+def content_failures(pack: Pack) -> list[Problem]:
+    """The part of the metadata gate that guards the Pack's entities and files."""
+    return _failures("metadata", content_problems(pack))
+
+
+def meta_problems(meta: PackMeta) -> list[Problem]:
+    """The part of the metadata and licence gates that needs only the `[pack]` table."""
+    return [
+        *_failures("metadata", field_problems(meta)),
+        *_failures("licence", _licence_problems(meta.license)),
+    ]
+
+
+def gate_failure(gate: Gate, problem: Problem) -> Problem:
+    return structs.replace(problem, code="gate", message=f"{gate} gate: {problem.message}")
+
+
+def _failures(gate: Gate, problems: Iterable[Problem]) -> list[Problem]:
+    return [gate_failure(gate, problem) for problem in dict.fromkeys(problems)]
 
 
 def _receipt_problems(pack: Pack, sound: Closure) -> Iterator[Problem]:

@@ -8,6 +8,7 @@ from scellis.entities.errors import Problem
 from scellis.entities.names import MAX_VERSION, pack_name_fault
 from scellis.packs.keys import holds_private_key
 from scellis.packs.manifest import Manifest
+from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack
 
 SUMMARY_CHARACTERS = 300
@@ -20,10 +21,13 @@ _UNSAFE_PART = re.compile(
 )
 
 
-def metadata_problems(pack: Pack) -> Iterator[Problem]:
-    for field, fault in _field_faults(pack.manifest):
+def field_problems(meta: PackMeta) -> Iterator[Problem]:
+    for field, fault in _field_faults(meta):
         hint = f"set `{field}` under [pack] in scellis.toml"
         yield Problem("gate", f"the Pack's `{field}` {fault}", hint=hint)
+
+
+def content_problems(pack: Pack) -> Iterator[Problem]:
     yield from _entity_problems(pack.manifest)
     yield from _name_problems(pack)
     for digest, name in pack.file_names.items():
@@ -31,16 +35,16 @@ def metadata_problems(pack: Pack) -> Iterator[Problem]:
             yield Problem("gate", f"{name!r} holds a private key", hint="take it out of the Pack")
 
 
-def _field_faults(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    if not manifest.name:
+def _field_faults(meta: PackMeta) -> Iterator[tuple[str, str]]:
+    if not meta.name:
         yield "name", "is missing"
-    elif fault := pack_name_fault(manifest.name):
+    elif fault := pack_name_fault(meta.name):
         yield "name", f"is wrong: {fault}"
-    if not 1 <= manifest.version <= MAX_VERSION:
+    if not 1 <= meta.version <= MAX_VERSION:
         yield "version", f"is missing, or not an integer from 1 to {MAX_VERSION}"
-    if not manifest.summary.strip():
+    if not meta.summary.strip():
         yield "summary", "is missing"
-    elif len(manifest.summary) > SUMMARY_CHARACTERS or _has_controls(manifest.summary):
+    elif len(meta.summary) > SUMMARY_CHARACTERS or _has_controls(meta.summary):
         yield "summary", f"must be one line of at most {SUMMARY_CHARACTERS} characters"
 
 

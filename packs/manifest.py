@@ -4,40 +4,18 @@ It names everything in the Pack by digest and holds no date, key or receipt, so 
 entities again, on any machine, gives the same Pack.
 """
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from scellis.entities.digests import Digest, canonical, digest_of
 from scellis.entities.errors import ScellisError
-from scellis.entities.names import MAX_VERSION, fold_owner, owner_of
-from scellis.entities.schema import Schema
 from scellis.packs.envelope import Envelope, open_envelope, payload_type_of, sign
 from scellis.packs.keys import Key
+from scellis.packs.meta import PackMeta
 
 MANIFEST_TYPE = payload_type_of("pack", 1)
-
-
-class PackMeta(Schema, frozen=True, kw_only=True):
-    """The `[pack]` table. A field may be missing here: the gates then say so, all at once."""
-
-    name: str = ""
-    version: Annotated[int, Meta(ge=0, le=MAX_VERSION)] = 0
-    summary: str = ""
-    license: str = ""
-
-    @property
-    def pin(self) -> str:
-        return f"{self.name}@{self.version}"
-
-    @property
-    def owner(self) -> str:
-        """The owner in the Pack's name, folded."""
-        return fold_owner(self.name.partition("/")[0])
-
-    def may_hold(self, pin: str) -> bool:
-        return fold_owner(owner_of(pin)) == self.owner
 
 
 class Manifest(PackMeta, frozen=True, kw_only=True):

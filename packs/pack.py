@@ -7,7 +7,8 @@ from msgspec import structs
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, ReadBlob
 from scellis.packs.keys import Key
-from scellis.packs.manifest import Manifest, PackMeta, SignedManifest, sign_manifest
+from scellis.packs.manifest import Manifest, SignedManifest, sign_manifest
+from scellis.packs.meta import PackMeta
 from scellis.proofs.receipts import Receipt
 from scellis.resolver.closure import Closure
 
@@ -57,7 +58,8 @@ def build_pack(
     def read(digest: str) -> bytes:
         return at_hand[digest] if digest in at_hand else closure.read(digest)
 
-    return Pack(*structs.astuple(sign_manifest(manifest, key)), entities, tuple(receipts), read)
+    signed = structs.asdict(sign_manifest(manifest, key))
+    return Pack(**signed, entities=entities, receipts=tuple(receipts), read=read)
 
 
 def foreign_uses(entities: Mapping[str, Entity]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import msgspec
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Use, decode_record, seal, source_name
 from scellis.packs.keys import Key
-from scellis.packs.manifest import PackMeta
+from scellis.packs.meta import PackMeta
 from scellis.packs.pack import build_pack
 from scellis.resolver.closure import Closure, Node
 
