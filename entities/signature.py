@@ -1,20 +1,34 @@
 """What an op or a block takes and gives: ports, shapes and attrs."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import UNSET
 
+from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.schema import Schema
 
 DType = Literal["f32", "f16", "i32", "u32", "bool"]
 ValueType = Literal["string", "int", "float", "bool", "json", "bytes"]
+AttrType = Literal["string", "int", "float", "bool", "json", "axes"]
+
+BATCH = "..."
+FLOATS = frozenset({"f32", "f16"})
+MAX_RANK = 32
 
 
 class Dim(Schema, frozen=True, kw_only=True):
-    """A dimension that needs more than a symbol or an expression."""
+    """A dimension that needs more than a symbol or an expression.
+
+    `{name, max}` has an upper bound; in a block's output its size may depend on the data.
+    `{name, axis}` lies where the attr `axis` says; references and kernels see it as listed.
+    `{axis, keep}` is what a reduction leaves: size 1 if `keep` holds, else absent.
+    """
 
     name: str | None = None
     max: int | str | None = None
+    axis: str | None = None
+    keep: bool | str | None = None
 
 
 class Port(Schema, frozen=True, kw_only=True):
@@ -26,8 +40,80 @@ class Port(Schema, frozen=True, kw_only=True):
     type: ValueType | None = None
     optional: bool = False
 
+    @property
+    def is_tensor(self) -> bool:
+        return self.type is None
+
+    @property
+    def dtypes(self) -> frozenset[DType]:
+        return frozenset(self.dtype or ())
+
+    @property
+    def batched(self) -> bool:
+        return BATCH in (self.shape or ())
+
+    @property
+    def dims(self) -> list[int | str | Dim]:
+        """The dimensions after "..."."""
+        return [dim for dim in self.shape or () if dim != BATCH]
+
+    @property
+    def sizes(self) -> list[int | str]:
+        """The size of each dimension that references and kernels see after "..."."""
+        return [size for size in map(size_of, self.dims) if size is not None]
+
 
 class Attr(Schema, frozen=True, kw_only=True):
+    """An `axes` attr is an axis, a list of axes, or null for all; they act as one dimension."""
+
     name: str
-    type: Literal["string", "int", "float", "bool", "json"]
+    type: AttrType
     default: Any = UNSET
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in {"int", "float", "bool"}
+
+
+def size_of(dim: int | str | Dim) -> int | str | None:
+    """A dimension's symbol or expression; None for `{axis, keep}`."""
+    size = dim.name if isinstance(dim, Dim) else dim
+    return size.strip() if isinstance(size, str) else size
+
+
+def dtype_source(output: Port, inputs: Iterable[Port]) -> Port | None:
+    """The input that an output's dtype follows: it lists most of those dtypes, and no other."""
+    fitting = [port for port in inputs if port.dtypes and port.dtypes <= output.dtypes]
+    return max(fitting, key=lambda port: len(port.dtypes), default=None)
+
+
+def typed_value(kind: ValueType | AttrType, value: Any) -> Any:
+    """`value` as a plain value of that type. JSON can't tell 2 from 2.0, so neither does this."""
+    if kind == "float" and isinstance(value, str) and value in SPELLED_FLOATS:
+        return SPELLED_FLOATS[value]
+    if kind == "float" and (isinstance(value, float) or _is_integer(value, 2**1023)):
+        return float(value)
+    if kind in {"int", "axes"} and _is_integer(value):
+        return int(value)
+    if kind == "axes" and isinstance(value, list | tuple) and all(map(_is_integer, value)):
+        return tuple(map(int, value))
+    if kind == "json" or isinstance(value, _EXACT_TYPES.get(kind, ())):
+        return value
+    raise ValueError(f"must be {_TYPE_NAMES[kind]}, not {value!r:.60}")
+
+
+def _is_integer(value: object, bound: int = 2**53) -> bool:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return abs(value) < bound and value == int(value)
+
+
+_EXACT_TYPES: dict[str, type] = {"string": str, "bool": bool, "bytes": bytes, "axes": type(None)}
+_TYPE_NAMES = {
+    "string": "a string",
+    "int": "an integer below 2**53",
+    "float": "a number",
+    "bool": "true or false",
+    "bytes": "bytes",
+    "axes": "an axis, a list of axes, or null for all",
+}
