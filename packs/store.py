@@ -35,7 +35,9 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS releases (registry TEXT, pin TEXT, facts BLOB, checksum BLOB,"
     " document BLOB, PRIMARY KEY (registry, pin))",
 )
-_EACH = "IN (SELECT value FROM json_each(?))"
+# Each row comes with the key that was asked for (`value`), since its own may be damaged.
+_BLOBS = "json_each(?) CROSS JOIN blobs ON digest = value"
+_RELEASES = "json_each(?) CROSS JOIN releases ON registry = ? AND pin = value"
 
 
 class CorruptStoreError(ScellisError):
@@ -77,35 +79,44 @@ class Store:
 
     def absent(self, digests: Collection[str]) -> set[str]:
         """The digests that the store doesn't hold, found without reading any content."""
-        rows = self._rows(f"SELECT digest FROM blobs WHERE digest {_EACH}", _as_json(digests))
+        rows = self._rows(f"SELECT value FROM {_BLOBS}", _as_json(digests))
         return set(digests).difference(digest for (digest,) in rows)
 
     def unusable(self, digests: Collection[str]) -> set[str]:
         """The digests that are absent or whose content is damaged."""
-        sound = (digest for digest, data in self._blobs(digests) if digest_of(data) == digest)
-        return set(digests).difference(sound)
+        sound = {digest: digest_of(data) == digest for digest, data in self._blobs(digests)}
+        if not all(sound.values()):
+            self.check()
+        return {digest for digest in digests if not sound.get(digest)}
 
     def releases(
         self, registry: str, pins: Collection[str], *, skip_damaged: bool = False
     ) -> dict[str, Stored]:
         """What the registry with this key has proven about these pins."""
-        columns = "pin, CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
-        query = f"SELECT {columns} FROM releases WHERE registry = ? AND pin {_EACH}"
-        found = {}
-        for pin, facts, checksum, document in self._rows(query, registry, _as_json(pins)):
+        columns = "value, CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
+        query = f"SELECT {columns} FROM {_RELEASES}"
+        found, damaged = {}, []
+        for pin, facts, checksum, document in self._rows(query, _as_json(pins), registry):
             if stored := _open_row(registry, pin, facts or b"", checksum, document or b""):
                 found[pin] = stored
-            elif not skip_damaged:
-                message = f"{pin} is damaged in the store at {self._folder}"
+            else:
+                damaged.append(pin)
+        if damaged:
+            self.check()
+            if not skip_damaged:
+                message = f"{damaged[0]} is damaged in the store at {self._folder}"
                 raise ScellisError.of("integrity", message, MEND)
         return found
 
     def registries(self) -> list[str]:
         """The keys of the registries that entities came from."""
-        return [key for (key,) in self._rows("SELECT DISTINCT registry FROM releases")]
+        return [str(key) for (key,) in self._rows("SELECT DISTINCT registry FROM releases")]
 
     def check(self) -> None:
-        """Refuse if SQLite's own structures are damaged, which can make a row seem absent."""
+        """Refuse if SQLite's own structures are damaged, so that a row seems absent or wrong.
+
+        This reads the whole file, so it is for when something is amiss already.
+        """
         for (verdict,) in self._rows("PRAGMA integrity_check(1)"):
             if verdict != "ok":
                 raise self._damaged(verdict)
@@ -147,7 +158,7 @@ class Store:
                     yield from connection.execute(query, parameters)
 
     def _blobs(self, digests: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        query = f"SELECT digest, CAST(data AS BLOB) FROM blobs WHERE digest {_EACH}"
+        query = f"SELECT value, CAST(data AS BLOB) FROM {_BLOBS}"
         for digest, data in self._rows(query, _as_json(digests)):
             try:
                 yield digest, self._large(digest).read_bytes() if data is None else data

@@ -57,15 +57,17 @@ class Registries:
         builtin = core().blobs.get(digest)
         return self._store.read(digest) if builtin is None else builtin
 
-    def install(self, locked: Mapping[str, Tier]) -> tuple[Found, SyncReport]:
-        """Verify all that the store has of these pins, and fetch what is absent or damaged."""
+    def install(
+        self, locked: Mapping[str, Tier], new: Collection[str] = ()
+    ) -> tuple[Found, SyncReport]:
+        """As `closures`, with the files. What the store has is verified, and mended if need be."""
         try:
-            return self._install(locked)
+            return self._install(locked, new)
         except CorruptStoreError:
             if self._offline:
                 raise
             self._store.discard()
-            return self._install(locked)
+            return self._install(locked, new)
 
     def sync(self, entities: Iterable[Entity]) -> SyncReport:
         """Fetch the files of these published entities that are absent or damaged."""
@@ -105,9 +107,12 @@ class Registries:
         if self._pool:
             self._pool.close()
 
-    def _install(self, locked: Mapping[str, Tier]) -> tuple[Found, SyncReport]:
+    def _install(
+        self, locked: Mapping[str, Tier], new: Collection[str]
+    ) -> tuple[Found, SyncReport]:
         gathering = self._gathering(mend=True)
         gathering.want_locked(locked)
+        gathering.want_new(new)
         gathering.want_files([each.entity for each in gathering.releases.values()], read=True)
         gathering.fetch(files=True)
         return gathering.found, gathering.report

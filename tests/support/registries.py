@@ -7,7 +7,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
 import urllib3
+
+from scellis.entities.errors import ScellisError
+from scellis.registry.client import Registries
+from scellis.registry.routes import Route
 
 _SERVE = """
 import pathlib, sys
@@ -53,3 +58,21 @@ def running_registry(data, port=0, run_seconds=30, env=None):
             yield registry
         finally:
             registry.stop()
+
+
+def client(url, home, *, key=None, offline=False, **owners):
+    """`owners` routes single owners to other URLs."""
+    routes = {"default": Route(url, key)} | {name: Route(at) for name, at in owners.items()}
+    return Registries(routes, home, offline=offline)
+
+
+def contents(folder):
+    """Every file's bytes, to show that a refusal changed nothing."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@contextmanager
+def refused(code, match=None):
+    with pytest.raises(ScellisError, match=match) as caught:
+        yield caught
+    assert caught.value.code == code, caught.value

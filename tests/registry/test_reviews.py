@@ -1,0 +1,107 @@
+"""`verified` comes from the registry's own proofs, never from a Pack's receipts."""
+
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from scellis.packs.manifest import PackMeta
+from scellis.packs.pack import build_pack
+from scellis.proofs.obligations import obligations
+from scellis.proofs.receipts import Receipt, Receipts
+from scellis.registry import reviews
+from scellis.registry.publishing import commit_pack
+from scellis.registry.server import open_log
+
+from support.closures import closure_from
+from support.packing import KEY
+from support.registries import client, refused, running_registry
+
+RECORD = """
+name: user/ada/{name}
+version: 1
+summary: Doubles
+taxonomy: webir.op.elementwise
+inputs: [{{name: a, dtype: [f32], shape: ["..."]}}]
+outputs: [{{name: out, dtype: [f32], shape: ["..."]}}]
+tolerance: {{class: tight}}
+determinism: {{prod: deterministic}}
+gradients: {{kind: none, reason: A test}}
+kernels: {{forward: [{{id: user/ada/{name}_f32}}]}}
+"""
+KERNEL = """
+@group(0) @binding(0) var<storage, read> a: array<f32>;
+@group(0) @binding(1) var<storage, read_write> out: array<f32>;
+@group(0) @binding(2) var<uniform> params: Params;
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+  if (id.x < params.outNumel) { out[id.x] = FACTOR * a[id.x]; }
+}
+"""
+
+
+def claimed_pack(folder, name, factor):
+    """A Pack whose receipts say that all passed, though nothing was run."""
+    files = {
+        f"{name}.yaml": RECORD.format(name=name),
+        f"{name}.ref": "out = 2 * a",
+        f"{name}_f32.wgsl": KERNEL.replace("FACTOR", factor),
+    }
+    closure = closure_from(folder / name, files)
+    receipts = [
+        Receipt(obligation=each, device=None, runner="a claim", outcome="passed")
+        for each in obligations(closure, closure.nodes)
+    ]
+    meta = PackMeta(name=f"ada/{name}", version=1, summary="A test", license="MIT")
+    return build_pack(meta, closure, closure.nodes, {}, receipts, KEY)
+
+
+def test_only_a_right_kernel_is_verified_and_only_it_runs(adapter, tmp_path, home):
+    with running_registry(tmp_path / "data") as url:
+        right = client(url, home).publish(claimed_pack(tmp_path, "right", "2.0"))
+        wrong = client(url, home).publish(claimed_pack(tmp_path, "wrong", "3.0"))
+        assert (set(right.tiers.values()), right.notes) == ({"verified"}, {})
+        assert (set(wrong.tiers.values()), set(wrong.notes)) == ({"community"}, set(wrong.tiers))
+        assert "fails its proof" in wrong.notes["user/ada/wrong@1"]
+        for name in ("right", "wrong"):
+            request = {"ref": f"user/ada/{name}@1", "inputs": {"a": [1.5, -2]}}
+            answer = url.request("POST", "/v1/run", request).json()
+            np.testing.assert_array_equal(answer["outputs"]["out"]["data"], [3, -4])
+            assert (answer["calls"][0]["kernel"] == f"user/ada/{name}_f32") == (name == "right")
+
+
+def test_proofs_resume_after_a_restart_and_a_warm_client_learns_of_it(adapter, tmp_path, home):
+    pack, pin = claimed_pack(tmp_path, "right", "2.0"), "user/ada/right@1"
+    with closing(open_log(tmp_path / "data")) as log:
+        commit_pack(pack, log)
+    with running_registry(tmp_path / "data") as url:
+        client(url, home).closures({pin: "community"}, [])
+        while url.request("GET", "/v1/packs/ada/right@1?wait=true").json()["pending"]:
+            pass
+        found = client(url, home).closures({pin: "verified"}, [])
+        assert found.releases[pin].tiers == ("community", "verified")
+
+
+@pytest.fixture
+def without_adapter(tmp_path, monkeypatch):
+    monkeypatch.setattr(reviews, "list_profiles", list)
+    log = open_log(tmp_path / "data")
+    with closing(reviews.Reviews(log, Receipts(tmp_path / "receipts"))) as queue:
+        yield log, queue
+
+
+def test_a_registry_without_an_adapter_says_so(tmp_path, without_adapter):
+    log, queue = without_adapter
+    commit_pack(claimed_pack(tmp_path, "right", "2.0"), log)
+    queue.request("ada/right@1")
+    while queue.pending("ada/right@1"):
+        time.sleep(0.01)
+    assert "no WebGPU adapter" in queue.status("ada/right@1").notes["user/ada/right@1"]
+    assert log.view().release("user/ada/right@1").tiers == ("community",)
+
+
+def test_a_full_queue_refuses_more_proofs(tmp_path, without_adapter, monkeypatch):
+    monkeypatch.setattr(reviews, "BACKLOG", 0)
+    with refused("limit", "can wait"):
+        without_adapter[1].check_room(claimed_pack(tmp_path, "right", "2.0"))

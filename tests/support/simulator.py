@@ -1,0 +1,78 @@
+"""A registry that signs whatever a test puts into its log, and so can lie in every way."""
+
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import msgspec
+
+from scellis.entities.digests import digest_of
+from scellis.packs.keys import Key
+from scellis.registry.checkpoints import Checkpoint, sign_checkpoint
+from scellis.registry.events import OwnerClaimed, TierGranted, encode_event
+from scellis.registry.merkle import Tree, leaf_hash, prove_consistency, prove_inclusion
+from scellis.registry.publishing import publish_event
+from scellis.registry.wire import Answer, Evidence, Query, files_to_send, part
+
+
+class Simulator:
+    """It answers each query with all that it has."""
+
+    def __init__(self):
+        self.key = Key.generate()
+        self.events, self.manifests, self.entities, self.blobs = [], [], [], {}
+        self.age = 0
+        self.queries = []
+        self.edit_evidence = lambda evidence: None
+        self.send = lambda body: [body]
+
+    def claim(self, owner, key):
+        self.events.append(OwnerClaimed(1, owner, (key.public,)))
+
+    def publish(self, signed, /, **lies):
+        event = publish_event(signed, digest_of(b"[]"), 2)
+        self.events.append(msgspec.structs.replace(event, **lies))
+        self.manifests.append(signed.document)
+        self.entities += signed.entities.values()
+        self.blobs |= {digest: signed.read(digest) for digest in signed.blobs}
+
+    def grant(self, entity, tier):
+        self.events.append(TierGranted(3, tier, {entity.pin: entity.digest}, "a test"))
+
+    def answer(self, query):
+        self.queries.append(query)
+        leaves = [encode_event(event) for event in self.events]
+        tree, size = Tree(map(leaf_hash, leaves)), len(leaves)
+        checkpoint = Checkpoint(size, tree.root(size), int(time.time()) - self.age)
+        note, positions = sign_checkpoint(checkpoint, self.key), list(range(size))
+        inclusion = prove_inclusion(tree, positions, size)
+        evidence = Evidence(1, self.key.public, note, positions, leaves, inclusion, self.manifests)
+        self.edit_evidence(evidence)
+        consistency = prove_consistency(tree, query.since, size) if 0 < query.since <= size else []
+        documents = [entity.document for entity in self.entities]
+        head = Answer(msgspec.msgpack.encode(evidence), consistency, documents)
+        files = files_to_send(query, (d for each in self.entities for d in each.files.values()))
+        return b"".join(map(part, [msgspec.msgpack.encode(head), *map(self.blobs.get, files)]))
+
+    @contextmanager
+    def listening(self):
+        simulator = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                chunks = simulator.send(simulator.answer(msgspec.json.decode(body, type=Query)))
+                try:
+                    self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+                    for chunk in chunks:
+                        self.wfile.write(chunk)
+                except ConnectionError:
+                    pass  # The client has heard enough.
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+            try:
+                yield f"http://127.0.0.1:{server.server_port}"
+            finally:
+                server.shutdown()
