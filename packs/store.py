@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,10 +84,8 @@ class Store:
 
     def unusable(self, digests: Collection[str]) -> set[str]:
         """The digests that are absent or whose content is damaged."""
-        sound = {digest: digest_of(data) == digest for digest, data in self._blobs(digests)}
-        if not all(sound.values()):
-            self.check()
-        return {digest for digest in digests if not sound.get(digest)}
+        sound = (digest for digest, data in self._blobs(digests) if digest_of(data) == digest)
+        return set(digests).difference(sound)
 
     def releases(
         self, registry: str, pins: Collection[str], *, skip_damaged: bool = False
@@ -95,16 +93,12 @@ class Store:
         """What the registry with this key has proven about these pins."""
         columns = "value, CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
         query = f"SELECT {columns} FROM {_RELEASES}"
-        found, damaged = {}, []
+        found = {}
         for pin, facts, checksum, document in self._rows(query, _as_json(pins), registry):
             if stored := _open_row(registry, pin, facts or b"", checksum, document or b""):
                 found[pin] = stored
-            else:
-                damaged.append(pin)
-        if damaged:
-            self.check()
-            if not skip_damaged:
-                message = f"{damaged[0]} is damaged in the store at {self._folder}"
+            elif not skip_damaged:
+                message = f"{pin} is damaged in the store at {self._folder}"
                 raise ScellisError.of("integrity", message, MEND)
         return found
 
@@ -115,7 +109,7 @@ class Store:
     def check(self) -> None:
         """Refuse if SQLite's own structures are damaged, so that a row seems absent or wrong.
 
-        This reads the whole file, so it is for when something is amiss already.
+        This reads the whole file, so it is for when something is found lacking.
         """
         for (verdict,) in self._rows("PRAGMA integrity_check(1)"):
             if verdict != "ok":
@@ -160,10 +154,12 @@ class Store:
     def _blobs(self, digests: Collection[str]) -> Iterator[tuple[str, bytes]]:
         query = f"SELECT value, CAST(data AS BLOB) FROM {_BLOBS}"
         for digest, data in self._rows(query, _as_json(digests)):
-            try:
-                yield digest, self._large(digest).read_bytes() if data is None else data
-            except FileNotFoundError:
-                yield digest, b""
+            yield digest, self._read_large(digest) if data is None else data
+
+    def _read_large(self, digest: str) -> bytes:
+        with self._translating(), suppress(FileNotFoundError):
+            return self._large(digest).read_bytes()
+        return b""
 
     def _large(self, digest: str) -> Path:
         return self._folder / digest.removeprefix("sha256:")

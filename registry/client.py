@@ -69,13 +69,12 @@ class Registries:
             self._store.discard()
             return self._install(locked, new)
 
-    def sync(self, entities: Iterable[Entity]) -> SyncReport:
-        """Fetch the files of these published entities that are absent or damaged."""
-        return self._fetch_files(entities, mend=True)
-
     def fetch_missing(self, entities: Iterable[Entity]) -> SyncReport:
         """Fetch the files that are absent. A damaged one is left for `read` to refuse."""
-        return self._fetch_files(entities, mend=False)
+        gathering = self._gathering()
+        gathering.want_files(entities, read=False)
+        gathering.fetch()
+        return gathering.report
 
     def describe(self, ref: str) -> Description:
         """Online, as its registry has it now. Offline, a pin as the store has it."""
@@ -116,12 +115,6 @@ class Registries:
         gathering.want_files([each.entity for each in gathering.releases.values()], read=True)
         gathering.fetch(files=True)
         return gathering.found, gathering.report
-
-    def _fetch_files(self, entities: Iterable[Entity], *, mend: bool) -> SyncReport:
-        gathering = self._gathering(mend=mend)
-        gathering.want_files(entities, read=mend)
-        gathering.fetch()
-        return gathering.report
 
     def _gathering(self, *, mend: bool = False) -> Gathering:
         connect = None if self._offline else self._connect

@@ -21,7 +21,7 @@ from scellis.registry.wire import Query
 from scellis.resolver.source import Found, Release
 
 if TYPE_CHECKING:
-    from scellis.registry.updater import Fetched, Updater
+    from scellis.registry.updater import Updater
 
 
 class SyncReport(Struct):
@@ -99,6 +99,8 @@ class Gathering:
         """Ask for all that is wanted, and store it in one transaction."""
         if self._wanted:
             connect = self._connect or self._refuse_offline()
+            if self._mend:
+                self._store.check()  # Rows written into a damaged database could stay unreadable.
             updaters: dict[Route, Updater] = {}
             with self._store.transaction() as transaction:
                 while self._wanted:
@@ -181,7 +183,10 @@ class Gathering:
         fetched = updater.fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
         # A registry is believed only about the owners that are routed to it.
         mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
-        self._keep(fetched, mine, transaction)
+        if news := self._news(route, mine):
+            evidence = digest_of(fetched.evidence)
+            transaction.put_blob(evidence, fetched.evidence)
+            transaction.put_releases(fetched.key, news, evidence)
         self._choose_newest(wanted.refs, mine)
         self.releases |= mine
         self._settled.update(wanted.refs, mine)
@@ -192,13 +197,17 @@ class Gathering:
                 raise ScellisError.of("integrity", message, "tell its operator")
             self._wanted[other].refs.update(dict.fromkeys(pins, fresh))
 
-    def _keep(self, fetched: "Fetched", mine: dict[str, Release], transaction: Transaction) -> None:
-        before = self._stored
-        news = [each for pin, each in mine.items() if pin not in before or before[pin][0] != each]
-        if news:
-            evidence = digest_of(fetched.evidence)
-            transaction.put_blob(evidence, fetched.evidence)
-            transaction.put_releases(fetched.key, news, evidence)
+    def _news(self, route: Route, releases: Mapping[str, Release]) -> list[Release]:
+        """The releases to store. They may add to the facts of a locked pin, but take none back."""
+        news = []
+        for pin, release in releases.items():
+            before = self._stored[pin].release if pin in self._stored else None
+            if before and not _continues(before, release):
+                message = f"the registry at {route.url} denies what it proved about {pin} before"
+                raise ScellisError.of("integrity", message, "tell its operator")
+            if release != before:
+                news.append(release)
+        return news
 
     def _choose_newest(self, refs: Iterable[str], releases: Mapping[str, Release]) -> None:
         versions = {ref: 0 for ref in refs if "@" not in ref}
@@ -221,6 +230,11 @@ class Gathering:
 
 def _has_held(release: Release, tier: Tier | None) -> bool:
     return tier is None or any(RANK[held] >= RANK[tier] for held in release.tiers)
+
+
+def _continues(before: Release, now: Release) -> bool:
+    same = before.entity.digest == now.entity.digest
+    return same and now.tiers[: len(before.tiers)] == before.tiers
 
 
 def _some(names: list[str], shown: int = 5) -> str:

@@ -21,7 +21,7 @@ from scellis.registry.events import Event, TierGranted
 from scellis.registry.log import Log
 from scellis.registry.refusals import BusyError
 from scellis.registry.view import View
-from scellis.registry.wire import Review
+from scellis.registry.wire import REVIEW_SECONDS, Review
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import ADAPTER_HINT, Profile, list_profiles
 
@@ -106,7 +106,7 @@ class Reviews:
         profile, prover = self._device
         closure = Closure(nodes_of(view.releases(due)), view.read)
         pins = [*due, *filter(None, (closure.nodes[pin].entity.backward for pin in due))]
-        receipts = prover.prove(closure, pins)
+        receipts = prover.prove(closure, pins, seconds=REVIEW_SECONDS)
         self._notes |= _reasons(due, receipts)
         proven = {pin: closure.nodes[pin].entity.digest for pin in earned(closure, pins, receipts)}
         self._log.append(lambda now: _grant(proven, profile, now))

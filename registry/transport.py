@@ -36,12 +36,16 @@ class Transport:
         patience: float = SILENCE_SECONDS,
     ) -> Iterator[IO[bytes]]:
         """GET, or POST a body, and yield the answer as it arrives."""
+        headers = {"Content-Type": content_type}
+        if body is not None and not isinstance(body, bytes):
+            headers["Content-Length"] = str(body.seek(0, io.SEEK_END))
+            body.seek(0)
         try:
             response = self._pool.request(
                 "GET" if body is None else "POST",
                 url + path,
                 body=body,
-                headers={"Content-Type": content_type},
+                headers=headers,
                 timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=patience),
                 preload_content=False,
                 decode_content=False,

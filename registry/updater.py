@@ -115,7 +115,8 @@ def _read_files(
     sent = file_names(each.entity for each in proven.releases.values()) if query.files else {}
     for digest in wire.files_to_send(query, sent):
         data = _read_part(stream, limits.PACK_BYTES)
-        yield digest, verified(data, digest, sent.get(digest) or names.get(digest, "a file"))
+        name = sent.get(digest) or names.get(digest, "a file")
+        yield digest, verified(data, digest, name if data else f"{name}, which it lacks,")
     if stream.read(1):
         raise ScellisError.of("integrity", "the answer goes on after its last part")
 

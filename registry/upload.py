@@ -11,10 +11,9 @@ from scellis.packs.archive import write_pack
 from scellis.packs.pack import Pack
 from scellis.registry.transport import Transport, printable
 from scellis.registry.updater import Updater
-from scellis.registry.wire import PACKS_PATH, Accepted, Query, Review
+from scellis.registry.wire import PACKS_PATH, REVIEW_SECONDS, Accepted, Query, Review
 
 GATES_SECONDS = 600
-REVIEW_SECONDS = 1800
 
 
 def upload(
@@ -24,7 +23,6 @@ def upload(
     updater.fetch(Query())  # Nothing is sent to a registry whose key or log has changed.
     with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
         write_pack(pack, archive)
-        archive.seek(0)
         accepted = transport.json(
             Accepted,
             url,

@@ -22,6 +22,7 @@ ANSWER_TYPE = "application/vnd.scellis.closures.v1"
 ANSWER_BYTES = 1024 * limits.MIB
 QUERY_BYTES = 64 * limits.MIB
 LENGTH_BYTES = 4
+REVIEW_SECONDS = 1800  # for the proofs of one Pack, and for a client to wait for them
 
 T = TypeVar("T")
 

@@ -72,7 +72,7 @@ def test_a_sync_after_a_lock_fetches_only_files_and_only_once(url, home):
     assert registries.fetch_missing(entities).fetched == 4
     assert registries.read(HEAVY.files["weights.bin"]) == WEIGHTS
     before = contents(home)
-    assert registries.install(LOCKED)[1].fetched == registries.sync(entities).fetched == 0
+    assert registries.install(LOCKED)[1].fetched == registries.fetch_missing(entities).fetched == 0
     assert contents(home) == before
 
 

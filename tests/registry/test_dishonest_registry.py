@@ -11,6 +11,7 @@ from scellis.packs.manifest import sign_manifest
 from scellis.packs.pack import Pack
 from scellis.registry import transport
 from scellis.registry.events import encode_event
+from scellis.registry.merkle import leaf_hash
 
 from support.packing import KEY, Workshop
 from support.registries import client, contents, refused
@@ -142,6 +143,18 @@ def test_a_tier_that_is_not_in_the_log(registry, home):
     raised = encode_event(msgspec.structs.replace(registry.events[-1], tier="verified"))
     registry.edit_evidence = lambda evidence: evidence.events.__setitem__(-1, raised)
     assert_refused(registry, home, "not in the log")
+
+
+def test_a_tier_that_is_withheld_later(registry, home):
+    registry.grant(LEAF, "verified")
+    client(registry.url, home).install(LOCKED)
+
+    def withhold(evidence):
+        evidence.positions.pop()
+        evidence.inclusion = [leaf_hash(evidence.events.pop())]
+
+    registry.edit_evidence = withhold
+    assert_refused(registry, home, "denies what it proved about user/ada/leaf@1")
 
 
 def test_a_closure_with_a_hole(registry, home):
