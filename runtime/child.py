@@ -71,6 +71,8 @@ class Child:
 
     def last_words(self) -> str:
         """How the process ended, and the last thing that it printed."""
+        if self._log.closed:
+            return "it was closed"
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         status = self._process.returncode or 0

@@ -104,6 +104,7 @@ class _Bridge:
             return ScellisError.of("limit", message, "write the recursion as a loop", place)
         if what in ("InternalError: out of memory", "null"):  # With no room, QuickJS throws null.
             message = f"{self._entity.pin} passed the memory limit of {HEAP_BYTES // MIB:,} MiB"
+            message += ", or threw null" * (what == "null")
             return ScellisError.of("limit", message, "keep large data in tensors", place)
         return ScellisError.of("failed", f"{self._entity.pin} threw {what!r}", at=place)
 

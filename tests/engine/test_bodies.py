@@ -1,0 +1,207 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from scellis.engine.budgets import BUDGETS, Budget
+from scellis.engine.results import to_document
+from scellis.entities import limits
+
+from support.authoring import TENSOR, block, refusal
+from support.running import composite, op, pin, script, with_tiers
+
+X, OUT = [{"name": "x", **TENSOR}], [{"name": "out", **TENSOR}]
+TWICE = op("twice", "out = 2 * x")
+
+
+def test_tensors_go_between_values_and_ops(js):
+    body = """
+        const t = ctx.from([1, 2, 3, 4, NaN, -Infinity], { dtype: "f32", shape: [3, 2] });
+        const doubled = ctx.op("user/t/twice", ctx.tensor.add(t, 1));
+        return [doubled.shape, doubled.dtype, ctx.read(doubled).map(String), Object.keys(t)];
+    """
+    assert js(body, TWICE) == [[3, 2], "f32", ["4,6", "8,10", "NaN,-Infinity"], ["dtype", "shape"]]
+
+
+def test_negative_zero_and_typed_arrays_survive(js):
+    body = "return ctx.read(ctx.from(Float32Array.of(-0, 0))).map((v) => String(1 / v));"
+    assert js(body) == ["-Infinity", "Infinity"]
+
+
+def test_plain_values_attrs_and_several_outputs(oracle, build):
+    ports = [{"name": kind[0], "type": kind} for kind in ("string", "json", "bytes")]
+    outputs = [{"name": "all", "type": "json"}, ports[2], {"name": "t", **TENSOR}]
+    inner = script(
+        "inner",
+        "return { all: [s, j, attrs.k, o === null], b: b.reverse(), t: 1.5 };",
+        inputs=[*ports, {"name": "o", "optional": True, **TENSOR}],
+        outputs=outputs,
+        attrs=[{"name": "k", "type": "float", "default": 1}],
+    )
+    body = 'return ctx.call("user/t/inner", s, j, b, { k: Infinity });'
+    closure = build(inner, script("outer", body, inputs=ports, outputs=outputs))
+    given = {"s": 'a"\0\u2028😀', "j": {"__proto__": [1, None]}, "b": "AQID"}
+    result = oracle.run(closure, pin("outer"), given)
+    assert result.outputs["all"] == [given["s"], given["j"], math.inf, True]
+    assert to_document(result)["outputs"] == {
+        "all": [given["s"], given["j"], "Infinity", True],
+        "b": "AwIB",
+        "t": {"dtype": "f32", "shape": [], "data": 1.5},
+    }
+
+
+def test_a_graph_takes_attrs_symbols_numbers_and_named_outputs(oracle, build):
+    pair = [{"name": name, **TENSOR} for name in ("same", "more")]
+    graph = [
+        {"id": "both", "call": "user/t/pair", "inputs": ["x"], "attrs": {"by": "$by"}},
+        {"id": "scaled", "call": "mul", "inputs": ["both.more", "$D"]},
+        {"id": "out", "call": "sub", "inputs": ["scaled", 0.5]},
+    ]
+    by = [{"name": "by", "type": "float"}]
+    body = "return { same: x, more: ctx.tensor.add(x, attrs.by) };"
+    closure = build(
+        script("pair", body, inputs=X, outputs=pair, attrs=by),
+        composite("main", graph, inputs=[{**X[0], "shape": ["...", "D"]}], attrs=by,
+                  outputs=[{**OUT[0], "shape": ["...", "D"]}]),
+    )  # fmt: skip
+    result = oracle.run(closure, pin("main"), {"x": [1, 2, 3]}, {"by": 10})
+    assert result.outputs["out"].tolist() == [32.5, 35.5, 38.5]
+
+
+def test_no_clock_chance_or_new_code_is_in_reach(js):
+    body = """
+        const samples = [() => {}, function* () {}, async () => {}, async function* () {}];
+        const names = ["Date", "performance", "eval", "Function", "WeakRef", "host", "std", "os"];
+        return [Math.random, ...samples.map((f) => f.constructor)]
+            .concat(names.map((name) => globalThis[name]))
+            .filter((each) => each !== undefined).length;
+    """
+    assert js(body) == 0
+
+
+def test_each_call_gets_a_fresh_context(js):
+    counter = script("count", "return (globalThis.n = (globalThis.n ?? 0) + 1);")
+    assert js('return [ctx.call("user/t/count"), ctx.call("user/t/count")];', counter) == [1, 1]
+
+
+def test_a_body_that_got_past_the_check_still_reaches_only_its_uses(oracle, build):
+    closure = build(
+        script("main", 'return ctx.call("user/t/ok");'), script("ok", "return 1;"), TWICE
+    )
+    own = closure.nodes[pin("main")].entity.files["main.js"]
+    for body, code in [
+        (b'try { ctx["op"]("user/t/" + "twice", 1); } catch {} return 1;', "dynamic-call"),
+        (b"try { ctx.now(); } catch {} return 1;", "effects"),
+    ]:
+        smuggled = replace(closure, read=lambda each, body=body: body if each == own else b"")
+        assert refusal(oracle.run, smuggled, pin("main"), {})[0].code == code
+
+
+def test_a_caught_refusal_fails_the_run_at_its_call(js):
+    body = '\n\ntry { ctx.op("user/t/twice", 1, { nope: 1 }); } catch {}\nreturn 1;'
+    (problem,) = refusal(js, body, TWICE)
+    assert (problem.code, problem.file, problem.line) == ("input", "main.js", 3)
+    assert "nope" in problem.message
+
+
+def test_an_error_names_the_entity_file_and_line(js):
+    (problem,) = refusal(js, 'return ctx.call("user/t/bad");', script("bad", "let a;\na.b.c;"))
+    assert (problem.code, problem.file, problem.line) == ("failed", "bad.js", 2)
+    assert "user/t/bad@1" in problem.message and "TypeError" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "cause"),
+    [
+        ("const f = () => f() + 1; return f();", "limit", "stack"),
+        ("return new ArrayBuffer(2 ** 31 - 1).byteLength;", "limit", "memory"),
+        ("throw 42;", "failed", "42"),
+        ('throw "\\x1b[2J";', "failed", "\\x1b"),
+        ("return ctx.from([[1], [2, 3]]);", "input", "rows of one length"),
+        ('return ctx.from([0.5], { dtype: "i32" });', "input", "doesn't fit i32"),
+        ("return ctx.from([1, 2], { shape: [3] });", "input", "[3]"),
+        ("return ctx.read({ dtype: 'f32', shape: [] });", "input", "ctx.read(tensor)"),
+        ("return [ctx.from([1])];", "input", "not a plain value"),
+        ('return "\\ud800";', "input", "not a plain value"),
+        ("return (async () => 1)();", "failed", "Promise"),
+        ("const a = []; a.push(a); return a;", "failed", "circular"),
+        ('return { "\\0": ["tensor", 99] };', "failed", "malformed"),
+    ],
+)
+def test_a_faulty_body_is_refused_with_its_cause(js, body, code, cause):
+    (problem,) = refusal(js, body)
+    assert problem.code == code and cause in problem.message
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("", "returned nothing"),
+        ("return ctx.from([1, 2, 3]);", "3 where N is 2"),
+        ('return ctx.from([1, 2], { dtype: "i32" });', "not i32"),
+    ],
+)
+def test_outputs_are_held_to_the_signature(oracle, build, body, cause):
+    row = {"dtype": ["f32"], "shape": ["N"]}
+    ports = {"inputs": [{"name": "x", **row}], "outputs": [{"name": "out", **row}]}
+    (problem,) = refusal(
+        oracle.run, build(script("main", body, **ports)), pin("main"), {"x": [1, 2]}
+    )
+    assert problem.code == "failed" and cause in problem.message
+
+
+def test_calls_nest_as_deep_as_the_limit_and_no_deeper(oracle, build):
+    last = limits.CALL_DEPTH + 1
+    chain = [block(f"user/t/b{n}", [f"user/t/b{n + 1}"] * (n < last)) for n in range(last + 1)]
+    closure = build(*chain)
+    assert oracle.run(closure, pin("b1"), {"x": 4}).outputs["out"] == 4
+    (problem,) = refusal(oracle.run, closure, pin("b0"), {"x": 4})
+    assert problem.code == "limit" and str(limits.CALL_DEPTH) in problem.message
+
+
+def test_an_endless_script_ends_at_its_time_limit(js):
+    (problem,) = refusal(js, "for (;;) { try { for (;;) {} } catch {} }", timeout=0.3)
+    assert problem.code == "limit" and "0.3 s" in problem.message
+    assert js("return 1;") == 1
+
+
+def test_a_long_loop_frees_the_tensors_that_it_drops(oracle, build, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "unverified", Budget(60, 400 * limits.MIB))
+    body = "for (let n = 0; n < 200; n++) x = ctx.tensor.add(x, 1); return x;"
+    closure = build(script("main", body, inputs=X, outputs=OUT))
+    result = oracle.run(closure, pin("main"), {"x": np.zeros(2**20, np.float32)})
+    assert (result.outputs["out"] == 200).all()
+
+
+def test_a_callee_runs_at_the_lowest_tier_of_its_chain(oracle, build):
+    body = 'return ctx.tensor.add(ctx.call("user/t/low", x), x);'
+    closure = build(script("top", body, inputs=X, outputs=OUT), block("user/t/low", ["sqrt"]))
+
+    def tiers(closure):
+        calls = oracle.run(closure, pin("top"), {"x": 4}).calls
+        return [(call.ref.split("/")[-1], call.kernel, call.trust) for call in calls]
+
+    assert tiers(with_tiers(closure, top="verified", low="community")) == [
+        ("top@1", None, "verified"),
+        ("low@1", None, "community"),
+        ("sqrt@1", "reference", "community"),
+        ("add@1", "reference", "verified"),
+    ]
+    assert {tier for *_, tier in tiers(with_tiers(closure, low="verified"))} == {"unverified"}
+
+
+def test_the_lowest_tier_picks_the_budget(oracle, build, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "community", BUDGETS["community"]._replace(seconds=0.2))
+    closure = build(script("top", 'return ctx.call("user/t/low");'), script("low", "for (;;) {}"))
+    (problem,) = refusal(
+        oracle.run, with_tiers(closure, top="official", low="community"), pin("top"), {}
+    )
+    assert problem.code == "limit" and "0.2 s" in problem.message
+
+
+def test_a_mode_that_an_op_lacks_is_refused_by_name(js):
+    body = 'return ctx.read(ctx.op("user/t/twice", 2));'
+    assert js(body, TWICE, mode="debug") == 4
+    (problem,) = refusal(js, body, TWICE, mode="fast")
+    assert "user/t/twice@1" in problem.message and "`fast`" in problem.message

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scellis.engine.inputs import converted
+from scellis.engine.results import RunResult, to_document
+from scellis.entities.records import FunctionBlock
+from scellis.entities.signature import Port
+
+from support.authoring import refusal
+from support.running import op, pin
+
+
+def taking(*dtypes):
+    ports = tuple(Port(name=name, dtype=dtypes, shape=("...",)) for name in "ab")
+    names = {"name": "user/t/any", "version": 1, "summary": "", "taxonomy": ""}
+    return FunctionBlock(**names, inputs=ports, outputs=ports, effects=())
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "value", "want"),
+    [
+        (["f16", "f32"], np.array([0.1]), np.float32([0.1])),
+        (["f16"], np.array([0.1]), np.float16([0.1])),
+        (["f32", "i32"], np.array([-(2**31)]), np.int32([-(2**31)])),
+        (["u32"], np.array([2**32 - 1]), np.uint32([2**32 - 1])),
+        (["f32"], np.arange(2), np.float32([0, 1])),
+        (["f32"], np.array([1, 2], ">f4"), np.float32([1, 2])),
+        (["f32"], np.float64(3), np.array(3, np.float32)),
+        (["f32"], [[1, "NaN"], ["-Infinity", 2]], np.float32([[1, np.nan], [-np.inf, 2]])),
+        (["i32"], [2**31 - 1], np.int32([2**31 - 1])),
+        (["f32", "bool"], [True], np.array([True])),
+        (["f32"], {"dtype": "f32", "shape": [0, 3], "data": []}, np.zeros((0, 3), np.float32)),
+        (["f32"], {"dtype": "bf16", "shape": [2, 1], "data": [1, 2]}, np.float32([[1], [2]])),
+    ],
+)
+def test_conversions(dtypes, value, want):
+    np.testing.assert_array_equal(converted(taking(*dtypes), {"a": value})["a"], want, strict=True)
+
+
+def test_numbers_follow_the_tensor_that_they_share_a_dtype_with():
+    record = taking("f32", "f16", "i32")
+    assert converted(record, {"a": 2, "b": np.array([1])})["a"].dtype == np.int32
+    assert converted(record, {"a": np.array([0.5]), "b": np.float16([1])})["a"].dtype == np.float16
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "value", "cause"),
+    [
+        (["i32"], np.array([0, 2**31]), "2147483648, which doesn't fit i32"),
+        (["u32"], np.array([-1]), "-1, which doesn't fit u32"),
+        (["f32"], np.array([2**24 + 1]), "16777217"),
+        (["i32"], [1.5], "1.5"),
+        (["i32"], ["NaN"], "nan"),
+        (["f32"], [[1, 2], [3]], "one length"),
+        (["f32"], ["1.5"], "numbers"),
+        (["f32"], [None], "numbers"),
+        (["f32"], np.array([1j]), "complex"),
+        (["f32"], np.ma.array([1.0], mask=[True]), "masked"),
+        (["f32"], {"dtype": "f32", "shape": [3, 2], "data": [[1, 2, 3]] * 2}, "[3, 2]"),
+        (["f32"], {"data": [1]}, "dtype"),
+    ],
+)
+def test_what_does_not_fit_is_refused(dtypes, value, cause):
+    (problem,) = refusal(converted, taking(*dtypes), {"a": value})
+    assert problem.code == "input" and "'a'" in problem.message and cause in problem.message
+
+
+@given(st.lists(st.floats(width=32), max_size=6))
+def test_an_output_document_is_an_input(values):
+    array = np.float32(values)
+    document = to_document(RunResult({"out": array}, "reference", [], []))["outputs"]["out"]
+    np.testing.assert_array_equal(
+        converted(taking("f32"), {"a": document})["a"], array, strict=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "cause"),
+    [
+        ({}, {}, "needs the input 'x'"),
+        ({"x": 1, "y": object()}, {}, "no input 'y'"),
+        ({"x": 1}, {"attrs": {"k": 2**70}}, "attr"),
+        ({"x": 1}, {"mode": "turbo"}, "turbo"),
+        ({"x": 1}, {"timeout": 0}, "timeout"),
+    ],
+)
+def test_a_wrong_request_is_refused(oracle, build, inputs, options, cause):
+    (problem,) = refusal(oracle.run, build(op("same", "out = x")), pin("same"), inputs, **options)
+    assert problem.code == "input" and cause in problem.message
