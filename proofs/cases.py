@@ -136,7 +136,8 @@ class _Shapes:
         for leader in dict.fromkeys(tuple(each) for each in leaders if each):
             sizes = self._grown(self._each([1]), leader)
             rest = [name for name in self.dimensions if name not in leader]
-            sizes = self._grown(self._grown(sizes, rest), [BATCH] if BATCH in rest else [])
+            for names in (rest, *([name] for name in reversed(rest))):
+                sizes = self._grown(sizes, names)
             found.append(self._near(sizes))
         return [each for each in found if each and self._fits(each, WORK)]
 
@@ -151,7 +152,7 @@ class _Shapes:
         return sizes | dict.fromkeys(names, bisect_right(range(1, most), False, key=too_large) or 1)
 
     def _medium(self, sizes: Sequence[int]) -> Binding | None:
-        """These sizes, in a small batch; halved until an op with many dimensions can afford them."""
+        """These sizes, in a small batch; halved for an op with too many dimensions."""
         while True:
             wanted = dict(zip(self.calls.symbols, cycle(sizes))) | self._batch(3)
             binding = self._near(wanted)

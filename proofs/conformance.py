@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import partial
 
 from scellis.entities.binding import Binding
-from scellis.entities.errors import ScellisError
 from scellis.proofs.calls import elements_of
 from scellis.proofs.cases import WORK, Case, base_cases, extension_cases, work_of
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.jobs import Finding, KernelJob, Step, Summary
+from scellis.proofs.reductions import longest_reduction
 from scellis.proofs.settings import extent_of
 from scellis.proofs.sizing import numbers_in
 from scellis.proofs.tolerance import Array
@@ -18,7 +18,6 @@ from scellis.proofs.values import seeded
 from scellis.runtime.abi import Shader, workgroup_size
 from scellis.runtime.gpu import Gpu
 from scellis.runtime.launch import launch_arrays
-from scellis.runtime.wgsl import generate
 
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
@@ -74,6 +73,8 @@ class Conformance:
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
         job = self._job
         if job.source is None:
+            from scellis.runtime.wgsl import generate
+
             shader = generate(job.op, job.reference, binding)
         else:
             shader = Shader(job.source, job.dispatch)

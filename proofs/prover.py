@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -53,10 +53,21 @@ class Prover:
         seconds: float | None = None,
     ) -> list[Receipt]:
         """A receipt for each obligation of these entities, whatever its outcome."""
-        due, deadline = obligations(closure, pins), _deadline(seconds)
+        return self.discharge(closure, obligations(closure, pins), force=force, seconds=seconds)
+
+    def discharge(
+        self,
+        closure: Closure,
+        due: Sequence[Obligation],
+        *,
+        force: bool = False,
+        seconds: float | None = None,
+    ) -> list[Receipt]:
+        """`force` ignores stored receipts. What is unfinished after `seconds` is interrupted."""
         if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
             message = f"{kernels[0]} can only be proven on a WebGPU adapter, and none is in use"
             raise ScellisError.of("conformance", message, ADAPTER_HINT)
+        deadline = _deadline(seconds)
         with self._lock:
             return [self._base(closure, each, deadline, force=force) for each in due]
 

@@ -43,6 +43,12 @@ def nearest_allowed(
                 break
         else:
             return None
+    if sum(names[name] != wanted[name] for name in movable) > 1:
+        for name in movable:  # Names that moved together each go back as far as they can.
+            landmarks = [number for rule in rules for number in numbers_in(rule)]
+            sizes = [names[name], *_candidates(wanted[name], landmarks)]
+            sizes.sort(key=lambda size: (abs(size - wanted[name]), -size))
+            names[name] = next(size for size in sizes if not _broken(rules, names | {name: size}))
     return names
 
 

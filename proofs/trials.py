@@ -12,7 +12,7 @@ from scellis.proofs.calls import Calls, elements_of
 from scellis.proofs.cases import Case
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
-from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
+from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
 
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5
@@ -90,7 +90,7 @@ class Trial:
             name: expect(
                 want[name],
                 [rival[name] for rival in rivals],
-                np.dtype(NUMPY_DTYPES[view.dtype]),
+                NUMPY_DTYPES[view.dtype],
                 level,
                 scale=scales[name],
                 terms=terms,

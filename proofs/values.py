@@ -9,7 +9,7 @@ import numpy as np
 from scellis.entities.binding import Binding
 from scellis.entities.views import Shape, View
 from scellis.proofs.tolerance import Array
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle import NUMPY_DTYPES, from_abi
 
 Regime = Literal[
     "normal", "wide", "tiny", "huge", "zeros", "ties", "negative", "positive", "rising", "falling"
@@ -57,8 +57,7 @@ def _tensor(view: View, regime: Regime, reach: int, random: Random) -> Array:
         values[np.abs(values) < np.finfo(dtype).tiny] = 0
     if regime in ("rising", "falling"):
         _plant_extremes(values, view, regime == "rising", reach, random)
-    moved = tuple(view.shape[axis] for axis in view.permutation)
-    return np.asarray(values.reshape(moved).transpose(np.argsort(view.permutation)), order="C")
+    return from_abi(values, view)
 
 
 _TRUE_SHARE = {"zeros": 0.1, "positive": 0.9}
