@@ -1,0 +1,12 @@
+name: core/maximum
+version: 1
+summary: The larger of a and b; NaN if either is
+taxonomy: webir.op.elementwise
+inputs:
+  - { name: a, dtype: [f32, f16, i32, u32], shape: ["..."] }
+  - { name: b, dtype: [f32, f16, i32, u32], shape: ["..."] }
+outputs:
+  - { name: out, dtype: [f32, f16, i32, u32], shape: ["..."] }
+tolerance: { class: exact }
+determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
+gradients: { kind: elementwise, vjp_rule: { a: "grad_out * maximum'(a)", b: "grad_out * maximum'(b)" } }

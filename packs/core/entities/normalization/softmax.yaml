@@ -1,0 +1,13 @@
+name: core/softmax
+version: 1
+summary: exp(x), scaled to sum to 1 along an axis
+taxonomy: webir.op.normalization
+inputs:
+  - { name: x, dtype: [f32, f16], shape: ["...", { name: N, axis: axis }] }
+outputs:
+  - { name: out, dtype: [f32, f16], shape: ["...", { name: N, axis: axis }] }
+attrs:
+  - { name: axis, type: int, default: -1 }
+tolerance: { class: tight }
+determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
+gradients: { kind: graph, block: core/softmax_backward }

@@ -1,0 +1,251 @@
+"""Evaluates a reference with NumPy.
+
+A value has one axis for each index that it varies with. A reduction goes through its index in
+slices, so memory stays within a small multiple of the inputs and outputs.
+"""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+
+from scellis.entities.binding import Binding, View
+from scellis.entities.derivative import GRAD_OUT, build_rule, rules_of
+from scellis.entities.formula import KINDS, Formula, Loop, Node
+from scellis.entities.records import Op
+from scellis.entities.reference import Output, reference_for
+from scellis.entities.signature import BATCH, FLOATS, DType
+from scellis.runtime.oracle_functions import COMBINE, FUNCTIONS, Array, cast, identity
+
+NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
+    "f32": np.dtype(np.float32),
+    "f16": np.dtype(np.float16),
+    "i32": np.dtype(np.int32),
+    "u32": np.dtype(np.uint32),
+    "bool": np.dtype(np.bool_),
+}
+
+Precision = Literal["f64", "f32", "f16"]
+
+_SLICE_ELEMENTS = 1 << 20
+
+
+def to_abi(array: Array, view: View) -> Array:
+    """The caller's array as kernels see it. It may be a read-only view."""
+    return np.broadcast_to(_moved(array, view), view.abi_shape)
+
+
+def from_abi(array: Array, view: View) -> Array:
+    """The caller's layout for elements in the ABI's order, which were not broadcast."""
+    moved = array.reshape([view.shape[axis] for axis in view.permutation])
+    return np.asarray(moved.transpose(np.argsort(view.permutation).tolist()), order="C")
+
+
+def evaluate(
+    op: Op,
+    text: str,
+    binding: Binding,
+    arrays: Mapping[str, Array],
+    *,
+    precision: Precision = "f64",
+) -> dict[str, Array]:
+    """Arrays and results are in the caller's layout. Float results have the working precision."""
+    reference = reference_for(op, text, binding)
+    with np.errstate(all="ignore"):
+        run = _Run(reference.formula, binding, binding.inputs, arrays, precision)
+        return {
+            name: from_abi(run.result(reference.outputs[name], view), view)
+            for name, view in binding.outputs.items()
+        }
+
+
+def evaluate_vjp(
+    op: Op, text: str, binding: Binding, arrays: Mapping[str, Array], grad_out: Array
+) -> list[Array]:
+    """The gradient of each input that was given, in float64. An integer input's is zero."""
+    reference, rules = reference_for(op, text, binding), rules_of(op)
+    output = binding.outputs[op.outputs[0].name]
+    views, given = binding.inputs | {GRAD_OUT: output}, {**arrays, GRAD_OUT: grad_out}
+    gradients = []
+    with np.errstate(all="ignore"):
+        run = _Run(reference.formula, binding, views, given, "f64")
+        for name, view in binding.inputs.items():
+            if view.dtype in FLOATS:
+                spread = run.result(build_rule(reference, rules[name]), output)
+                gradients.append(from_abi(_summed_to(spread, view.own_shape), view))
+            else:
+                gradients.append(np.zeros(view.shape))
+    return gradients
+
+
+def _moved(array: Array, view: View) -> Array:
+    return np.asarray(array).transpose(view.permutation).reshape(view.own_shape)
+
+
+def _summed_to(array: Array, shape: tuple[int, ...]) -> Array:
+    padded = (1,) * (array.ndim - len(shape)) + shape
+    spread = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
+    return np.asarray(array.sum(spread)).reshape(shape)
+
+
+class _Run:
+    def __init__(
+        self,
+        formula: Formula,
+        binding: Binding,
+        views: Mapping[str, View],
+        arrays: Mapping[str, Array],
+        precision: Precision,
+    ) -> None:
+        self.formula, self.binding = formula, binding
+        self.dtypes: dict[str, np.dtype[Any]] = {
+            kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()
+        }
+        self.dtypes["float"] = np.dtype(precision.replace("f", "float"))
+        self.tensors = {name: self._load(arrays[name], view) for name, view in views.items()}
+
+    def result(self, output: Output, view: View) -> Array:
+        names = [BATCH, *output.indices]
+        sizes = (prod(view.batch), *view.sizes)
+        if not prod(sizes):
+            return np.zeros(view.abi_shape, self.dtypes[self.formula.nodes[output.value].kind])
+        ranges = {name: range(size) for name, size in zip(names, sizes, strict=True)}
+        values = self._scope(self.formula.schedule(output.value), {}, ranges, {output.value})
+        value = _align(values[output.value], self._axes(output.value), names)
+        is_new = value.shape == sizes and self.formula.nodes[output.value].op != "read"
+        whole = value if is_new else np.array(np.broadcast_to(value, sizes), order="C")
+        return whole.reshape(view.abi_shape)
+
+    def _load(self, array: Array, view: View) -> Array:
+        """With "..." as one axis, which stays 1 long where one element serves the whole batch."""
+        moved = _moved(array, view).astype(self.dtypes[KINDS[view.dtype]], copy=False)
+        if prod(view.own_batch) == 1:
+            return moved.reshape(1, *view.sizes)
+        return np.broadcast_to(moved, view.abi_shape).reshape(prod(view.batch), *view.sizes)
+
+    def _axes(self, number: int) -> list[str]:
+        """Any fixed order will do; this is that of the first tensor that the value reads."""
+        return list(self.formula.free[number])
+
+    def _scope(
+        self,
+        numbers: list[int],
+        known: Mapping[int, Array],
+        ranges: dict[str, range],
+        kept: set[int],
+    ) -> dict[int, Array]:
+        """Compute the nodes in order, and drop each value but those `kept` after its last use."""
+        values = dict(known)
+        last_use = {arg: number for number in numbers for arg in self.formula.needs(number)}
+        for number in numbers:
+            values[number] = np.asarray(self._compute(number, values, ranges))
+            for arg in self.formula.needs(number):
+                if last_use[arg] == number and arg not in kept:
+                    values.pop(arg, None)
+        return values
+
+    def _compute(self, number: int, values: Mapping[int, Array], ranges: dict[str, range]) -> Array:
+        node = self.formula.nodes[number]
+        dtype = self.dtypes[node.kind]
+        match node.op:
+            case "const":
+                return np.array(node.value).astype(dtype)
+            case "param":
+                given = self.binding.symbols | self.binding.attrs
+                return np.array(given.get(node.value, 0)).astype(dtype)
+            case "index":
+                return np.arange(ranges[node.value].start, ranges[node.value].stop, dtype=dtype)
+            case "reduce":
+                return self._reduce(number, self.formula.loops[number], values, ranges)
+        axes = self._axes(number)
+        args = [_align(values[arg], self._axes(arg), axes) for arg in node.args]
+        if node.op == "read":
+            return self._read(node, args[: len(args) // 2], axes, ranges)
+        if node.op == "cast":
+            return cast(args[0], dtype)
+        return np.asarray(FUNCTIONS[node.op](*args), dtype)
+
+    def _read(
+        self, node: Node, at: list[Array], axes: list[str], ranges: dict[str, range]
+    ) -> Array:
+        """A position outside the tensor reads as 0."""
+        tensor = self.tensors.get(node.value)
+        if tensor is None or not tensor.size:
+            return np.zeros([1] * len(axes), self.dtypes[node.kind])
+        indices = [self.formula.nodes[arg] for arg in node.args[: len(at)]]
+        names = [index.value for index in indices if index.op == "index"]
+        if len(set(names)) == len(at):
+            spans = [ranges[name] for name in names]
+            part = tensor[:, *(slice(span.start, span.stop) for span in spans)]
+            if part.shape[1:] == tuple(map(len, spans)):
+                whole = _align(part, [BATCH, *names], [BATCH, *(a for a in axes if a != BATCH)])
+                return whole if BATCH in axes else whole[0, ...]
+        rows = _align(np.arange(len(tensor)), [BATCH], axes) if BATCH in axes else 0
+        clipped = [
+            np.clip(each, 0, size - 1) for each, size in zip(at, tensor.shape[1:], strict=True)
+        ]
+        found = np.asarray(tensor[rows, *clipped])
+        for wanted, inside in zip(at, clipped, strict=True):
+            if not (hit := wanted == inside).all():
+                found = np.where(hit, found, np.zeros((), found.dtype))
+        return found
+
+    def _reduce(
+        self, number: int, loop: Loop, values: Mapping[int, Array], ranges: dict[str, range]
+    ) -> Array:
+        dtype = self.dtypes[self.formula.nodes[number].kind]
+        wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
+        axes, extent = self._axes(number), int(values[loop.extent])
+        factors = self._factors(loop)
+        body, kept = (loop.body[:-1], factors) if factors else (loop.body, [loop.term])
+        widest = max(self._elements(each, loop.index, ranges) for each in (*body, *kept))
+        step = max(_SLICE_ELEMENTS * (16 if factors else 1) // widest, 1)
+        known = {each: values[each] for each in loop.captures}
+        total = identity(loop.how, wide).reshape([1] * len(axes))
+        for start in range(0, extent, step):
+            span = range(start, min(start + step, extent))
+            found = self._scope(body, known, ranges | {loop.index: span}, set(kept))
+            parts = [self._with_index_last(found[each], each, axes, loop, span) for each in kept]
+            if factors:
+                part = _contract(*(each.astype(wide, copy=False) for each in parts))
+            else:
+                part = COMBINE[loop.how].reduce(parts[0], axis=-1, dtype=wide)
+            total = COMBINE[loop.how](total, part)
+        return np.asarray(total, dtype)
+
+    def _with_index_last(
+        self, value: Array, number: int, axes: list[str], loop: Loop, span: range
+    ) -> Array:
+        aligned = _align(value, self._axes(number), [*axes, loop.index])
+        return np.broadcast_to(aligned, (*aligned.shape[:-1], len(span)))
+
+    def _factors(self, loop: Loop) -> list[int]:
+        """The two sides of a contraction, whose product need never be held."""
+        term, free = self.formula.nodes[loop.term], self.formula.free
+        if (loop.how, term.op, term.kind) != ("sum", "*", "float") or not loop.body:
+            return []
+        is_outer = all(len(free[arg]) < len(free[loop.term]) for arg in term.args)
+        return list(term.args) if is_outer else []
+
+    def _elements(self, number: int, index: str, ranges: dict[str, range]) -> int:
+        return prod(len(ranges[name]) for name in self.formula.free[number] if name != index)
+
+
+def _align(value: Array, axes: list[str], wanted: list[str]) -> Array:
+    """Give a value the wanted axes, in their order; those that it lacks are 1 long."""
+    if axes == wanted:
+        return value
+    moved = value.transpose([axes.index(name) for name in wanted if name in axes])
+    return moved[*(slice(None) if name in axes else None for name in wanted), ...]
+
+
+def _contract(left: Array, right: Array) -> Array:
+    """The sum of products over the last axis, through BLAS."""
+    shape = np.broadcast_shapes(left.shape, right.shape)[:-1]
+    operands: list[Any] = []
+    for side in (left, right):
+        labels = [axis for axis, size in enumerate(side.shape) if size != 1]
+        operands += [side.squeeze(), labels]
+    kept = [axis for axis, size in enumerate(shape) if size != 1]
+    return np.asarray(np.einsum(*operands, kept, optimize=True)).reshape(shape)
