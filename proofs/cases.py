@@ -129,8 +129,8 @@ class _Shapes:
         """Each dimension at its largest, then each tensor, with the rest as large as then fits."""
         leaders = [[name] for name in self.dimensions] + [self.calls.symbols]
         for port in (*self.calls.ports, *self.calls.op.outputs):
-            names = {name for size in port.sizes for name in names_in(size)}
-            own = [name for name in self.calls.symbols if name in names]
+            used = {name for size in port.sizes for name in names_in(size)}
+            own = [name for name in self.calls.symbols if name in used]
             leaders.append(own if len(own) > 1 else [BATCH] * port.batched + own)
         found = []
         for leader in dict.fromkeys(tuple(each) for each in leaders if each):

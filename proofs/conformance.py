@@ -18,6 +18,7 @@ from scellis.proofs.values import seeded
 from scellis.runtime.abi import Shader, workgroup_size
 from scellis.runtime.gpu import Gpu
 from scellis.runtime.launch import launch_arrays
+from scellis.runtime.wgsl import generate
 
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
@@ -73,8 +74,6 @@ class Conformance:
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
         job = self._job
         if job.source is None:
-            from scellis.runtime.wgsl import generate
-
             shader = generate(job.op, job.reference, binding)
         else:
             shader = Shader(job.source, job.dispatch)
@@ -93,11 +92,11 @@ class Conformance:
 
     def _describe(self, miss: Miss, case: Case, trial: Trial) -> str:
         want = "no finite value" if math.isnan(miss.want) else f"{miss.want:.9g} ± {miss.bound:.3g}"
-        place = f"[{', '.join(map(str, miss.index))}]" if miss.index else ""
+        place = f"[{', '.join(map(str, miss.at))}]" if miss.at else ""
         message = f"{miss.output}{place} is {miss.got:.9g}, but the reference gives {want}"
         shape = case.binding.outputs[miss.output].shape
         causes = [
-            f"{name} = {array[miss.index].item():.9g}"
+            f"{name} = {array[miss.at].item():.9g}"
             for name, array in trial.inputs.items()
             if array.shape == shape and not case.binding.symbols
         ]

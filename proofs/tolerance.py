@@ -6,7 +6,8 @@ An element passes when `|got - want| <= (r * growth + spread) * (|want| + s) + 4
   for a reduction of K terms.
 - `s` is the size of a usual result, so that a result near zero isn't held to its own size.
 - `own` is the reference's error on this element at working precision. That is one draw of a random
-  error, so `spread` adds 4 times its 99th percentile over the case, relative to `|want| + s`.
+  error, so `spread` adds a multiple of its 99.9th percentile over the case, relative to
+  `|want| + s` and less the one rounding that every result has.
 - `flush` is the dtype's smallest normal number, below which WGSL may give zero.
 """
 
@@ -28,6 +29,8 @@ RATES: dict[ToleranceClass, dict[str, float]] = {
 }
 _FREE_TERMS = 1024
 _OWN_ERROR_FACTOR = 4
+# A driver's f32 `pow` and `exp` are that many times further off than NumPy's.
+_SPREAD_FACTORS = {"float32": 32, "float16": 4}
 _LOST = 0.25  # at this relative error of its own, the reference has no digit left to judge by
 
 
@@ -93,7 +96,8 @@ def expect(
             target = rounded.astype(np.float64)
         else:
             rate = RATES[level][dtype.name] * math.sqrt(max(1, terms / _FREE_TERMS))
-            rate += _OWN_ERROR_FACTOR * _high_share(own, size, np.isfinite(own))
+            spread = max(0, _high_share(own, size) - float(np.finfo(dtype).eps))
+            rate += _SPREAD_FACTORS[dtype.name] * spread
             bound, target = rate * size + _OWN_ERROR_FACTOR * own + np.finfo(dtype).tiny, want
     undefined = ~np.isfinite(want) & (not overflows)
     return Expected(
@@ -101,8 +105,8 @@ def expect(
     )
 
 
-def _high_share(own: Array, size: Array, among: Array) -> float:
+def _high_share(own: Array, size: Array) -> float:
     step = slice(None, None, own.size // 65_536 | 1)
-    shares = (own.ravel()[step] / size.ravel()[step])[among.ravel()[step]]
+    shares = own.ravel()[step] / size.ravel()[step]
     shares = shares[shares <= _LOST]
-    return float(np.quantile(shares, 0.99)) if shares.size else 0.0
+    return float(np.quantile(shares, 0.999)) if shares.size else 0.0

@@ -9,7 +9,7 @@ import numpy as np
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
 from scellis.proofs.calls import Calls, elements_of
-from scellis.proofs.cases import Case
+from scellis.proofs.cases import Case, work_of
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
@@ -17,21 +17,21 @@ from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5
 _CHUNK_ELEMENTS = 2**16
-_SCALE_SAMPLES = 8
+_SCALE_SAMPLES = 32
+_SCALE_WORK = 2**20
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
 _LARGE: tuple[Regime, ...] = ("wide", "huge", "negative")
-_NEAR_NORMAL: tuple[Regime, ...] = ("normal", "rising", "falling")
 
 
 class Miss(NamedTuple):
     """The element that is furthest off, as a share of its bound."""
 
     share: float
-    output: str = ""
-    index: tuple[int, ...] = ()
-    got: float = 0
-    want: float = 0
-    bound: float = 0
+    output: str
+    at: tuple[int, ...]
+    got: float
+    want: float
+    bound: float
 
 
 class Trial:
@@ -101,19 +101,28 @@ class Trial:
 
     def _scales(self, regime: Regime, want: dict[str, Array]) -> dict[str, float]:
         """The usual size of each output: in this regime or on normal inputs, whichever is more."""
-        own = self._usual_sizes(regime, [want])
-        normal = own if regime in _NEAR_NORMAL else self._usual_sizes("normal", [])
-        return {name: max(own[name], normal[name]) for name in want}
+        if regime not in ("normal", "rising", "falling"):
+            samples = [self._usual_sizes(regime, [want]), self._usual_sizes("normal", [])]
+        elif regime == "normal" or work_of(self._binding) > _SCALE_WORK:
+            samples = [self._usual_sizes("normal", [want])]
+        else:
+            samples = [_medians([want]), self._usual_sizes("normal", [])]
+        return {name: max(each[name] for each in samples) for name in want}
 
-    def _usual_sizes(self, regime: Regime, samples: list[dict[str, Array]]) -> dict[str, float]:
+    def _usual_sizes(self, regime: Regime, results: list[dict[str, Array]]) -> dict[str, float]:
         """A sum that happens to cancel is no measure, so a small output is drawn several times."""
         fewest = min(prod(view.shape) for view in self._binding.outputs.values())
-        while len(samples) * fewest < _SCALE_SAMPLES:
-            samples.append(self._evaluate(draw(self._binding, regime, self._random)))
-        return {name: usual_size(np.stack([each[name] for each in samples])) for name in samples[0]}
+        draws = min(_SCALE_SAMPLES // fewest, _SCALE_WORK // work_of(self._binding)) + 1
+        for _ in range(draws - len(results)):
+            results.append(self._evaluate(draw(self._binding, regime, self._random)))
+        return _medians(results)
 
     def _evaluate(self, inputs: dict[str, Array], precision: Precision = "f64") -> dict[str, Array]:
         return evaluate(self._op, self._reference, self._binding, inputs, precision=precision)
+
+
+def _medians(results: list[dict[str, Array]]) -> dict[str, float]:
+    return {name: usual_size(np.stack([each[name] for each in results])) for name in results[0]}
 
 
 def _pool_of(op: Op, case: Case) -> Binding | None:
