@@ -80,8 +80,12 @@ def _fields(op: Op) -> list[tuple[str, str]]:
 
 
 def _pack(kind: str, value: float) -> bytes:
-    if kind != "f32":
-        return int(value).to_bytes(4, "little", signed=kind == "i32")
+    if kind == "f32":
+        return f32_bytes(value)
+    return int(value).to_bytes(4, "little", signed=kind == "i32")
+
+
+def f32_bytes(value: float) -> bytes:
     return struct.pack("<f", value * math.inf if abs(value) >= _F32_OVERFLOW else value)
 
 
