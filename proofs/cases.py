@@ -127,7 +127,7 @@ class _Shapes:
 
     def largest(self) -> list[Binding]:
         """Each dimension at its largest, then each tensor, with the rest as large as then fits."""
-        leaders = [[name] for name in self.dimensions] + [self.calls.symbols]
+        leaders = [[name] for name in self.dimensions] + [self.calls.symbols, self.dimensions]
         for port in (*self.calls.ports, *self.calls.op.outputs):
             used = {name for size in port.sizes for name in names_in(size)}
             own = [name for name in self.calls.symbols if name in used]

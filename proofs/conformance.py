@@ -20,6 +20,7 @@ from scellis.runtime.gpu import Gpu
 from scellis.runtime.launch import launch_arrays
 from scellis.runtime.wgsl import generate
 
+_RACE_WORK = 256
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
 
@@ -47,7 +48,7 @@ class Conformance:
         outputs = self._launch(case.binding, trial.inputs)
         if (miss := trial.worst(outputs)).share > 1:
             return Finding("mismatch", self._describe(miss, case, trial))
-        if finding := self._repeat(case.binding, trial.inputs, outputs):
+        if finding := self._repeat(case, trial.inputs, outputs):
             return finding
         self._worst = max(self._worst, miss.share)
         self._proven.append(extent_of(job.op, case.binding))
@@ -80,11 +81,13 @@ class Conformance:
         return launch_arrays(self._gpu, job.op, shader, binding, inputs, guarded=True)
 
     def _repeat(
-        self, binding: Binding, inputs: dict[str, Array], first: dict[str, Array]
+        self, case: Case, inputs: dict[str, Array], first: dict[str, Array]
     ) -> Finding | None:
-        if "deterministic" not in self._job.op.determinism.values() or work_of(binding) > WORK:
+        """A race needs room to show. A `falling` case has the size of the one before it."""
+        worthwhile = _RACE_WORK <= work_of(case.binding) <= WORK and case.regime != "falling"
+        if not (worthwhile and "deterministic" in self._job.op.determinism.values()):
             return None
-        for name, again in self._launch(binding, inputs).items():
+        for name, again in self._launch(case.binding, inputs).items():
             if again.tobytes() != first[name].tobytes():
                 message = f"two runs gave different {name}, but the op is declared deterministic"
                 return Finding("nondeterministic", message)
