@@ -11,11 +11,9 @@ from msgspec import Struct
 
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
-from scellis.entities.names import parse_ref
 from scellis.entities.trust import Tier
 from scellis.packs.builtins import core
 from scellis.packs.store import CorruptStoreError, Store
-from scellis.registry.describe import Description, describe
 from scellis.registry.gathering import Gathering, SyncReport
 from scellis.registry.known import KnownRegistries
 from scellis.registry.routes import Route, Router, normal_url
@@ -75,16 +73,6 @@ class Registries:
         gathering.want_files(entities, read=False)
         gathering.fetch()
         return gathering.report
-
-    def describe(self, ref: str) -> Description:
-        """Online, as its registry has it now. Offline, a pin as the store has it."""
-        wanted = parse_ref(ref)
-        pin = str(wanted)
-        at_hand = self._offline and wanted.version is not None
-        found = self.closures({pin: "community"}, []) if at_hand else self.closures({}, [pin])
-        if (pin := found.newest.get(pin, pin)) not in found.releases:
-            raise ScellisError.of("unresolved", f"{pin} was not found", "check its spelling")
-        return describe(pin, found.releases)
 
     def publish(self, pack: "Pack") -> Published:
         """Send a Pack to its owner's registry, wait for its tiers, and find it in the log."""

@@ -1,4 +1,4 @@
-"""What is told of published entities. The server and the client tell the same."""
+"""What is told of published entities, in answers and in messages."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

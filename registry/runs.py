@@ -39,11 +39,23 @@ class Runs:
         self._closure = lru_cache(maxsize=64)(self._load_closure)
 
     def run(self, body: bytes) -> bytes:
+        try:
+            if not self._closed:
+                return self._run(body)
+        except Exception:
+            if not self._closed:  # Else it failed because its worker was ended.
+                raise
+        raise BusyError.of("failed", "the registry is shutting down", "try again later")
+
+    def close(self) -> None:
+        self._closed = True
+        if self._engine:
+            self._engine.close()
+
+    def _run(self, body: bytes) -> bytes:
         from scellis.engine.results import to_document
         from scellis.engine.run import Engine
 
-        if self._closed:
-            raise BusyError.of("failed", "the registry is shutting down", "try again later")
         request = decode_request(body, RunRequest)
         view = self._log.view()
         pin = view.resolve(request.ref)
@@ -52,11 +64,6 @@ class Runs:
         result = self._engine.run(closure, pin, request.inputs, attrs, timeout=self._seconds)
         _check_size(result.outputs.values())
         return msgspec.json.encode(to_document(result))
-
-    def close(self) -> None:
-        self._closed = True
-        if self._engine:
-            self._engine.close()
 
     def _load_closure(self, pin: str, _log_size: int) -> Closure:
         """Cached until the log grows, since a tier may have changed then."""

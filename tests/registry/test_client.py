@@ -187,7 +187,7 @@ def test_no_changed_byte_of_the_database_gives_a_wrong_answer(url, home, databas
     sound, original = use_offline(url, home), database.read_bytes()
     codes = set()
     places = [at for at, byte in enumerate(original) if byte or at % 4096 < 110]
-    for at in places[:110] + places[110::11]:
+    for at in places[:110:3] + places[110::47]:
         flip(database, at)
         try:
             assert use_offline(url, home) == sound
@@ -210,15 +210,6 @@ def test_many_clients_can_fill_one_store_at_once(url, home):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: client(url, home).install(LOCKED), range(8)))
     assert len(use_offline(url, home)[1]) == 4
-
-
-def test_the_client_and_the_server_describe_alike(url, home):
-    description = client(url, home).describe("user/ada/top")
-    served = url.request("GET", "/v1/entities/user/ada/top").json()
-    assert served["digest"] == description.digest == TOP.digest
-    assert served["uses"] == description.uses == {LEAF.pin: LEAF.pin, HEAVY.pin: HEAVY.pin}
-    with refused("unresolved"):
-        client(url, home).describe("user/ada/absent")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 import numpy as np
+import psutil
 import pytest
 
 from scellis.packs.manifest import PackMeta
@@ -28,23 +29,30 @@ outputs: [{{name: out, dtype: [f32], shape: ["..."]}}]
 tolerance: {{class: tight}}
 determinism: {{prod: deterministic}}
 gradients: {{kind: none, reason: A test}}
-kernels: {{forward: [{{id: user/ada/{name}_f32}}]}}
+kernels: {{forward: [{{id: user/ada/{name}_f32{dispatch}}}]}}
 """
 KERNEL = """
 @group(0) @binding(0) var<storage, read> a: array<f32>;
 @group(0) @binding(1) var<storage, read_write> out: array<f32>;
 @group(0) @binding(2) var<uniform> params: Params;
+fn spin(start: f32) -> f32 {
+  var x = start;
+  while (x != 0.125) { x = sin(x) + 3.0; }
+  return x;
+}
 @compute @workgroup_size(64)
 fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-  if (id.x < params.outNumel) { out[id.x] = FACTOR * a[id.x]; }
+  let factor = FACTOR;
+  if (id.x < params.outNumel) { out[id.x] = factor * a[id.x]; }
+  if (factor == 0.125) { out[0] = factor; }
 }
 """
 
 
-def claimed_pack(folder, name, factor):
+def claimed_pack(folder, name, factor, dispatch=""):
     """A Pack whose receipts say that all passed, though nothing was run."""
     files = {
-        f"{name}.yaml": RECORD.format(name=name),
+        f"{name}.yaml": RECORD.format(name=name, dispatch=dispatch),
         f"{name}.ref": "out = 2 * a",
         f"{name}_f32.wgsl": KERNEL.replace("FACTOR", factor),
     }
@@ -81,6 +89,20 @@ def test_proofs_resume_after_a_restart_and_a_warm_client_learns_of_it(adapter, t
             pass
         found = client(url, home).closures({pin: "verified"}, [])
         assert found.releases[pin].tiers == ("community", "verified")
+
+
+def test_an_endless_shader_ends_at_the_limit_and_holds_up_nothing(adapter, tmp_path):
+    # Some drivers cut each invocation's loops short, so there are very many invocations.
+    pack = claimed_pack(tmp_path, "endless", "spin(a[0])", ", dispatch: [65535, 256]")
+    with closing(open_log(tmp_path / "data")) as log:
+        commit_pack(pack, log)
+    with running_registry(tmp_path / "data", run_seconds=2) as url:
+        request = {"ref": "user/ada/endless", "inputs": {"a": [1]}}
+        assert url.request("POST", "/v1/run", request).json()["errors"][0]["code"] == "limit"
+        assert url.request("GET", "/v1/entities/user/ada/endless").json()["trust"] == "community"
+        workers = psutil.Process(url.process.pid).children(recursive=True)
+        assert url.stop() == 0
+        assert psutil.wait_procs(workers, timeout=5)[1] == []
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def test_a_request_past_its_limit_is_refused_with_or_without_a_length(url):
 def test_a_core_op_runs(url):
     x = [[1.0, 2.0, 6.0], [0.0, -3.0, 0.0]]
     (output,) = (
-        url.request("POST", "/v1/run", {"ref": "exp", "inputs": {"a": x}})
+        url.request("POST", "/v1/run", {"ref": "exp", "inputs": {"x": x}})
         .json()["outputs"]
         .values()
     )
@@ -160,7 +160,7 @@ def test_a_signal_ends_the_server_and_its_busy_worker(tmp_path, home, how):
         workers = psutil.Process(url.process.pid).children(recursive=True)
         assert url.stop(how) == 0
         assert workers and not any(worker.is_running() for worker in workers)
-        assert all(each.result().status in (422, 429) for each in endless)
+        assert all(each.result().status == 429 for each in endless)
 
 
 def test_a_busy_port_is_refused_before_anything_is_written(tmp_path):
