@@ -281,7 +281,12 @@ class _Matcher:
                 f"{size} is {wanted}{origin}" if isinstance(size, str) else f"it must be {wanted}"
             )
             raise ScellisError.of("input", f"{what} has a dimension of {found} where {need}")
-        if isinstance(dim, Dim) and dim.max is not None:
+        if not isinstance(dim, Dim):
+            return
+        if dim.axis and dim.name and len(span) > 1 and span != (first := self.spans[dim.axis]):
+            message = f"{what} has {list(span)} along {dim.axis!r}, not {list(first)}"
+            raise ScellisError.of("input", message)
+        if dim.max is not None:
             most = evaluate_size(dim.max, self.names)
             if found > most:
                 raise ScellisError.of(

@@ -5,7 +5,7 @@ from scellis.entities.names import stem_of
 from scellis.entities.records import Op
 from scellis.entities.reference import Output, Reference, parse_once
 from scellis.entities.signature import FLOATS, Port
-from scellis.entities.syntax import Term
+from scellis.entities.syntax import Term, parse
 
 # What each argument's derivative `d` adds to that of the result `y`; a, b and c are the arguments.
 # A function that isn't here is constant between its steps.
@@ -78,7 +78,7 @@ def build_rule(reference: Reference, rule: str) -> Output:
             raise ScellisError.of("record", "a derivative is the op's own, by one input", hint)
         return derivative(reference, output.value, args[0])
 
-    terms = parse_once(rule.replace(stem + "'", spelled + "'"), "expression")
+    terms = parse(rule.replace(stem + "'", spelled + "'"), "expression")
     value = reference.build(terms, names | {port.name: output.value}, derive)
     reference.check_bound(value, output.indices)
     return Output(formula.cast(value, "float"), output.indices)

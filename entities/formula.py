@@ -44,7 +44,7 @@ class Node(NamedTuple):
 
 class Loop(NamedTuple):
     how: str
-    index: str
+    over: str  # the index
     extent: int
     term: int
     body: list[int]  # the nodes that vary with the index

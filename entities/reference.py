@@ -3,14 +3,14 @@
 import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import msgspec
 
 from scellis.entities.binding import Binding
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.formula import ARITY, KINDS, REDUCTIONS, Formula, Kind
+from scellis.entities.formula import ARITY, KINDS, REDUCTIONS, Formula, Kind, Node
 from scellis.entities.records import Op
 from scellis.entities.signature import BATCH, DType, Port
 from scellis.entities.signature_check import symbols_of
@@ -28,7 +28,7 @@ _DEFINED = {  # Functions that are written in the grammar itself, with their ari
     "isfinite": (1, "not (isnan(a) or isinf(a))"),
 }
 
-parse_once = lru_cache(maxsize=256)(parse)
+parse_once = cache(parse)  # for our own few texts; an author's may be large
 
 
 class Output(NamedTuple):
@@ -37,7 +37,7 @@ class Output(NamedTuple):
 
 
 class Reference:
-    """An op's reference for one choice of dtypes. An input without one is absent, and reads as 0."""
+    """An op's reference for one choice of dtypes. An input without one is absent."""
 
     def __init__(self, op: Op, text: str, dtypes: Mapping[str, DType], file: str | None = None):
         self.op, self.dtypes = op, dtypes
@@ -49,7 +49,7 @@ class Reference:
         self._attrs = {attr.name: attr for attr in op.attrs}
         self._symbols = symbols_of(op)
         self._sizes: dict[int | str, int] = {}
-        self.build(parse_once(text, "reference", file), {})
+        self.build(parse(text, "reference", file), {})
         for name in self._targets:
             if name not in self.outputs:
                 raise _refusal(f"the reference never assigns {name!r}", Place(file, 1), "out = …")
@@ -178,7 +178,8 @@ class Reference:
         if name in _DEFINED:
             terms = parse_once(_DEFINED[name][1], "expression")
             return self.build(terms, dict(zip("abc", args, strict=False)))
-        if name == "pow" and self.formula.nodes[args[1]][::3] == ("const", 2):
+        last = self.formula.nodes[args[-1]]
+        if name == "pow" and (last.op, last.value) == ("const", 2):
             return self.formula.call("*", *[self.formula.cast(args[0], "float")] * 2)
         return self.formula.call(name, *args)
 
@@ -186,7 +187,7 @@ class Reference:
         if head.text not in REDUCTIONS or head.batched or not head.args:
             raise _refusal("a reduction is sum, prod, min or max, with its indices: sum[k](…)")
         for item in reversed(head.args):
-            has_range = terms[item][:2] == ("call", "<")
+            has_range = terms[item].text == "<"
             name, *limit = terms[item].args if has_range else (item,)
             index = self._index_name(terms[name], made[name])
             extent = self._explicit_range(made[limit[0]]) if limit else self._range(index, value)
@@ -194,7 +195,7 @@ class Reference:
         return value
 
     def _index_name(self, term: Term, number: int) -> str:
-        if self.formula.nodes[number][::3] != ("index", term.text):
+        if self.formula.nodes[number] != Node("index", "i32", value=term.text):
             message = "an index is a name that no input, attr, symbol or `let` has"
             raise _refusal(message, term.at)
         return term.text

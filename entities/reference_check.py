@@ -88,7 +88,7 @@ def _stray_reads(
         seen.add((number, scope))
         node = formula.nodes[number]
         if loop := formula.loops.get(number):
-            pending.append((loop.term, (*scope, (loop.index, loop.extent))))
+            pending.append((loop.term, (*scope, (loop.over, loop.extent))))
         else:
             pending.extend((arg, scope) for arg in node.args[: 1 if node.op == "where" else None])
         rank = len(node.args) // 2 if node.op == "read" else 0

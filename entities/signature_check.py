@@ -16,6 +16,7 @@ from scellis.entities.syntax import KEYWORDS
 
 ABI_NAMES = ("outNumel", "batch")
 
+_LONGEST_SIZE = 1000
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _TAKEN_IN_BODIES = frozenset(
     """ctx attrs arguments await break case catch class const continue debugger default delete do
@@ -134,6 +135,9 @@ def _output_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Fa
 
 
 def _size_faults(size: int | str, known: Collection[str], path: FieldPath) -> Iterator[Fault]:
+    if len(str(size)) > _LONGEST_SIZE:  # Every call evaluates it.
+        yield Fault(path, f"an integer expression has at most {_LONGEST_SIZE} characters")
+        return
     try:
         unknown = [name for name in names_in(size) if name not in known]
     except ScellisError as error:

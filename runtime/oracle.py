@@ -199,13 +199,13 @@ class _Run:
         axes, extent = self._axes(number), int(values[loop.extent])
         factors = self._factors(loop)
         body, kept = (loop.body[:-1], factors) if factors else (loop.body, [loop.term])
-        widest = max(self._elements(each, loop.index, ranges) for each in (*body, *kept))
+        widest = max(self._elements(each, loop.over, ranges) for each in (*body, *kept))
         step = max(_SLICE_ELEMENTS * (16 if factors else 1) // widest, 1)
         known = {each: values[each] for each in loop.captures}
         total = identity(loop.how, wide).reshape([1] * len(axes))
         for start in range(0, extent, step):
             span = range(start, min(start + step, extent))
-            found = self._scope(body, known, ranges | {loop.index: span}, set(kept))
+            found = self._scope(body, known, ranges | {loop.over: span}, set(kept))
             parts = [self._with_index_last(found[each], each, axes, loop, span) for each in kept]
             if factors:
                 part = _contract(*(each.astype(wide, copy=False) for each in parts))
@@ -217,7 +217,7 @@ class _Run:
     def _with_index_last(
         self, value: Array, number: int, axes: list[str], loop: Loop, span: range
     ) -> Array:
-        aligned = _align(value, self._axes(number), [*axes, loop.index])
+        aligned = _align(value, self._axes(number), [*axes, loop.over])
         return np.broadcast_to(aligned, (*aligned.shape[:-1], len(span)))
 
     def _factors(self, loop: Loop) -> list[int]:

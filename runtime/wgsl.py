@@ -63,11 +63,10 @@ class _Writer:
         if "f16" in dtypes.values():
             yield "enable f16;"
         for name, dtype in dtypes.items():
-            slot, access = (
-                self.slots[name],
-                "read" if name in self.reference.inputs else "read_write",
-            )
-            yield f"@group(0) @binding({slot}) var<storage, {access}> t{slot}: array<{STORED_AS[dtype]}>;"
+            slot = self.slots[name]
+            access = "read" if name in self.reference.inputs else "read_write"
+            variable = f"var<storage, {access}> t{slot}: array<{STORED_AS[dtype]}>"
+            yield f"@group(0) @binding({slot}) {variable};"
         yield f"@group(0) @binding({len(self.slots)}) var<uniform> p: Params;"
         if shares:
             yield f"var<workgroup> partials: array<u32, {WORKGROUP}>;"
@@ -150,7 +149,7 @@ class _Writer:
     def _reduction(self, number: int, loop: Loop, extents: Extents, shared: bool) -> Iterator[str]:
         """The lanes of a row share the terms of a `shared` reduction."""
         kind, how = self.formula.nodes[number].kind, _COMBINE[loop.how]
-        total, counter = f"v{number}", self._counter(loop.index)
+        total, counter = f"v{number}", self._counter(loop.over)
         first, step = ("lane", "lanes") if shared else ("0u", "1u")
         end, block = f"u32(max(v{loop.extent}, 0))", f"{_BLOCK}u * {step}"
         yield f"var {total} = {identity(loop.how, kind)};"
@@ -158,7 +157,7 @@ class _Writer:
         yield f"var part = {identity(loop.how, kind)};"
         yield f"let stop = min(start + {block}, {end});"
         yield f"for (var {counter} = start; {counter} < stop; {counter} += {step}) {{"
-        yield from self._values(loop.body, {**extents, loop.index: loop.extent})
+        yield from self._values(loop.body, {**extents, loop.over: loop.extent})
         yield from [f"part = {apply(how, kind, ['part', f'v{loop.term}'])};", "}"]
         yield from [f"{total} = {apply(how, kind, [total, 'part'])};", "}"]
         if shared:

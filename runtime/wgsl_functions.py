@@ -56,7 +56,8 @@ def apply(op: str, kind: Kind, args: Sequence[str]) -> str:
 
 def definitions_for(code: str) -> list[str]:
     """The library's entries that this code reaches."""
-    library, needed, pending = _library(), set(), [code]
+    library, pending = _library(), [code]
+    needed: set[str] = set()
     while pending:
         for name in set(_CALLED.findall(pending.pop())) & library.keys() - needed:
             needed.add(name)

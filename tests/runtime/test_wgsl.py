@@ -59,10 +59,13 @@ def test_each_function_is_accurate_from_tiny_to_huge_and_at_special_values(both,
 
 @pytest.mark.parametrize("dtype", ["i32", "u32"])
 @pytest.mark.parametrize(
-    "text", ["a + b", "a * b - 7", "a // b", "a % b", "-a + abs(b) * sign(a)", "max(a, b) + (a < b)"]
+    "text",
+    ["a + b", "a * b - 7", "a // b", "a % b", "-a + abs(b) * sign(a)", "max(a, b) + (a < b)"],
 )
 def test_integers_agree_exactly(both, dtype, text):
-    values = np.array([0, 1, -1, 2, -2, 7, -7, 46341, 2**31 - 1, -(2**31)]).astype(NUMPY_DTYPES[dtype])
+    values = np.array([0, 1, -1, 2, -2, 7, -7, 46341, 2**31 - 1, -(2**31)]).astype(
+        NUMPY_DTYPES[dtype]
+    )
     op = make_op({"a": ANY, "b": ANY}, dtype=dtype)
     np.testing.assert_array_equal(*both(op, f"out = {text}", a=values[:, None], b=values))
 
@@ -84,7 +87,9 @@ def test_softmax_on_short_and_long_rows_with_a_mask(both, shape):
 def test_long_sums_keep_their_digits_and_their_last_term(both, length):
     x = np.full((2, length), 0.1, np.float32)
     x[1, -1] = 1e4
-    np.testing.assert_allclose(*both(make_op({"x": ROW}), "out = sum[k](x[..., k])", x=x), rtol=5e-6)
+    np.testing.assert_allclose(
+        *both(make_op({"x": ROW}), "out = sum[k](x[..., k])", x=x), rtol=5e-6
+    )
 
 
 def test_f16_accumulates_in_f32(both, adapter):
