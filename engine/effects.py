@@ -77,7 +77,7 @@ def _within(seconds: float, work: Callable[[], Any]) -> Any:
 def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> dict[str, Any]:
     for _ in range(REDIRECTS + 1):
         parts = urlsplit(url)
-        if parts.scheme not in _PORTS or not parts.hostname:
+        if parts.scheme not in _PORTS or not parts.hostname or not url.isprintable():
             raise ValueError(f"{url!r} is not an http or https URL")
         port = parts.port or _PORTS[parts.scheme]
         consent.check_host(parts.hostname, port, chain)

@@ -5,11 +5,9 @@ import json
 import math
 from typing import Any
 
-import numpy as np
 from msgspec import Struct, to_builtins
 
 from scellis.entities.trust import Tier
-from scellis.runtime.values import DTYPE_OF
 
 
 class Call(Struct, frozen=True):
@@ -36,6 +34,10 @@ def to_document(result: RunResult) -> dict[str, Any]:
 
 
 def _output(value: Any) -> Any:
+    import numpy as np
+
+    from scellis.runtime.values import DTYPE_OF
+
     if not isinstance(value, np.ndarray):
         return _spelled(value)
     data = value.tolist()

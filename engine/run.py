@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from scellis.engine.budgets import BUDGETS
 from scellis.engine.consent import Consent
-from scellis.engine.inputs import converted
 from scellis.engine.kernels import candidates, lowest_tier
 from scellis.engine.results import Call, RunResult
 from scellis.entities.binding import TensorType, bind
@@ -19,9 +18,8 @@ from scellis.entities.records import Mode
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import ADAPTER_HINT, REFERENCE, Profile, choose_device, run_worker
-from scellis.runtime.host import code_in
+from scellis.runtime.host import code_in, runnable
 from scellis.runtime.process import time_limit
-from scellis.runtime.values import plain, runnable
 
 if TYPE_CHECKING:
     from scellis.proofs.prover import Prover
@@ -54,7 +52,7 @@ class Engine:
         self._chosen = self._prepared = False
         self._prover: Prover | None = None
         self._known: dict[int, _Known] = {}
-        self._numbers = count(1)
+        self._numbers = count()
 
     def start(self) -> None:
         """Let the worker load while the caller does other work. Optional."""
@@ -86,8 +84,11 @@ class Engine:
         record = runnable(node.entity.record)
         if node.effects:
             consent = (consent or Consent()).settle(closure, pin)
-        given = converted(record, inputs)
-        attrs = plain(dict(attrs), f"an attr of {record.name}") if attrs else {}
+        self.start()
+        from scellis.engine.inputs import converted  # NumPy loads here while the worker starts.
+        from scellis.runtime.values import typed_attrs
+
+        given, attrs = converted(record, inputs), typed_attrs(record, attrs or {})
         with self._lock:
             self._prepare()
             known = self._know(closure)

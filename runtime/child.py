@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import site
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ _PATH_LISTS = (
     *("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"),
 )
 _KEPT_PREFIXES = (
-    *("PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE"),
+    *("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONDONTWRITEBYTECODE"),
     *("SYSTEMROOT", "DYLD_", "XDG_DATA_DIRS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("VK_", "WGPU_", "MESA_", "LP_", "GALLIUM_", "LIBGL_", "EGL_", "__EGL_", "DRI_PRIME"),
     *("NVIDIA_", "__NV_", "CUDA_VISIBLE_DEVICES"),
@@ -38,6 +39,8 @@ def _environment() -> dict[str, str]:
             kept[name] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
     return {
         "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": os.devnull,  # Without one, libc asks for the user's over a socket.
+        "PYTHONUSERBASE": site.getuserbase(),
         **kept,
         "NODEVICE_SELECT": "1",  # That Mesa layer looks for a display server.
         "MESA_SHADER_CACHE_DISABLE": "true",
@@ -49,6 +52,7 @@ class Child:
         self.parent = os.getpid()
         self.deadline, self.memory = math.inf, sys.maxsize
         self.passed: Literal["time", "memory"] | None = None
+        self.stopped = False
         self._busy = threading.Event()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
         started: Future[subprocess.Popen[bytes]] = Future()
@@ -71,19 +75,21 @@ class Child:
 
     def last_words(self) -> str:
         """How the process ended, and the last thing that it printed."""
-        if self._log.closed:
-            return "it was closed"
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         status = self._process.returncode or 0
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"{ending}: {lines[-1]!r}" if lines and status > 0 else str(ending)
+        if status < 0:
+            return str(signal.strsignal(-status))
+        lines = []
+        with suppress(ValueError):  # Another thread may have closed the log.
+            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
+            lines = self._log.read().decode(errors="replace").strip().splitlines()
+        return f"exit status {status}" + (f": {lines[-1]!r}" if lines else "")
 
     def stop(self) -> None:
         if self.parent != os.getpid():
             return  # A fork's copy: the process belongs to the parent.
+        self.stopped = True
         self._process.kill()
         self._process.wait()
         self._busy.set()

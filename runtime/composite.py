@@ -9,8 +9,8 @@ from scellis.entities.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import CompositeBlock, GraphNode
-from scellis.runtime.host import Frame
-from scellis.runtime.values import by_position, runnable
+from scellis.runtime.host import Frame, runnable
+from scellis.runtime.values import by_position
 
 if TYPE_CHECKING:
     from scellis.runtime.machine import Machine

@@ -71,8 +71,9 @@ def _readable() -> Iterator[Path]:
     yield from (Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
     yield from map(Path, sys.path)
     for package in ("", ".entities", ".resolver", ".runtime", ".proofs"):
-        # An editable install keeps these apart, and off sys.path.
-        yield from map(Path, pkgutil.resolve_name(f"scellis{package}").__path__)
+        # An editable install keeps these off sys.path, or behind links.
+        module = Path(pkgutil.resolve_name(f"scellis{package}").__file__)
+        yield from (module.parent, module.resolve().parent)
     yield from _listed("LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH")
     for manifest in _listed("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"):
         yield manifest

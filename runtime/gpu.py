@@ -143,7 +143,11 @@ class Gpu:
         except wgpu.GPUError as error:
             raise _refusal("the device refused a dispatch", error, None) from None
         finally:
-            self._encoder = self._pass = None
+            self.discard()
+
+    def discard(self) -> None:
+        """Forget what was recorded, so that a failed run leaves no work to the next."""
+        self._encoder = self._pass = None
 
     def _end_pass(self) -> None:
         if self._pass is not None:

@@ -9,11 +9,11 @@ from scellis.entities.binding import Binding, bind
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op
 from scellis.entities.signature import FLOATS
-from scellis.runtime.host import Frame
+from scellis.runtime.host import Frame, runnable
 from scellis.runtime.oracle import evaluate_vjp
 from scellis.runtime.plans import REFERENCE
 from scellis.runtime.tensors import Array, Tensor
-from scellis.runtime.values import as_tensor, numbers, runnable, to_host, typed_inputs, types_of
+from scellis.runtime.values import as_tensor, numbers, to_host, typed_attrs, typed_inputs, types_of
 
 if TYPE_CHECKING:
     from scellis.runtime.machine import Machine
@@ -92,7 +92,7 @@ def _unrun(
 ) -> dict[str, Tensor]:
     """Put an op on the tape without choosing a kernel: its gradient doesn't read its output."""
     _refuse_without_gradient(op)
-    binding = bind(op, types_of(values), attrs)
+    binding = bind(op, types_of(values), typed_attrs(op, attrs))
     outputs = {name: _filled(view, 0) for name, view in binding.outputs.items()}
     tape.note(frame, op, binding, {name: values[name] for name in binding.inputs}, outputs)
     return outputs

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from scellis.entities.binding import Binding
 from scellis.entities.entity import Entity, source_name
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Dispatch
+from scellis.entities.records import Dispatch, Record, Runnable
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Closure
 
@@ -63,6 +63,13 @@ class Host(Protocol):
         """Why the kernel is not proven for this call; None if it is."""
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any: ...
+
+
+def runnable(record: Record) -> Runnable:
+    if not isinstance(record, Runnable):
+        hint = "run an op or a block; a kernel runs through its op"
+        raise ScellisError.of("input", f"{record.pin} has no signature, so it can't be run", hint)
+    return record
 
 
 def code_in(closure: Closure, pin: str) -> Code:

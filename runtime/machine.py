@@ -11,10 +11,10 @@ from scellis.entities.trust import Tier, lowest
 from scellis.resolver.closure import Closure
 from scellis.runtime.composite import run_graph
 from scellis.runtime.gradients import Tape
-from scellis.runtime.host import Frame, PureHost
+from scellis.runtime.host import Frame, PureHost, runnable
 from scellis.runtime.plans import Planner
 from scellis.runtime.tensors import Step, Tensor
-from scellis.runtime.values import plain, runnable, to_host, typed_inputs, typed_outputs, types_of
+from scellis.runtime.values import to_host, typed_attrs, typed_inputs, typed_outputs, types_of
 
 Values = dict[str, Any]  # by name: tensors and plain values
 
@@ -31,7 +31,7 @@ class Machine:
     ) -> Values:
         frame, record = self.enter(caller, pin)
         values = typed_inputs(record, inputs, wide=self.planner.wide)
-        attrs = plain(attrs, f"an attr of {record.name}") if attrs else {}
+        attrs = typed_attrs(record, attrs)
         if isinstance(record, Op):
             return self._op(frame, record, values, attrs)
         assert isinstance(record, Block)

@@ -8,7 +8,7 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -44,6 +44,7 @@ class Worker:
     def __init__(self, module: str) -> None:
         self._module = module
         self._child: Child | None = None
+        self._stop: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
 
     @property
@@ -68,9 +69,8 @@ class Worker:
         return self._child
 
     def close(self) -> None:
-        if self._child:
-            self._child = None
-            self._stop()
+        self._child = None
+        self._stop()
 
     def call(
         self,
@@ -132,6 +132,8 @@ def _clock_stopped(child: Child, stopped: bool) -> Iterator[None]:
 
 
 def _explained(error: BaseException, child: Child, seconds: float, memory: int) -> BaseException:
+    if child.stopped and isinstance(error, Exception):
+        return ScellisError.of("failed", "the worker was closed during the call")
     if not isinstance(error, EOFError | BrokenPipeError | Oversized):
         return error
     if child.passed == "time":

@@ -9,7 +9,7 @@ from importlib.resources import files
 from itertools import count
 from typing import Any
 
-import _quickjs as quickjs  # The `quickjs` wrapper starts a thread pool that we have no use for.
+import quickjs
 from msgspec.structs import replace
 
 from scellis.entities.entity import Entity, source_name

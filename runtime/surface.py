@@ -7,9 +7,9 @@ from scellis.entities.records import Runnable
 from scellis.entities.signature import DType
 from scellis.entities.trust import Effect
 from scellis.runtime.gradients import gradients
-from scellis.runtime.host import Frame
+from scellis.runtime.host import Frame, runnable
 from scellis.runtime.tensors import Tensor
-from scellis.runtime.values import as_tensor, by_position, numbers, plain, runnable
+from scellis.runtime.values import as_tensor, by_position, numbers, plain
 
 if TYPE_CHECKING:
     from scellis.runtime.machine import Machine

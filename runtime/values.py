@@ -11,7 +11,7 @@ import numpy as np
 from scellis.entities.binding import Binding, scalar_dtype
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Record, Runnable
+from scellis.entities.records import Runnable
 from scellis.entities.signature import FLOATS, DType, Port
 from scellis.runtime.oracle import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
@@ -64,6 +64,10 @@ def typed_inputs(
     return typed
 
 
+def typed_attrs(record: Runnable, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return plain(dict(attrs), f"an attr of {record.name}") if attrs else {}
+
+
 def typed_outputs(
     block: Runnable, binding: Binding, returned: Any, *, wide: bool
 ) -> dict[str, Any]:
@@ -88,13 +92,6 @@ def typed_outputs(
             assert dtype
             outputs[port.name] = as_tensor(numbers(value, what), dtype, what, wide=wide)
     return outputs
-
-
-def runnable(record: Record) -> Runnable:
-    if not isinstance(record, Runnable):
-        hint = "run an op or a block; a kernel runs through its op"
-        raise ScellisError.of("input", f"{record.pin} has no signature, so it can't be run", hint)
-    return record
 
 
 def by_position(record: Runnable, given: Sequence[Any]) -> dict[str, Any]:
@@ -152,8 +149,8 @@ def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> T
 
 
 def _builtin(value: Any) -> Any:
-    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
-        return value.item()
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
+        return value.tolist()
     raise TypeError(f"it holds {value!r:.60}")
 
 

@@ -16,7 +16,10 @@ from scellis.entities.entity import open_entity
 from scellis.entities.trust import Effect
 from scellis.runtime.devices import Profile
 from scellis.runtime.host import Candidate, Code
+from scellis.runtime.machine import Machine
+from scellis.runtime.plans import Planner
 from scellis.runtime.serving import ask, serve
+from scellis.runtime.values import to_host
 
 # Each nested call may hold a QuickJS stack of 1 MiB. Only the pages that are touched cost memory.
 _STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
@@ -55,28 +58,29 @@ def _gpu(profile: Profile | None) -> Any:
 
 
 def _prepare(profile: object) -> None:
-    """Load what every run needs, so that no run's time limit pays for it."""
-    _planner(0, msgspec.convert(profile, Profile | None))
+    """Open the device, so that no run's time limit pays for that."""
+    _gpu(msgspec.convert(profile, Profile | None))
 
 
 @lru_cache(32)
-def _planner(_closure: int, profile: Profile | None) -> Any:
-    from scellis.runtime.plans import Planner
-
+def _planner(_closure: int, profile: Profile | None) -> Planner:
     return Planner(_Supervisor(), _gpu(profile))
 
 
 def _run(request: Any) -> Any:
-    from scellis.runtime.machine import Machine
-    from scellis.runtime.values import to_host
-
-    closure, profile, pin, inputs, attrs, mode = request
-    machine = Machine(_planner(closure, profile and msgspec.convert(profile, Profile)), mode)
-    outputs = to_host(machine.call(None, pin, inputs, attrs))
+    closure, device, pin, inputs, attrs, mode = request
+    profile = device and msgspec.convert(device, Profile)
+    machine = Machine(_planner(closure, profile), mode)
+    try:
+        outputs = to_host(machine.call(None, pin, inputs, attrs))
+    finally:
+        if profile:
+            _gpu(profile).discard()
     return outputs, list(machine.calls), list(machine.notes)
 
 
 def _main() -> None:
+    threading.stack_size(0)
     try:
         serve({"profiles": _profiles, "prepare": _prepare, "run": _run})
     except BaseException:

@@ -29,9 +29,9 @@ def twice(*sources, **listed):
     )
 
 
-def override(stem, source, implements="user/t/twice"):
+def override(stem, source):
     record = {"name": f"user/t/{stem}", "version": 1, "summary": "A kernel"}
-    record |= {"taxonomy": "webir.kernel", "implements": implements}
+    record |= {"taxonomy": "webir.kernel", "implements": "user/t/twice", "when": {"dtype": "f32"}}
     return {f"{stem}.yaml": json.dumps(record), f"{stem}.wgsl": source}
 
 
@@ -88,6 +88,15 @@ def test_a_timeout_bounds_the_proof_of_a_hanging_kernel(device, build):
     (problem,) = refusal(device.run, closure, pin("twice"), {"x": X}, timeout=2)
     assert problem.code == "limit" and "2 s" in problem.message
     assert (device.run(build(twice(RIGHT)), pin("twice"), {"x": X}).outputs["out"] == 2 * X).all()
+
+
+def test_a_proven_kernel_that_hangs_on_one_value_ends_at_the_time_limit(device, build):
+    loop = "if (a == 4321.5) { while (a != 0.12345) { a = sin(a) + 3; } }"
+    source = kernel(f"if (i < p.outNumel) {{ var a = x[i]; {loop} out[i] = 2 * a; }}")
+    closure, x = build(twice(source)), np.full(4_000_000, 4321.5, np.float32)
+    assert device.run(closure, pin("twice"), {"x": -x}).calls[0].kernel == "user/t/k0"
+    assert refusal(device.run, closure, pin("twice"), {"x": x}, timeout=0.5)[0].code == "limit"
+    assert (device.run(closure, pin("twice"), {"x": X}).outputs["out"] == 2 * X).all()
 
 
 def test_a_long_chain_of_ops_on_the_device(device, build):

@@ -89,9 +89,11 @@ def test_a_fetch_has_limits(effect, servers, monkeypatch):
     assert refusal(effect, "fetch", f"{base}/", allow=allow)[0].code == "limit"
 
 
-def test_only_http_is_fetched(effect, tmp_path):
-    (problem,) = refusal(effect, "fetch", tmp_path.as_uri(), allow=["net=127.0.0.1"])
-    assert problem.code == "failed" and "http" in problem.message
+def test_only_a_well_formed_http_url_is_fetched(effect, tmp_path):
+    for url in (tmp_path.as_uri(), "http://\x1bc/"):
+        (problem,) = refusal(effect, "fetch", url, allow=["net=127.0.0.1"], offline=True)
+        assert problem.code == "failed" and "not an http" in problem.message
+        assert problem.message.isprintable()
 
 
 def test_files_are_written_and_read_inside_the_folder(effect, tmp_path):

@@ -91,6 +91,14 @@ def test_ctrl_c_ends_the_worker(worker):
     assert worker.call("echo", 7, **ROOMY) == 7
 
 
+def test_closing_during_a_call_refuses_it(worker):
+    closer = threading.Timer(0.2, worker.close)
+    worker.call("pid", **ROOMY)
+    closer.start()
+    assert refusal(worker.call, "spin", **ROOMY)[0].code == "failed"
+    closer.join()
+
+
 def test_the_worker_outlives_the_thread_that_started_it(worker):
     pids = []
     thread = threading.Thread(target=lambda: pids.append(worker.call("pid", **ROOMY)))
