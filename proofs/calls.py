@@ -1,7 +1,7 @@
 """Makes up calls that a signature accepts, from a setting and the sizes that are wished for."""
 
 from collections.abc import Mapping
-from math import isqrt, prod
+from math import isqrt
 from typing import Any
 
 from msgspec import UNSET
@@ -99,9 +99,3 @@ def _span(dim: int | str | Dim, names: Mapping[str, int], attrs: Mapping[str, An
         return (total,) * count
     factor = next(each for each in range(isqrt(total), 0, -1) if total % each == 0)
     return (factor, *[1] * (count - 2), total // factor)
-
-
-def elements_of(binding: Binding) -> int:
-    """The size of the call's largest tensor."""
-    views = (*binding.inputs.values(), *binding.outputs.values())
-    return max(prod(view.abi_shape) for view in views)

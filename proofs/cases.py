@@ -11,14 +11,15 @@ from scellis.entities.records import Op
 from scellis.entities.signature import BATCH, DType
 from scellis.entities.sizes import names_in
 from scellis.entities.views import Shape
-from scellis.proofs.calls import Calls, elements_of
+from scellis.proofs.calls import Calls
+from scellis.proofs.cost import Cost, elements_of
 from scellis.proofs.settings import Setting, other_settings, setting_of, usual_setting
 from scellis.proofs.values import Regime
 
 # The base envelope. Past it, a call is proven when it first comes.
 DIMENSION = 4099
 ELEMENTS = 1025**2
-WORK = 2**24  # the product of all sizes
+WORK = DIMENSION**2
 TERMS = 2 * DIMENSION  # in one reduction
 
 VALUE_REGIMES: tuple[Regime, ...] = (
@@ -30,8 +31,7 @@ _MEDIUM = (37, 19, 67, 11)
 _USUAL_TILES = (16, 32, 64, 256)
 _MEDIUM_WORK = 2**18
 
-Terms = Callable[[Binding], int]
-"""The length of the reference's longest reduction."""
+Costs = Callable[[Binding], Cost]
 
 
 class Case(NamedTuple):
@@ -50,51 +50,49 @@ class Case(NamedTuple):
 
 
 def base_cases(
-    op: Op, dtype: DType, tiles: Iterable[int], terms: Terms, *, leave_out_inputs: bool
+    op: Op, dtype: DType, tiles: Iterable[int], costs: Costs, *, leave_out_inputs: bool
 ) -> list[Case]:
     """Small ones first, so that the first to fail is easy to read. `tiles` are the kernel's."""
     usual = usual_setting(op, dtype)
-    shapes = _Shapes(Calls(op, usual), terms)
+    shapes = _Shapes(Calls(op, usual), costs)
     cases = shapes.with_every_regime()
-    cases += _with_extremes(shapes.at_edges({*tiles, *_USUAL_TILES}), usual)
+    cases += _with_extremes(shapes.at_edges({*tiles, *_USUAL_TILES}), usual, costs)
     cases += [Case(binding, "normal", usual) for binding in shapes.broadcast()]
     for setting in other_settings(op, usual):
         if leave_out_inputs or setting.dtypes == usual.dtypes:
-            cases += _Shapes(Calls(op, setting), terms).with_every_regime(once=True)
-    cases += _with_extremes(shapes.largest(), usual)
+            cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
+    cases += _with_extremes(shapes.largest(), usual, costs)
     fitting = (case for case in cases if case.binding.dtype == dtype)
     return list({case.label: case for case in fitting}.values())
 
 
-def extension_cases(op: Op, binding: Binding, terms: Terms, *, new_variant: bool) -> list[Case]:
+def extension_cases(op: Op, binding: Binding, costs: Costs, *, new_variant: bool) -> list[Case]:
     """The cases that admit one call from outside the envelope."""
     setting = setting_of(op, binding)
     calls = Calls(op, setting)
     flat = calls.near((prod(binding.batch),), binding.symbols)
     same = flat and (flat.symbols, prod(flat.batch)) == (binding.symbols, prod(binding.batch))
-    cases = _Shapes(calls, terms).with_every_regime() if new_variant else []
-    return cases + _with_extremes([flat if flat and same else binding], setting)
+    cases = _Shapes(calls, costs).with_every_regime() if new_variant else []
+    return cases + _with_extremes([flat if flat and same else binding], setting, costs)
 
 
-def work_of(binding: Binding) -> int:
-    return max(elements_of(binding), prod(binding.batch) * prod(binding.symbols.values()))
-
-
-def _with_extremes(bindings: Iterable[Binding], setting: Setting) -> list[Case]:
+def _with_extremes(bindings: Iterable[Binding], setting: Setting, costs: Costs) -> list[Case]:
     """Rows take turns at rising and falling, so only a lone row needs a case for each."""
     cases = []
     for binding in bindings:
         cases.append(Case(binding, "rising", setting))
         if any(prod(view.own_batch) == 1 for view in binding.inputs.values()):
             cases.append(Case(binding, "falling", setting))
+        if costs(binding).multiplies:  # A long product of any other values is 0, whatever is lost.
+            cases.append(Case(binding, "unit", setting))
     return cases
 
 
 class _Shapes:
     """Chooses sizes for "..." and each symbol, which are all called dimensions here."""
 
-    def __init__(self, calls: Calls, terms: Terms) -> None:
-        self.calls, self.terms = calls, terms
+    def __init__(self, calls: Calls, costs: Costs) -> None:
+        self.calls, self.costs = calls, costs
         self.dimensions = [BATCH] * calls.batched + calls.symbols
 
     def with_every_regime(self, *, once: bool = False) -> list[Case]:
@@ -139,14 +137,17 @@ class _Shapes:
             for names in (rest, *([name] for name in reversed(rest))):
                 sizes = self._grown(sizes, names)
             found.append(self._near(sizes))
+        if self.calls.batched and not any(each and elements_of(each) >= 10**6 for each in found):
+            found.append(self._near(self._grown(self._each([13]), [BATCH], ELEMENTS)))
         return [each for each in found if each and self._fits(each, WORK)]
 
-    def _grown(self, sizes: dict[str, int], names: Sequence[str]) -> dict[str, int]:
+    def _grown(
+        self, sizes: dict[str, int], names: Sequence[str], most: int = DIMENSION
+    ) -> dict[str, int]:
         def too_large(size: int) -> bool:
             binding = self._near(sizes | dict.fromkeys(names, size))
             return binding is None or not self._fits(binding, WORK)
 
-        most = DIMENSION if self.calls.symbols else ELEMENTS
         if not names or not too_large(most):
             return sizes | dict.fromkeys(names, most)
         return sizes | dict.fromkeys(names, bisect_right(range(1, most), False, key=too_large) or 1)
@@ -161,11 +162,8 @@ class _Shapes:
             sizes = [(size + 1) // 2 for size in sizes]
 
     def _fits(self, binding: Binding, work: int) -> bool:
-        return (
-            elements_of(binding) <= ELEMENTS
-            and work_of(binding) <= work
-            and self.terms(binding) <= TERMS
-        )
+        cost = self.costs(binding)
+        return cost.elements <= ELEMENTS and cost.work <= work and cost.terms <= TERMS
 
     def _each(self, sizes: Sequence[int]) -> dict[str, int]:
         return dict(zip(self.dimensions, cycle(sizes)))

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from scellis.entities.binding import Binding
-from scellis.proofs.calls import elements_of
-from scellis.proofs.cases import WORK, Case, base_cases, extension_cases, work_of
+from scellis.proofs.cases import WORK, Case, base_cases, extension_cases
+from scellis.proofs.cost import cost_of
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.jobs import Finding, KernelJob, Step, Summary
-from scellis.proofs.reductions import longest_reduction
 from scellis.proofs.settings import extent_of
 from scellis.proofs.sizing import numbers_in
 from scellis.proofs.tolerance import Array
@@ -28,7 +27,8 @@ _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so the
 class Conformance:
     def __init__(self, job: KernelJob, gpu: Gpu) -> None:
         self._job, self._gpu = job, gpu
-        self._terms = partial(longest_reduction, job.op, job.reference)
+        per_output = job.source is not None and job.dispatch is None
+        self._costs = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
         self._cases = self._plan()
         self._proven: list[Extent] = []
         self._worst = 0.0
@@ -36,15 +36,13 @@ class Conformance:
 
     @property
     def steps(self) -> list[Step]:
-        return [
-            Step(case.label, elements_of(case.binding), work_of(case.binding))
-            for case in self._cases
-        ]
+        costs = ((case.label, self._costs(case.binding)) for case in self._cases)
+        return [Step(label, cost.elements, cost.work) for label, cost in costs]
 
     def run(self, position: int) -> Finding | None:
         case, job = self._cases[position], self._job
         random = seeded(job.seed, job.op.name, case.label)
-        trial = Trial(job.op, job.reference, case, self._terms(case.binding), random)
+        trial = Trial(job.op, job.reference, case, random)
         outputs = self._launch(case.binding, trial.inputs)
         if (miss := trial.worst(outputs)).share > 1:
             return Finding("mismatch", self._describe(miss, case, trial))
@@ -66,11 +64,11 @@ class Conformance:
     def _plan(self) -> list[Case]:
         job = self._job
         if binding := job.binding:
-            return extension_cases(job.op, binding, self._terms, new_variant=job.new_variant)
+            return extension_cases(job.op, binding, self._costs, new_variant=job.new_variant)
         tiles = list(workgroup_size(job.source)) if job.source else []
         tiles += [math.prod(tiles), *(n for size in job.dispatch or () for n in numbers_in(size))]
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
-        return base_cases(job.op, job.dtype, tiles, self._terms, leave_out_inputs=not job.source)
+        return base_cases(job.op, job.dtype, tiles, self._costs, leave_out_inputs=not job.source)
 
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
         job = self._job
@@ -84,7 +82,9 @@ class Conformance:
         self, case: Case, inputs: dict[str, Array], first: dict[str, Array]
     ) -> Finding | None:
         """A race needs room to show. A `falling` case has the size of the one before it."""
-        worthwhile = _RACE_WORK <= work_of(case.binding) <= WORK and case.regime != "falling"
+        worthwhile = (
+            _RACE_WORK <= self._costs(case.binding).work <= WORK and case.regime != "falling"
+        )
         if not (worthwhile and "deterministic" in self._job.op.determinism.values()):
             return None
         for name, again in self._launch(case.binding, inputs).items():

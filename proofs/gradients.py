@@ -15,8 +15,9 @@ from scellis.entities.binding import Binding
 from scellis.entities.records import Op
 from scellis.entities.signature import FLOATS
 from scellis.entities.views import Shape
-from scellis.proofs.calls import Calls, elements_of
+from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
+from scellis.proofs.cost import elements_of
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
 from scellis.proofs.settings import Setting, kernel_dtypes, other_settings, usual_setting
 from scellis.proofs.tolerance import Array, usual_size

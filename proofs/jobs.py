@@ -27,6 +27,11 @@ class KernelJob(Struct, frozen=True):
     new_variant: bool = False
 
     @property
+    def needs_f16(self) -> bool:
+        ports = (*self.op.inputs, *self.op.outputs)
+        return self.dtype == "f16" or any(port.dtypes == {"f16"} for port in ports)
+
+    @property
     def binding(self) -> Binding | None:
         return bind(self.op, *self.call) if self.call else None
 

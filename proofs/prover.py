@@ -148,7 +148,7 @@ class Prover:
             job = GradientJob(wrap(closure, [obligation.op]), obligation.op, self._seed)
         else:
             job = self._kernel_job(closure, obligation)
-            if job.dtype == "f16" and "shader-f16" not in job.device.features:
+            if job.needs_f16 and "shader-f16" not in job.device.features:
                 return _skipped(obligation, job.device)
         receipt = self._examiner.examine(obligation, job, deadline)
         if receipt.outcome != "interrupted":

@@ -49,7 +49,7 @@ class Obligation(Struct, frozen=True):
 
 class Failure(Struct, frozen=True):
     case: str  # such as `user/ada/mish::forward[vulkan-f32-257-wide]`
-    cause: str  # one word to group by, such as `mismatch`, `unwritten` or `compile`
+    cause: str  # one word to group by, such as `mismatch`, `memory`, `vacuous` or `limit`
     message: str
 
     def __str__(self) -> str:
@@ -101,6 +101,8 @@ def problems_of(receipts: Iterable[Receipt]) -> list[Problem]:
 
 def _hint(receipt: Receipt) -> str:
     obligation = receipt.obligation
+    if receipt.outcome == "interrupted":
+        return f"no verdict was stored; look for an endless loop, then prove {obligation.op} again"
     if obligation.kind == "gradient":
         suspect = obligation.subject or "the `vjp_rule`"
     else:

@@ -8,8 +8,9 @@ import numpy as np
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
-from scellis.proofs.calls import Calls, elements_of
-from scellis.proofs.cases import Case, work_of
+from scellis.proofs.calls import Calls
+from scellis.proofs.cases import Case
+from scellis.proofs.cost import cost_of, elements_of
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
@@ -40,12 +41,13 @@ class Trial:
     The reference then runs on the pool alone, and still every output element is judged.
     """
 
-    def __init__(self, op: Op, reference: str, case: Case, terms: int, random: Random) -> None:
+    def __init__(self, op: Op, reference: str, case: Case, random: Random) -> None:
         self._op, self._reference, self._random = op, reference, random
         pool = _pool_of(op, case)
         self._binding = pool or case.binding
+        self._cost = cost_of(op, reference, self._binding)
         self.inputs = draw(self._binding, case.regime, random)
-        self.expected = self._expect(case.regime, terms)
+        self.expected = self._expect(case.regime)
         self._rows = None
         if pool:
             self._rows = random.integers(1, pool.batch[0] - 1, case.binding.batch, np.uint16)
@@ -78,7 +80,7 @@ class Trial:
             rows = self._rows[first : first + step]
             yield first * width, Expected(*(each.take(rows, axis=0).ravel() for each in expected))
 
-    def _expect(self, regime: Regime, terms: int) -> dict[str, Expected]:
+    def _expect(self, regime: Regime) -> dict[str, Expected]:
         level, views = self._op.tolerance.level, self._binding.outputs
         dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
         want = self._evaluate(self.inputs)
@@ -93,7 +95,7 @@ class Trial:
                 NUMPY_DTYPES[view.dtype],
                 level,
                 scale=scales[name],
-                terms=terms,
+                terms=self._cost.terms,
                 overflows=regime in (*_LARGE, "tiny"),
             )
             for name, view in views.items()
@@ -103,7 +105,7 @@ class Trial:
         """The usual size of each output: in this regime or on normal inputs, whichever is more."""
         if regime not in ("normal", "rising", "falling"):
             samples = [self._usual_sizes(regime, [want]), self._usual_sizes("normal", [])]
-        elif regime == "normal" or work_of(self._binding) > _SCALE_WORK:
+        elif regime == "normal" or self._cost.work > _SCALE_WORK:
             samples = [self._usual_sizes("normal", [want])]
         else:
             samples = [_medians([want]), self._usual_sizes("normal", [])]
@@ -112,7 +114,7 @@ class Trial:
     def _usual_sizes(self, regime: Regime, results: list[dict[str, Array]]) -> dict[str, float]:
         """A sum that happens to cancel is no measure, so a small output is drawn several times."""
         fewest = min(prod(view.shape) for view in self._binding.outputs.values())
-        draws = min(_SCALE_SAMPLES // fewest, _SCALE_WORK // work_of(self._binding)) + 1
+        draws = min(_SCALE_SAMPLES // fewest, _SCALE_WORK // self._cost.work) + 1
         for _ in range(draws - len(results)):
             results.append(self._evaluate(draw(self._binding, regime, self._random)))
         return _medians(results)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from math import prod
 from typing import Literal
 
 import numpy as np
@@ -11,9 +12,10 @@ from scellis.entities.views import Shape, View
 from scellis.proofs.tolerance import Array
 from scellis.runtime.oracle import NUMPY_DTYPES, from_abi
 
-Regime = Literal[
-    "normal", "wide", "tiny", "huge", "zeros", "ties", "negative", "positive", "rising", "falling"
-]
+Regime = (
+    Literal["normal", "wide", "tiny", "huge", "zeros", "ties", "negative", "positive"]
+    | Literal["rising", "falling", "unit"]
+)
 Random = np.random.Generator
 
 # Above any normal draw, yet low enough that a sum of exponentials doesn't lose its other terms.
@@ -46,7 +48,9 @@ def nudged(arrays: dict[str, Array], random: Random) -> dict[str, Array]:
 
 def _tensor(view: View, regime: Regime, reach: int, random: Random) -> Array:
     dtype = NUMPY_DTYPES[view.dtype]
-    if view.dtype == "bool":
+    if regime == "unit":
+        values = _near_one(view, random)
+    elif view.dtype == "bool":
         values = random.random(view.own_shape) < _TRUE_SHARE.get(regime, 0.5)
     elif view.dtype in _DECADES:
         values = _floats(view, regime, random)
@@ -71,6 +75,19 @@ def _floats(view: View, regime: Regime, random: Random) -> Array:
         sizes = 10 ** random.uniform(low, high, view.own_batch + (1,) * len(view.sizes))
         return sizes * random.uniform(-1, 1, shape)
     return _PLAIN_FLOATS.get(regime, _normal)(random, shape)
+
+
+def _near_one(view: View, random: Random) -> Array:
+    """Factors whose product stays moderate however long it is, with 2 first and 3 last."""
+    length = prod(view.sizes)
+    rows = np.ones((prod(view.own_batch), length))
+    if view.dtype in _DECADES:
+        rows *= np.exp(random.standard_normal(rows.shape) / length**0.5)
+    if view.dtype != "u32":
+        rows *= random.choice([-1, 1], rows.shape)
+    rows[:, 0] *= 2
+    rows[:, -1] *= 3
+    return rows.reshape(view.own_shape)
 
 
 def _normal(random: Random, shape: Shape) -> Array:
@@ -109,8 +126,12 @@ def _integers(view: View, regime: Regime, reach: int, random: Random) -> Array:
 
 def _plant_extremes(values: Array, view: View, rising: bool, reach: int, random: Random) -> None:
     """Put the least value first and the greatest last, or the reverse, taking turns along "..."."""
-    rows = values.reshape(-1, int(np.prod(view.sizes))) if view.sizes else values.reshape(1, -1)
+    rows = values.reshape(-1, prod(view.sizes)) if view.sizes else values.reshape(1, -1)
     up = (np.arange(len(rows)) % 2 == 0) == rising
+    if (
+        view.dtype == "bool" and view.sizes
+    ):  # Ties with the last would hide it from `any` and `all`.
+        rows[:2] = ~up[:2, None]
     for end, high in ((0, ~up), (-1, up)):
         if values.dtype.kind == "f":
             rows[:, end] = np.where(high, 1, -1) * (_PEAK + random.random(len(rows)))

@@ -71,7 +71,20 @@ HALF_RMS_NORM = (
     ROWS | {"out": ["...", "N"], "dtype": "f16", "dispatch": ["batch"]},
 )
 
+NAIVE_SOFTMAX = (
+    "let top = max[k](a[..., k])\n"
+    "out[..., n] = exp(a[..., n] - top) / sum[k](exp(a[..., k] - top))",
+    each_output(
+        "let row = i / p.N * p.N; var top = a[row]; var total = 0.0;"
+        "for (var k = 0u; k < p.N; k++) { top = max(top, a[row + k]); }"
+        "for (var k = 0u; k < p.N; k++) { total += exp(a[row + k] - top); }"
+        "out[i] = exp(a[i] - top) / total;"
+    ),
+    ROWS | {"out": ["...", "N"]},
+)
+
 HONEST = {
+    "softmax with a loop for each output": NAIVE_SOFTMAX,
     "swish": swish(),
     "row maximum": row_max(),
     "matrix product": product(),
@@ -91,6 +104,10 @@ WRONG = {
     "dropped tail": (swish(guard="i >= p.outNumel / 4u * 4u"), "never wrote"),
     "no bounds guard": (swish(guard="false"), "past the end"),
     "adds to old contents": (swish("out[i] += y;"), "never wrote|is nan"),
+    "wrong in f16": (
+        ("out = a * a", each_output("out[i] = a[i] * a[i] * 1.01h;"), {"dtype": "f16"}),
+        "mismatch",
+    ),
     "syntax error": (swish("out[i] = ;"), r"doesn't compile \(line \d+\)"),
     "maximum from zero": (row_max(start="0.0"), "mismatch"),
     "maximum skips the last": (row_max(loop="var k = 0u; k + 1u < p.N; k++"), "mismatch"),

@@ -36,6 +36,15 @@ def test_a_larger_call_extends_the_envelope_or_is_refused(prover, tmp_path):
     assert covers(prover, closure, (7, 300)) is None
 
 
+def test_a_long_product_does_not_hide_its_lost_tail(prover, tmp_path):
+    loop = "for (var k = 0u; k < min(p.N, 5000u); k++) { m *= a[i * p.N + k]; }"
+    kernel = each_output(f"var m = 1.0; {loop} out[i] = m;")
+    rows = {"a": ["...", "N"]}
+    closure = op_closure(tmp_path, "out[...] = prod[k](a[..., k])", kernel, inputs=rows)
+    assert covers(prover, closure, (5000,)) is None
+    assert "5001-called-unit" in covers(prover, closure, (5001,))
+
+
 def test_the_loop_cap_of_mesa_22_is_caught(prover, adapter, tmp_path):
     if "Mesa 22" not in adapter.driver:
         pytest.skip("this driver has no loop cap")

@@ -1,0 +1,60 @@
+"""What a call costs, which decides how large a case may be, its time and its rounding error."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scellis.entities.binding import Binding
+from scellis.entities.formula import Formula
+from scellis.entities.records import Op
+from scellis.entities.reference import reference_for
+from scellis.entities.signature import BATCH
+from scellis.runtime.oracle_functions import FUNCTIONS
+
+
+class Cost(NamedTuple):
+    elements: int  # of the largest tensor
+    terms: int  # of the longest reduction, with those nested in it; 1 if there is none
+    work: int  # steps in all
+    multiplies: bool  # whether a reduction is a product
+
+
+def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False) -> Cost:
+    """A kernel that `shares_nothing` runs each reduction again for every output element."""
+    reference = reference_for(op, text, binding)
+    formula = reference.formula
+    ranges = {BATCH: prod(binding.batch)}
+    bound = [(loop.index, loop.extent) for loop in formula.loops.values()]
+    bound += [pair for output in reference.outputs.values() for pair in output.indices.items()]
+    for index, extent in bound:
+        ranges[index] = max(ranges.get(index, 1), _integer(formula, extent, binding))
+    work = elements = elements_of(binding)
+    lengths: dict[int, int] = {}
+    for number, loop in formula.loops.items():  # Inner ones come first.
+        length = max(1, _integer(formula, loop.extent, binding))
+        lengths[number] = length * max((lengths.get(each, 1) for each in loop.body), default=1)
+        work = max(work, length * prod(ranges.get(index, 1) for index in formula.free[number]))
+    terms = max(lengths.values(), default=1)
+    if shares_nothing:
+        work = max(work, terms * max(prod(view.shape) for view in binding.outputs.values()))
+    return Cost(elements, terms, work, any(loop.how == "prod" for loop in formula.loops.values()))
+
+
+def elements_of(binding: Binding) -> int:
+    views = (*binding.inputs.values(), *binding.outputs.values())
+    return max(prod(view.abi_shape) for view in views)
+
+
+def _integer(formula: Formula, root: int, binding: Binding) -> int:
+    values: dict[int, Any] = {}
+    for number in formula.schedule(root):
+        node = formula.nodes[number]
+        args = [np.asarray(values[arg]) for arg in node.args]
+        if node.op == "const":
+            values[number] = node.value
+        elif node.op == "param":
+            values[number] = binding.integers.get(node.value, 0)
+        else:
+            values[number] = args[0] if node.op == "cast" else FUNCTIONS[node.op](*args)
+    return int(values[root])
