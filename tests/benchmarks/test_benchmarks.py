@@ -24,3 +24,14 @@ def test_the_harness_gives_its_graph_and_its_latency(shared):
     options = ["--no-install", "--sizes", "4", "--rtt-ms", "5", "--runs", "1", "--tools"]
     table = benchmark("--peers", str(shared / "bench"), *options)
     assert "| lock, cold | 4 | 5 ms |" in table
+
+
+def test_the_ratio_is_to_the_peer_with_the_best_median(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.report import Report, Sample, markdown, summarise
+
+    times = {"scellis": [1.0, 2.0, 4.0], "uv": [0.5, 9.0, 9.0], "bun": [3.0, 6.0, 8.0]}
+    samples = [Sample(20, 0, tool, "cold_lock", each) for tool in times for each in times[tool]]
+    table = markdown(Report({}, summarise(samples), []))
+    assert "| 2.000 (1.000 to 4.000) |" in table
+    assert table.endswith("| 3.00 (0.75 to 8.00), bun |")
