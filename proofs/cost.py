@@ -25,7 +25,7 @@ def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False
     reference = reference_for(op, text, binding)
     formula = reference.formula
     ranges = {BATCH: prod(binding.batch)}
-    bound = [(loop.index, loop.extent) for loop in formula.loops.values()]
+    bound = [(loop.over, loop.extent) for loop in formula.loops.values()]
     bound += [pair for output in reference.outputs.values() for pair in output.indices.items()]
     for index, extent in bound:
         ranges[index] = max(ranges.get(index, 1), _integer(formula, extent, binding))

@@ -128,9 +128,7 @@ def _plant_extremes(values: Array, view: View, rising: bool, reach: int, random:
     """Put the least value first and the greatest last, or the reverse, taking turns along "..."."""
     rows = values.reshape(-1, prod(view.sizes)) if view.sizes else values.reshape(1, -1)
     up = (np.arange(len(rows)) % 2 == 0) == rising
-    if (
-        view.dtype == "bool" and view.sizes
-    ):  # Ties with the last would hide it from `any` and `all`.
+    if view.dtype == "bool" and view.sizes:  # A tie would hide the last from `any` and `all`.
         rows[:2] = ~up[:2, None]
     for end, high in ((0, ~up), (-1, up)):
         if values.dtype.kind == "f":

@@ -1,0 +1,53 @@
+"""Cases follow from the record alone, and honour its constraints."""
+
+from functools import partial
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scellis.proofs.cases import DIMENSION, base_cases
+from scellis.proofs.cost import cost_of, elements_of
+from scellis.proofs.envelope import Extent, widest
+from scellis.proofs.sizing import nearest_allowed
+
+from support.proving import OP, call_of, op_closure
+
+SCAN = "out[..., n] = sum[k](where(k <= n, a[..., k], 0))"
+
+
+def test_a_scan_costs_the_square_of_its_length(tmp_path):
+    closure = op_closure(tmp_path, SCAN, inputs={"a": ["...", "N"]}, out=["...", "N"])
+    cost = cost_of(closure.nodes[OP].entity.record, SCAN, call_of(closure, a=(3, 100)))
+    assert (cost.elements, cost.terms, cost.work) == (300, 100, 30_000)
+
+
+def test_constrained_cases_still_reach_the_base_envelope(tmp_path):
+    shape, reference = ["...", "T", "D"], "out = 2 * a"
+    where = ["D % 64 == 0 and T % 4 == 0"]
+    closure = op_closure(tmp_path, reference, inputs={"a": shape}, out=shape, where=where)
+    op = closure.nodes[OP].entity.record
+    cases = base_cases(op, "f32", [], partial(cost_of, op, reference), leave_out_inputs=False)
+    for symbol in "TD":
+        assert abs(max(case.binding.symbols[symbol] for case in cases) - DIMENSION) < 4
+    assert max(elements_of(case.binding) for case in cases) >= 10**6
+
+
+@given(st.integers(1, 5000), st.integers(2, 300))
+def test_a_size_moves_to_the_nearest_multiple(size, tile):
+    found = nearest_allowed([f"N % {tile} == 0"], {"N": size}, ["N"])["N"]
+    assert found % tile == 0
+    assert abs(found - size) == min(abs(each - size) for each in range(tile, 6000, tile))
+
+
+extents = st.builds(
+    Extent,
+    st.sampled_from("xy"),
+    st.fixed_dictionaries({"M": st.integers(1, 5), "N": st.integers(1, 5)}),
+)
+
+
+@given(st.lists(extents), extents)
+def test_pruning_an_envelope_changes_no_answer(proven, call):
+    assert any(each.holds(call) for each in widest(proven)) == any(
+        each.holds(call) for each in proven
+    )
