@@ -16,7 +16,7 @@ from scellis.entities.records import Kernel, Op
 from scellis.entities.text import refuse_past
 from scellis.entities.workspace_files import not_plain
 from scellis.packs.archive import read_pack, write_pack
-from scellis.packs.gates import gate_failure, gate_problems, meta_problems
+from scellis.packs.gates import content_failures, gate_failure, gate_problems, meta_problems
 from scellis.packs.gates_metadata import EXTRA_NAME
 from scellis.packs.keys import Key, load_key
 from scellis.packs.pack import Pack, build_pack
@@ -67,7 +67,7 @@ class Publisher:
             message = "a Pack needs a `name` like ada/activations, and a `version`"
             raise ScellisError.of("record", message, "set them under [pack]", Place(CONFIG_FILE))
         pack = self._build(self._resolution(), load_key(self.home, meta.owner))
-        refuse_if_any(problems_of(pack.receipts))
+        refuse_if_any([*problems_of(pack.receipts), *content_failures(pack)])
         if output is None:
             name = f"{meta.name.replace('/', '-')}-{meta.version}.pack"
             output = self.snapshot.root / "dist" / name

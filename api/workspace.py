@@ -83,6 +83,7 @@ class Workspace:
         from scellis.engine.consent import Consent
         from scellis.loaded import Loaded
 
+        self._engine.start()  # The worker loads while the pins are resolved.
         with self._opened() as (snapshot, registries):
             pin, closure = snapshot.closure_of(ref, registries, locked=self._locked)
         root = self.root or Path()

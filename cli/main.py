@@ -1,5 +1,6 @@
 """The `scellis` command: its table of commands, and the one place where refusals are printed."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -62,4 +63,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # A big lock makes millions of acyclic objects, which frequent collections would walk in vain.
+    gc.set_threshold(200_000, 50, 50)
     sys.exit(invoke(sys.argv[1:]))

@@ -1,6 +1,5 @@
 """Printing: one JSON document for programs, or lines for people. Authored text stays text."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence, Sized
 from typing import TextIO
@@ -8,9 +7,7 @@ from typing import TextIO
 import msgspec
 
 from scellis.entities.errors import Problem
-
-# Control characters, line separators, overrides of the writing direction and lone surrogates.
-_UNPRINTABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from scellis.entities.terminal import printable
 
 
 def report(as_json: bool, document: object, lines: Iterable[str]) -> None:
@@ -52,5 +49,6 @@ def entities(some: Sized) -> str:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+    stream.write(
+        printable(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding)
+    )

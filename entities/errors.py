@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, to_builtins
 
+from scellis.entities.terminal import printable
+
 Code = Literal[
     "record",
     "dynamic-call",
@@ -54,7 +56,7 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         place = f"{Place(self.file, self.line, self.column)}: " if self.file else ""
         hint = f"\n  hint: {self.hint}" if self.hint else ""
-        return f"error[{self.code}]: {place}{self.message}{hint}"
+        return printable(f"error[{self.code}]: {place}{self.message}{hint}")
 
 
 class ScellisError(Exception):

@@ -12,6 +12,7 @@ from urllib3.exceptions import HTTPError
 
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.terminal import printable
 from scellis.registry.wire import Refusal
 
 CONNECT_SECONDS = 10
@@ -105,8 +106,3 @@ def _refusal(url: str, status: int, body: bytes) -> ScellisError:
             for each in problems
         )
     )
-
-
-def printable(text: str) -> str:
-    """A server's words can't steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -6,10 +6,11 @@ from urllib.parse import quote
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.terminal import printable
 from scellis.entities.trust import Tier
 from scellis.packs.archive import write_pack
 from scellis.packs.pack import Pack
-from scellis.registry.transport import Transport, printable
+from scellis.registry.transport import Transport
 from scellis.registry.updater import Updater
 from scellis.registry.wire import PACKS_PATH, REVIEW_SECONDS, Accepted, Query, Review
 
