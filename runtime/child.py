@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 import site
 import subprocess
@@ -55,6 +56,7 @@ class Child:
         self.stopped = False
         self._busy = threading.Event()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+        self._scratch = tempfile.mkdtemp(prefix="scellis-worker-")
         started: Future[subprocess.Popen[bytes]] = Future()
         threading.Thread(target=self._keep, args=(module, started), daemon=True).start()
         self._process = started.result()
@@ -93,6 +95,7 @@ class Child:
         self._process.kill()
         self._process.wait()
         self._busy.set()
+        shutil.rmtree(self._scratch, ignore_errors=True)
         for stream in filter(None, (self._process.stdin, self._process.stdout, self._log)):
             with suppress(OSError):
                 stream.close()
@@ -102,6 +105,7 @@ class Child:
         try:
             process = self._spawn(module)
         except Exception as error:
+            Path(self._scratch).rmdir()
             started.set_exception(error)
             return
         started.set_result(process)
@@ -135,6 +139,7 @@ class Child:
             stderr=self._log,
             bufsize=1 << 16,
             cwd=Path(sys.executable).anchor,
-            env=_environment(),
+            # Some builds of Mesa keep device memory in a file there, and crash if they can't.
+            env=_environment() | {"XDG_RUNTIME_DIR": self._scratch},
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

@@ -44,8 +44,8 @@ def die_with(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def give_up_files(home: Path) -> None:
-    """Keep read access to Python, Scellis and drivers, and write access to devices alone."""
+def give_up_files(home: Path, scratch: Path) -> None:
+    """Keep reading Python, Scellis and drivers, and writing to devices and to `scratch`."""
     if sys.platform != "linux":
         return
     from landlock import FSAccess, LandlockError, Ruleset
@@ -58,6 +58,7 @@ def give_up_files(home: Path) -> None:
     drive = read | (FSAccess.all_file() & ~FSAccess.EXECUTE)
     grants = [(path, read) for root in _readable() for path in _all_but(home, root.resolve())]
     grants += [(path, drive) for name in _DEVICES for path in Path("/dev").glob(name)]
+    grants.append((scratch, drive | FSAccess.MAKE_REG | FSAccess.REMOVE_FILE))
     for path, access in grants:
         with suppress(FileNotFoundError, PermissionError):
             rules.allow(path, rules=access if path.is_dir() else access & FSAccess.all_file())
@@ -107,5 +108,5 @@ def _all_but(hidden: Path, root: Path) -> Iterator[Path]:
 
 if __name__ == "__main__":
     die_with(int(sys.argv[1]))
-    give_up_files(Path(sys.argv[2]))
+    give_up_files(Path(sys.argv[2]), Path(os.environ["XDG_RUNTIME_DIR"]))
     runpy.run_module(sys.argv[3], run_name="__main__")
