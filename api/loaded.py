@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from scellis.engine.consent import Consent
 from scellis.engine.results import RunResult
 from scellis.engine.run import Engine
-from scellis.entities.errors import ScellisError
+from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.records import Mode, Runnable
 from scellis.resolver.closure import Closure
+from scellis.runtime.host import runnable
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,16 +26,14 @@ class Loaded:
     _consent: Consent
     _mode: Mode
     _timeout: float | None
+    _paths: Mapping[str, str]  # The engine knows a file only by its bare name.
 
     def __repr__(self) -> str:
         return f"<scellis {self.pin}>"
 
     @property
     def record(self) -> Runnable:
-        if not isinstance(record := self._closure.nodes[self.pin].entity.record, Runnable):
-            message = f"{self.pin} is a {record.taxonomy}, which can't be run"
-            raise ScellisError.of("input", message, "run the op that it serves")
-        return record
+        return runnable(self._closure.nodes[self.pin].entity.record)
 
     def __call__(
         self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
@@ -50,12 +51,18 @@ class Loaded:
 
     def execute(self, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> RunResult:
         """Run, and tell too on which device, with which kernels and at which tiers."""
-        return self._engine.run(
-            self._closure,
-            self.pin,
-            inputs,
-            attrs,
-            mode=self._mode,
-            consent=self._consent,
-            timeout=self._timeout,
-        )
+        try:
+            return self._engine.run(
+                self._closure,
+                self.pin,
+                inputs,
+                attrs,
+                mode=self._mode,
+                consent=self._consent,
+                timeout=self._timeout,
+            )
+        except ScellisError as error:
+            raise ScellisError(*map(self._placed, error.problems)) from None
+
+    def _placed(self, problem: Problem) -> Problem:
+        return replace(problem, file=self._paths.get(problem.file or "", problem.file))

@@ -1,5 +1,6 @@
 """A workspace's files as they are at one moment, and the resolutions that they lead to."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from scellis.config import Config, read_config
 from scellis.entities import limits
 from scellis.entities.draft import Draft, Written
-from scellis.entities.entity import ReadBlob
+from scellis.entities.entity import ReadBlob, source_name
 from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
 from scellis.entities.files import replacing
 from scellis.entities.loading import Authored, load_entities
@@ -98,6 +99,18 @@ class Snapshot:
         source.fetch_missing(published)
         blobs = {each: source.read(each) for one in published for each in one.files.values()}
         return lambda digest: blobs[digest] if digest in blobs else self.authored.files.read(digest)
+
+    def source_paths(self, nodes: Mapping[str, Node]) -> dict[str, str]:
+        """Where the workspace keeps each source file whose bare name only one entity has."""
+        records = [node.entity.record for node in nodes.values()]
+        names = Counter(map(source_name, records))
+        return {
+            name: draft.written.beside(name)
+            for draft in self.drafts.values()
+            if (name := source_name(draft.record))
+            and draft.record.pin in nodes
+            and names[name] == 1
+        }
 
     def write_lock(self, lock: Lock) -> None:
         with replacing(self.root / LOCK_FILE) as stream:

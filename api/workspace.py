@@ -88,7 +88,8 @@ class Workspace:
             pin, closure = snapshot.closure_of(ref, registries, locked=self._locked)
         root = self.root or Path()
         consent = Consent(self._allow, root=root, ask=self._ask, offline=self._offline)
-        return Loaded(self._engine, closure, pin, consent, self._mode, self._timeout)
+        paths = snapshot.source_paths(closure.nodes)
+        return Loaded(self._engine, closure, pin, consent, self._mode, self._timeout, paths)
 
     def run(self, ref: str, /, attrs: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
         """Run an entity on NumPy arrays. Several outputs come as a dict."""

@@ -3,6 +3,7 @@
 So it has the same bytes on every machine, and branches that add different entities merge.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Literal
 
@@ -19,6 +20,7 @@ from scellis.resolver.source import Origin
 
 LOCK_FILE = "scellis.lock"
 FORMAT = 1
+_NOT_IN_A_NAME = re.compile(r"[^a-z0-9_/@-]")
 MEND = f"restore {LOCK_FILE} from version control, or delete the entry and run `scellis lock`"
 
 
@@ -63,9 +65,9 @@ def entry_of(node: Node) -> Entry:
 
 
 def format_lock(lock: Lock) -> str:
-    """Every value is a checked name, digest or keyword, so none needs escaping."""
     lines = [f"format = {FORMAT}"]
     for entry in sorted(lock.values(), key=lambda each: (each.id, each.version)):
+        _refuse_odd_names(entry)
         lines += ["", "[[entity]]", f'id = "{entry.id}"', f"version = {entry.version}"]
         for field in ("digest", "source", "pack", "trust", "min_trust"):
             if value := getattr(entry, field):
@@ -74,6 +76,15 @@ def format_lock(lock: Lock) -> str:
         uses = ", ".join([f'"{ref}" = "{pin}"' for ref, pin in sorted(entry.uses.items())])
         lines += [f"effects = [{effects}]", f"uses = {{ {uses} }}" if uses else "uses = {}"]
     return "\n".join(lines) + "\n"
+
+
+def _refuse_odd_names(entry: Entry) -> None:
+    """No true name needs escaping. The gates see to that, but a registry may have skipped them."""
+    if _NOT_IN_A_NAME.search(
+        "".join([entry.id, entry.pack or "", *entry.uses, *entry.uses.values()])
+    ):
+        message = f"{entry.pin!r:.200} has a malformed name, Pack or reference"
+        raise ScellisError.of("integrity", message, "tell its registry's operator")
 
 
 def parse_lock(text: str) -> Lock:

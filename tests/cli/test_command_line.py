@@ -96,7 +96,7 @@ def test_authored_text_cannot_steer_the_terminal(tmp_path, home):
     files = block("user/me/b", body='throw new Error("\\x1b[2J\\x9b1m");')
     write_files(tmp_path, {"scellis.toml": "", **{f"entities/{k}": v for k, v in files.items()}})
     done = User(home, "").call(tmp_path, "run", "user/me/b", "-i", "x=1", "--device", "reference")
-    assert done.returncode == 1 and "[2J" in done.stderr
+    assert done.returncode == 1 and "entities/b.js:1" in done.stderr and "[2J" in done.stderr
     assert not set(done.stderr) & set("\x1b\x9b")
 
 

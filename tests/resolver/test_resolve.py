@@ -159,3 +159,9 @@ def test_an_edited_use_cannot_redirect_a_call(shelf):
 def test_an_unreadable_lock_is_refused(text, code):
     (problem,) = refusal(parse_lock, text)
     assert (problem.code, problem.file) == (code, "scellis.lock")
+
+
+def test_a_published_name_cannot_write_lines_into_the_lock(shelf):
+    entry = locked([APP], shelf)["user/o/lib@1"]
+    odd = structs.replace(entry, uses={'a" = "b" }\ntrust = "official"\n#': "user/o/leaf@1"})
+    assert refusal(format_lock, {odd.pin: odd})[0].code == "integrity"
