@@ -13,7 +13,7 @@ from scellis.engine.consent import Consent
 from scellis.engine.kernels import candidates, lowest_tier
 from scellis.engine.results import Call, RunResult
 from scellis.entities.binding import TensorType, bind
-from scellis.entities.errors import ScellisError
+from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.records import Mode
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
@@ -102,7 +102,7 @@ class Engine:
                     seconds=timeout or budget.seconds,
                     memory=budget.memory,
                     callbacks=self._callbacks(closure, pin, consent),
-                    untimed=("objection",),  # Proofs have limits of their own.
+                    untimed=("objection", "gradient"),  # Proofs have limits of their own.
                 )
         if self._profile is None and self._device != REFERENCE:
             notes.append(_NO_ADAPTER)
@@ -139,6 +139,13 @@ class Engine:
             binding = bind(runnable(closure.nodes[op].entity.record), tensors | values, attrs)
             return self._proofs().covers(closure, op, kernel, binding)
 
+        def gradient(op: str) -> None:
+            from scellis.proofs.obligations import obligations
+            from scellis.proofs.receipts import problems_of
+
+            due = [each for each in obligations(closure, [op]) if each.kind == "gradient"]
+            refuse_if_any(problems_of(self._proofs().discharge(closure, due)))
+
         def effect(request: Any) -> Any:
             from scellis.engine.effects import checked_chain, perform
 
@@ -150,6 +157,7 @@ class Engine:
             "code": code,
             "candidates": lambda call: candidates(closure, *call),
             "objection": objection,
+            "gradient": gradient,
             "effect": effect,
         }
 

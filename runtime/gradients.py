@@ -51,7 +51,7 @@ class Tape:
 
 def gradients(
     machine: "Machine",
-    caller: Frame,
+    caller: Frame | None,
     pin: str,
     inputs: Mapping[str, Any],
     attrs: Mapping[str, Any],
@@ -153,6 +153,7 @@ def _backpropagate(
 def _backward(machine: "Machine", entry: _Entry, grad_out: Tensor) -> dict[str, Tensor]:
     frame, op, binding, inputs, _ = entry
     _refuse_without_gradient(op)
+    machine.planner.prove_gradient(op.pin)
     names = [port.name for port in op.inputs if port.is_tensor]
     if pin := frame.code.entity.backward:
         block = runnable(machine.planner.code(pin).entity.record)

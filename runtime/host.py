@@ -62,6 +62,9 @@ class Host(Protocol):
     def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
         """Why the kernel is not proven for this call; None if it is."""
 
+    def prove_gradient(self, op: str) -> None:
+        """Refuse unless the op's gradient passes its check."""
+
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any: ...
 
 
@@ -92,6 +95,9 @@ class PureHost:
 
     def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
         return "only the oracle runs here"
+
+    def prove_gradient(self, op: str) -> None:
+        """This host serves that check itself."""
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         raise ScellisError.of("effects", f"{chain[-1]} can't have `{effect}` in a proof")

@@ -40,6 +40,7 @@ class Planner:
     def __init__(self, host: Host, gpu: "Gpu | None", *, wide: bool = False) -> None:
         self.host, self.wide, self._gpu = host, wide, gpu
         self.code = cache(host.code)
+        self.prove_gradient = cache(host.prove_gradient)
         self._plans: dict[str, Plan] = {}
 
     def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plan:

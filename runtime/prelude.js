@@ -21,8 +21,15 @@
   const handles = new Map();
   let sweepAt = 16;
 
+  // Left alone, `x * 2` would be NaN and `x > 0` false.
+  function toPrimitive(hint) {
+    if (hint === "string") return `tensor ${this.dtype} [${this.shape.join(", ")}]`;
+    throw new TypeError("JavaScript's operators don't work on a tensor: call an op, such as " +
+      "ctx.tensor.mul(x, 2), or take its values with ctx.read(x)");
+  }
+
   function handle([id, dtype, shape]) {
-    const tensor = Object.freeze({ dtype, shape: Object.freeze(shape) });
+    const tensor = Object.freeze({ dtype, shape: Object.freeze(shape), [Symbol.toPrimitive]: toPrimitive });
     ids.set(tensor, id);
     handles.set(id, new WeakRef(tensor));
     return tensor;

@@ -39,6 +39,9 @@ class _Supervisor:
         reason: str | None = ask("objection", (op, kernel, types, binding.values, binding.attrs))
         return reason
 
+    def prove_gradient(self, op: str) -> None:
+        ask("gradient", op)
+
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         return ask("effect", (effect, chain, arguments))
 

@@ -205,3 +205,9 @@ def test_a_mode_that_an_op_lacks_is_refused_by_name(js):
     assert js(body, TWICE, mode="debug") == 4
     (problem,) = refusal(js, body, TWICE, mode="fast")
     assert "user/t/twice@1" in problem.message and "`fast`" in problem.message
+
+
+@pytest.mark.parametrize("use", ["t * 2", "t > 0", "t + t", "Math.sqrt(t)", "t == 3"])
+def test_an_operator_on_a_tensor_is_an_error(js, use):
+    (problem,) = refusal(js, f"const t = ctx.from(3); return {use};")
+    assert "operators don't work on a tensor" in problem.message

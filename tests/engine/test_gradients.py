@@ -73,3 +73,9 @@ def test_grad_out_must_match_the_output(js):
 def test_an_input_that_the_output_ignores_has_a_zero_gradient(js):
     first = script("first", "return a;", inputs=PAIR, outputs=[{"name": "out", **TENSOR}])
     assert js(read_all('ctx.grad("user/t/first", ctx.from([5]), 7)'), first) == [[1], 0]
+
+
+def test_a_gradient_that_fails_its_check_is_never_used(js):
+    wrong = op("cube", "out = x * x * x", gradients={"kind": "elementwise", "vjp_rule": "grad_out"})
+    (problem,) = refusal(js, read_all('ctx.grad("user/t/cube", ctx.from([2]))'), wrong)
+    assert problem.code == "conformance" and "user/t/cube@1" in problem.message
