@@ -43,7 +43,7 @@ class Loaded:
         if len(in_order) < len(inputs) or in_order.keys() & named.keys():
             names = ", ".join(port.name for port in self.record.inputs)
             raise ScellisError.of("input", f"{self.pin} takes each of ({names}) once")
-        result = self.execute(in_order | named, attrs or {})
+        result = self.execute(in_order | named, {} if attrs is None else attrs)
         for note in result.notes:
             warnings.warn(note, stacklevel=2)
         outputs = result.outputs
@@ -51,6 +51,8 @@ class Loaded:
 
     def execute(self, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> RunResult:
         """Run, and tell too on which device, with which kernels and at which tiers."""
+        if not isinstance(attrs, Mapping):
+            raise ScellisError.of("input", "`attrs` must be a dict", "pass the inputs by name")
         try:
             return self._engine.run(
                 self._closure,

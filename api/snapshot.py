@@ -15,7 +15,9 @@ from scellis.entities.loading import Authored, load_entities
 from scellis.entities.names import parse_ref
 from scellis.entities.records import Kernel, Record
 from scellis.entities.text import read_text
+from scellis.packs.builtins import core
 from scellis.registry.client import Registries
+from scellis.registry.describe import file_names
 from scellis.resolver.changes import stale_problems, understatement_problems
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import reachable
@@ -97,7 +99,7 @@ class Snapshot:
         needed = [nodes[pin] for pin in reachable(roots, lambda pin: nodes[pin].entity.needs)]
         published = [node.entity for node in needed if node.origin != "workspace"]
         source.fetch_missing(published)
-        blobs = {each: source.read(each) for one in published for each in one.files.values()}
+        blobs = {each: source.read(each, name) for each, name in file_names(published).items()}
         return lambda digest: blobs[digest] if digest in blobs else self.authored.files.read(digest)
 
     def source_paths(self, nodes: Mapping[str, Node]) -> dict[str, str]:
@@ -133,7 +135,8 @@ class Snapshot:
             name = self._required.get(root)
             return self._config_file.place(("requires", name)) if name else Place()
 
-        request = Request(self.drafts, self.config.requires, self.held, roots, place_of, unpinned)
+        requires, builtins = self.config.requires, core().newest
+        request = Request(self.drafts, requires, self.held, roots, place_of, unpinned, builtins)
         resolution = resolve(request, source)
         refuse_if_any(trust_problems(resolution, self.config.policy.min_trust))
         return resolution

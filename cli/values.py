@@ -12,9 +12,11 @@ from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.records import Runnable
 from scellis.entities.text import decode_text
+from scellis.runtime.oracle import NUMPY_DTYPES
 
 _SUFFIXES = (".npy", ".safetensors", ".json")
 _INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"
+_DTYPE_NAMES = {np.dtype(kind): name for name, kind in NUMPY_DTYPES.items()}
 _SAFETENSORS_DTYPES = {
     "BOOL": "?",
     **{f"{kind}{size * 8}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
@@ -71,10 +73,10 @@ def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
 def describe(outputs: Mapping[str, Any]) -> Iterator[str]:
     for name, value in outputs.items():
         if isinstance(value, np.ndarray):
-            yield f"{name}: {value.dtype} {list(value.shape)}"
+            yield f"{name}: {_DTYPE_NAMES[value.dtype]} {list(value.shape)}"
             yield np.array2string(value, separator=", ")
         else:
-            yield f"{name}: {value!r}"
+            yield f"{name}: {json.dumps(value, ensure_ascii=False, default=repr)}"
 
 
 def _read_input(name: str, text: str, kind: str | None) -> Any:
@@ -123,5 +125,5 @@ def _read_safetensors(name: str, path: Path) -> Any:
 def _literal(what: str, text: str, hint: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ScellisError.of("input", f"{what} is not JSON: {error}", hint) from None
+    except (ValueError, RecursionError):
+        raise ScellisError.of("input", f"{what} is not JSON: {text!r:.60}", hint) from None

@@ -89,6 +89,8 @@ class _Scan:
                     raise limits.too_deep(self._place(node))
             elif kind in _CLOSERS:
                 depth -= 1
+            elif kind == "await_expression":
+                self._note(node, "record", "a body is synchronous", "remove `await`")
             elif kind in _BANNED and node.is_named:
                 self._note(node, "dynamic-call", f"a body can't use {_BANNED[kind]}", "remove it")
             elif kind == "call_expression" and (head := self._ctx_members(node)):

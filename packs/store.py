@@ -71,9 +71,9 @@ class Store:
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
 
-    def read(self, digest: str) -> bytes:
+    def read(self, digest: str, name: str = "a file") -> bytes:
         for _, data in self._blobs([digest]):
-            return verified(data, digest, f"a file in the store at {self._folder}", MEND)
+            return verified(data, digest, f"{name} in the store at {self._folder}", MEND)
         self.check()
         raise ScellisError.of("unresolved", f"the store lacks {digest}", "run `scellis sync`")
 

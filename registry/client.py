@@ -51,9 +51,9 @@ class Registries:
         gathering.fetch()
         return gathering.found
 
-    def read(self, digest: str) -> bytes:
+    def read(self, digest: str, name: str = "a file") -> bytes:
         builtin = core().blobs.get(digest)
-        return self._store.read(digest) if builtin is None else builtin
+        return self._store.read(digest, name) if builtin is None else builtin
 
     def install(
         self, locked: Mapping[str, Tier], new: Collection[str] = ()

@@ -15,7 +15,7 @@ def stale_problems(written: Lock, resolved: Lock) -> Iterator[Problem]:
     if differing:
         causes = [_cause(pin, written.get(pin), resolved.get(pin)) for pin in differing[:_SHOWN]]
         more = [f"and {len(differing) - _SHOWN:,} more"] if differing[_SHOWN:] else []
-        yield _stale(f"it is out of date: {'; '.join(causes + more)}")
+        yield _stale(f"the lock is out of date: {'; '.join(causes + more)}")
 
 
 def understatement_problems(written: Lock, nodes: Mapping[str, Node]) -> Iterator[Problem]:
@@ -25,9 +25,9 @@ def understatement_problems(written: Lock, nodes: Mapping[str, Node]) -> Iterato
         if entry is None or entry.digest != node.entity.digest:
             continue
         if hidden := set(node.effects) - set(entry.effects):
-            yield _stale(f"it leaves out the effect {', '.join(sorted(hidden))} of {pin}")
+            yield _stale(f"the lock leaves out the effect {', '.join(sorted(hidden))} of {pin}")
         if node.min_trust and RANK[entry.min_trust or "official"] > RANK[node.min_trust]:
-            yield _stale(f"it overstates the `min_trust` of {pin}, which is {node.min_trust}")
+            yield _stale(f"the lock overstates the `min_trust` of {pin}, which is {node.min_trust}")
 
 
 def _cause(pin: str, written: Entry | None, resolved: Entry | None) -> str:

@@ -55,9 +55,7 @@ def check_against_lock(resolved: Lock, held: Held) -> None:
             # An entity's own tier is pinned, but its minimum moves with the entries below it.
             for field in ("source", "pack", "effects", "uses"):
                 if (said := getattr(entry, field)) != (real := getattr(true, field)):
-                    message = (
-                        f"it gives {pin} the {field} {said!r}, but the signed one has {real!r}"
-                    )
+                    message = f"the lock gives {pin} the {field} {said!r}, but it is {real!r}"
                     raise ScellisError.of("integrity", message, MEND, Place(LOCK_FILE))
 
 
@@ -72,8 +70,10 @@ def _overclaims(entry: Entry, release: Release) -> bool:
 def _claim_problems(entry: Entry, release: Release) -> Iterable[Problem]:
     place = Place(LOCK_FILE)
     if entry.digest != release.entity.digest:
-        message = f"it pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
+        message = (
+            f"the lock pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
+        )
         yield place.problem("integrity", message, MEND)
     elif _overclaims(entry, release):
-        message = f"it calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
+        message = f"the lock calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
         yield place.problem("integrity", message, MEND)

@@ -10,7 +10,7 @@ from msgspec import structs
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
 from scellis.entities.errors import Code, Place, Problem, ScellisError, refuse_if_any
-from scellis.entities.names import CORE, Ref, owner_of
+from scellis.entities.names import CORE, Ref, owner_of, stem_of
 from scellis.entities.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
@@ -29,6 +29,7 @@ class Request:
     roots: Collection[str]  # the references to resolve
     place_of: Callable[[str], Place] = lambda _: Place()  # where a root was written
     unpinned: Code | None = None  # refuse with this code, rather than take a registry's new pin
+    builtins: Collection[str] = ()  # core's ids, to suggest in place of a misspelt one
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class _Resolver:
     def _missing(self, written: str, place: Place) -> Problem:
         ref = self._meanings.of(written)
         if owner_of(ref.id) == CORE:
-            hint = "check the name; if it is right, it needs a newer Scellis"
+            hint = self._similar(ref) or "check the name; if it is right, it needs a newer Scellis"
             return place.problem("unresolved", f"{ref} is not in the core of this Scellis", hint)
         code: Code = "unresolved"
         where, hint = "its registry", "check the name, version and [registries]"
@@ -143,7 +144,18 @@ class _Resolver:
             hint = "run `scellis lock`" if place.file else "add it to [requires], and lock"
         if own := self._drafts.get(ref.id):
             hint = f"the workspace has version {own.record.version}; leave the version out for that"
-        return place.problem(code, f"{ref} is neither in this workspace nor in {where}", hint)
+        message = f"{ref} is neither in this workspace nor in {where}"
+        return place.problem(code, message, self._similar(ref) or hint)
+
+    def _similar(self, ref: Ref) -> str | None:
+        """A hint that names an entity at hand whose last name is nearly the same."""
+        from difflib import get_close_matches
+
+        held = (entry.id for entry in self._request.held.entries.values())
+        known = [*self._request.builtins, *held, *self._drafts]
+        by_stem = {stem_of(name): name for name in known}
+        close = get_close_matches(stem_of(ref.id), by_stem, n=1, cutoff=0.8)
+        return f"did you mean {by_stem[close[0]]}?" if close and ref.id not in known else None
 
     def _seal(self, draft: Draft, pins: Mapping[str, str], members: Mapping[str, Member]) -> Member:
         record = draft.record

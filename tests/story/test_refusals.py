@@ -169,3 +169,9 @@ def test_an_endless_script_ends_at_its_limit(user, app, stocked):
     only(answer.json()["errors"], "limit")
     answer = stocked.request("POST", "/v1/run", {"ref": "user/acts/softsign", "inputs": {"x": [1]}})
     assert answer.json()["outputs"]["out"]["data"] == [0.5]
+
+
+def test_a_misspelt_reference_gets_a_suggestion(user, app):
+    write_files(app / "entities", block("user/app/a", ["sofmax", "clasify"]))
+    hints = [error["hint"] for error in user.is_refused(app, "lock")]
+    assert hints == ["did you mean core/softmax?", "did you mean user/app/classify?"]
