@@ -76,7 +76,9 @@ class Conformance:
             shader = generate(job.op, job.reference, binding)
         else:
             shader = Shader(job.source, job.dispatch)
-        return launch_arrays(self._gpu, job.op, shader, binding, inputs, guarded=True)
+        return launch_arrays(
+            self._gpu, job.op, shader, binding, inputs, guarded=True, file=job.file
+        )
 
     def _repeat(
         self, case: Case, inputs: dict[str, Array], first: dict[str, Array]

@@ -67,8 +67,8 @@ class Examiner:
         failures = []
         if finding := summary.finding:
             at = progress[-1:] if finding.cause != "vacuous" else []
-            case = f"{test}[{'-'.join([prefix, *at])}]"
-            failures.append(Failure(case, finding.cause, finding.message))
+            case = "" if finding.place else f"{test}[{'-'.join([prefix, *at])}]"
+            failures.append(Failure(case, finding.cause, finding.message, finding.place))
         return Receipt(
             obligation=obligation,
             device=device,

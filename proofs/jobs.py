@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from scellis.entities.binding import Binding, TensorType, bind
+from scellis.entities.errors import Place
 from scellis.entities.records import Dispatch, Op
 from scellis.entities.signature import DType
 from scellis.proofs.envelope import Extent
@@ -25,6 +26,7 @@ class KernelJob(Struct, frozen=True):
     seed: int
     call: tuple[dict[str, TensorType], dict[str, Any]] | None = None  # to extend the envelope to
     new_variant: bool = False
+    file: str | None = None  # the name of `source`
 
     @property
     def needs_f16(self) -> bool:
@@ -51,6 +53,7 @@ class Step(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     cause: str
     message: str
+    place: Place | None = None  # of a fault in the kernel's text, which no one case is to blame for
 
 
 class Summary(Struct, frozen=True):

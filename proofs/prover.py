@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from scellis.entities.binding import Binding, TensorType
+from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Kernel, Op
 from scellis.proofs.envelope import Extent, widest
@@ -66,7 +67,9 @@ class Prover:
         """`force` ignores stored receipts. What is unfinished after `seconds` is interrupted."""
         if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
             message = f"{kernels[0]} can only be proven on a WebGPU adapter, and none is in use"
-            raise ScellisError.of("conformance", message, ADAPTER_HINT)
+            raise ScellisError.of(
+                "conformance", message, f"drop `--device reference`, or {ADAPTER_HINT}"
+            )
         deadline = _deadline(seconds)
         with self._lock:
             return [self._base(closure, each, deadline, force=force) for each in due]
@@ -166,11 +169,11 @@ class Prover:
     def _kernel_job(self, closure: Closure, obligation: Obligation) -> KernelJob:
         op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
         assert isinstance(op.record, Op) and dtype and self._profile
-        source = dispatch = None
+        source = dispatch = file = None
         if obligation.subject:
             kernel = closure.nodes[obligation.subject].entity
             assert isinstance(kernel.record, Kernel)
-            source = kernel.source(closure.read)
+            source, file = kernel.source(closure.read), source_name(kernel.record)
             listed = (
                 each.dispatch
                 for each in op.record.listed_kernels
@@ -179,7 +182,9 @@ class Prover:
             )
             dispatch = next(listed, None) or kernel.record.dispatch
         reference = op.source(closure.read)
-        return KernelJob(op.record, reference, source, dispatch, dtype, self._profile, self._seed)
+        return KernelJob(
+            op.record, reference, source, dispatch, dtype, self._profile, self._seed, file=file
+        )
 
 
 def _deadline(seconds: float | None) -> float:
@@ -191,7 +196,7 @@ def _past_envelope(obligation: Obligation, overreach: Overreach) -> str:
 
 
 def _skipped(obligation: Obligation, device: Profile) -> Receipt:
-    failure = Failure("every case", "unsupported", "the device has no f16")
+    failure = Failure("", "unsupported", "the device has no f16")
     return Receipt(
         obligation=obligation,
         device=device,

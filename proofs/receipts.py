@@ -16,7 +16,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from scellis.entities.errors import Problem
+from scellis.entities.errors import Place, Problem
 from scellis.entities.files import replacing
 from scellis.entities.signature import DType
 from scellis.proofs.envelope import Extent
@@ -48,12 +48,13 @@ class Obligation(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True):
-    case: str  # such as `user/ada/mish::forward[vulkan-f32-257-wide]`
+    case: str  # such as `user/ada/mish::forward[vulkan-f32-257-wide]`; empty if none is to blame
     cause: str  # one word to group by, such as `mismatch`, `memory`, `vacuous` or `limit`
     message: str
+    place: Place | None = None
 
     def __str__(self) -> str:
-        return f"{self.case}: {self.message}"
+        return f"{self.case}: {self.message}" if self.case else self.message
 
 
 class Overreach(Struct, frozen=True):
@@ -93,10 +94,14 @@ class Receipt(Struct, frozen=True, kw_only=True):
 def problems_of(receipts: Iterable[Receipt]) -> list[Problem]:
     """A `conformance` problem for each proof that failed or didn't finish."""
     return [
-        Problem("conformance", receipt.reason, hint=_hint(receipt))
+        _place(receipt).problem("conformance", receipt.reason, _hint(receipt))
         for receipt in receipts
         if receipt.outcome in {"failed", "interrupted"}
     ]
+
+
+def _place(receipt: Receipt) -> Place:
+    return next((each.place for each in receipt.failures if each.place), Place())
 
 
 def _hint(receipt: Receipt) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from scellis.entities.errors import ScellisError
+from scellis.entities.errors import Place, ScellisError
 from scellis.proofs.jobs import Finding, GradientJob, KernelJob, Step, Summary
 from scellis.runtime.serving import serve
 
@@ -54,7 +54,10 @@ def _finding(error: ScellisError) -> Finding:
     if problem.code == "limit":  # It may be the machine's, such as memory that is short for now.
         raise error
     cause = "memory" if problem.code == "conformance" else "refused"
-    return Finding(cause, problem.message + (f" ({problem.hint})" if problem.hint else ""))
+    message = problem.message + (f" ({problem.hint})" if problem.hint else "")
+    if problem.file:
+        return Finding("compile", message, Place(problem.file, problem.line, problem.column))
+    return Finding(cause, message)
 
 
 if __name__ == "__main__":

@@ -155,6 +155,12 @@ def test_a_failure_names_the_case_the_element_and_the_bound(prover, adapter, tmp
     )
 
 
+def test_a_compile_error_names_the_file_and_line(prover, tmp_path):
+    (problem,) = problems_of([prove(prover, tmp_path, *WRONG["syntax error"][0])])
+    assert (problem.file, problem.line) == ("fast.wgsl", 8)
+    assert "::forward" not in problem.message
+
+
 @pytest.mark.parametrize("example", ["ada", "stencil"])
 def test_the_examples_pass(prover, adapter, shared, example):
     if "llvmpipe" not in adapter.adapter:
