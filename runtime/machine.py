@@ -8,13 +8,12 @@ from scellis.entities.binding import Binding, bind, check_outputs
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Block, CompositeBlock, Mode, Op, Runnable
 from scellis.entities.trust import Tier, lowest
-from scellis.resolver.closure import Closure
 from scellis.runtime.composite import run_graph
 from scellis.runtime.gradients import Tape
-from scellis.runtime.host import Frame, PureHost, runnable
+from scellis.runtime.host import Frame, runnable
 from scellis.runtime.plans import Planner
 from scellis.runtime.tensors import Step, Tensor
-from scellis.runtime.values import to_host, typed_attrs, typed_inputs, typed_outputs, types_of
+from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
 
 Values = dict[str, Any]  # by name: tensors and plain values
 
@@ -81,14 +80,6 @@ class Machine:
         answer = Surface(self, frame).answer
         returned = run_body(frame.code.entity, frame.code.source, binding.attrs, inputs, answer)
         return typed_outputs(block, binding, returned, wide=self.planner.wide)
-
-
-def run_on_oracle(
-    closure: Closure, pin: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
-) -> Values:
-    """Run without a device or effects, and without rounding what is given as float64."""
-    machine = Machine(Planner(PureHost(closure), None, wide=True), None)
-    return to_host(machine.call(None, pin, inputs, attrs))
 
 
 def _lower(first: Tier, second: Tier) -> Tier:
