@@ -9,18 +9,20 @@ from typing import Any
 import msgspec
 import rtoml
 
-from scellis.entities import limits
 from scellis.entities.draft import Written
 from scellis.entities.errors import Place, ScellisError, refuse_if_any
-from scellis.entities.names import name_fault, ref_faults
+from scellis.entities.names import name_fault, pack_name_fault, ref_faults
 from scellis.entities.records import Version
 from scellis.entities.schema import Fault, FieldPath, Schema
-from scellis.entities.text import read_text
 from scellis.entities.trust import Tier
 from scellis.packs.meta import PackMeta
 from scellis.registry.routes import DEFAULT, Route
+from scellis.resolver.merging import sides_of
 
 CONFIG_FILE = "scellis.toml"
+
+_AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]|(?:second|minute|hour|day|week)s?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class Registry(Schema, frozen=True, kw_only=True):
@@ -30,13 +32,27 @@ class Registry(Schema, frozen=True, kw_only=True):
 
 class Policy(Schema, frozen=True, kw_only=True):
     min_trust: Tier = "unverified"
+    min_age: str | None = None
     allow: dict[Tier, tuple[str, ...]] = {}
+
+    def latest(self, now: float) -> float | None:
+        """The last moment at which a new pin may have been published."""
+        age = _AGE.fullmatch(self.min_age or "")
+        return now - float(age[1]) * _SECONDS[age[2][0]] if age and float(age[1]) else None
+
+
+class LocalPack(Schema, frozen=True, kw_only=True):
+    """A Pack that comes from a file or from another workspace's folder, not from a registry."""
+
+    file: str | None = None
+    path: str | None = None
 
 
 class Config(Schema, frozen=True, kw_only=True):
     pack: PackMeta = PackMeta()
     registries: dict[str, str | Registry] = {}
     requires: dict[str, Version] = {}
+    sources: dict[str, LocalPack] = {}
     policy: Policy = Policy()
 
     def routes(self) -> dict[str, Route]:
@@ -54,20 +70,17 @@ def find_root(start: Path) -> Path | None:
     return next((each for each in (start, *start.parents) if (each / CONFIG_FILE).is_file()), None)
 
 
-def read_config(root: Path) -> tuple[Config, Written]:
-    return parse_config(read_text(root / CONFIG_FILE, CONFIG_FILE, limits.RECORD_BYTES))
-
-
-def parse_config(text: str) -> tuple[Config, Written]:
-    written = Written(CONFIG_FILE, lambda field: _line_of(text, field))
+def parse_config(text: str, file: str = CONFIG_FILE) -> tuple[Config, Written]:
+    written = Written(file, lambda field: _line_of(text, field))
     try:
         table: dict[str, Any] = rtoml.loads(text)
         config = msgspec.convert(table, Config)
-        faults = _name_faults(config)
+        faults = _faults(config)
     except rtoml.TomlParsingError as error:
         line = re.search(r"line (\d+)", str(error))
-        place = Place(CONFIG_FILE, int(line[1]) if line else None)
-        raise ScellisError.of("record", f"not valid TOML: {error}", at=place) from None
+        place = Place(file, int(line[1]) if line else None)
+        hint = "`scellis lock` settles a merge" if len(sides_of(text)) > 1 else None
+        raise ScellisError.of("record", f"not valid TOML: {error}", hint, place) from None
     except msgspec.ValidationError:
         from scellis.entities.fields import field_faults
 
@@ -76,7 +89,7 @@ def parse_config(text: str) -> tuple[Config, Written]:
     return config, written
 
 
-def _name_faults(config: Config) -> Iterator[Fault]:
+def _faults(config: Config) -> Iterator[Fault]:
     for owner in config.registries:
         if fault := name_fault(owner):
             yield Fault(("registries", owner), fault, "a key here is `default` or an owner")
@@ -85,6 +98,13 @@ def _name_faults(config: Config) -> Iterator[Fault]:
             yield Fault(("requires", name), "must be an id", 'write it like "user/ada/mish" = 1')
         else:
             yield from ref_faults(name, ("requires", name))
+    for name, source in config.sources.items():
+        if fault := pack_name_fault(name):
+            yield Fault(("sources", name), fault, "a key here is a Pack's name")
+        elif bool(source.file) == bool(source.path) or "\0" in (source.file or source.path or ""):
+            yield Fault(("sources", name), "needs either a `file` or a `path`")
+    if config.policy.min_age is not None and not _AGE.fullmatch(config.policy.min_age):
+        yield Fault(("policy", "min_age"), "is not a duration", 'write it like "7d" or "12 hours"')
 
 
 def _line_of(text: str, field: FieldPath) -> int:

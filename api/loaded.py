@@ -7,13 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scellis.approvals import consent_of, is_unapproved
 from scellis.engine.consent import Consent
 from scellis.engine.results import RunResult
 from scellis.engine.run import Engine
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.records import Mode, Runnable
-from scellis.resolver.closure import Closure
+from scellis.resolver.policy import yank_notes
 from scellis.runtime.host import runnable
+from scellis.session import Session
+from scellis.targets import Target, target_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,19 +24,22 @@ class Loaded:
     """It keeps the pins and files that it was loaded with."""
 
     _engine: Engine
-    _closure: Closure
-    pin: str
+    _target: Target
     _consent: Consent
     _mode: Mode
     _timeout: float | None
-    _paths: Mapping[str, str]  # The engine knows a file only by its bare name.
+    _unapproved: bool  # whether there is a `[policy.allow]` that doesn't count yet
+
+    @property
+    def pin(self) -> str:
+        return self._target.pin
 
     def __repr__(self) -> str:
         return f"<scellis {self.pin}>"
 
     @property
     def record(self) -> Runnable:
-        return runnable(self._closure.nodes[self.pin].entity.record)
+        return runnable(self._target.closure.nodes[self.pin].entity.record)
 
     def __call__(
         self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
@@ -54,8 +60,8 @@ class Loaded:
         if not isinstance(attrs, Mapping):
             raise ScellisError.of("input", "`attrs` must be a dict", "pass the inputs by name")
         try:
-            return self._engine.run(
-                self._closure,
+            result = self._engine.run(
+                self._target.closure,
                 self.pin,
                 inputs,
                 attrs,
@@ -64,7 +70,17 @@ class Loaded:
                 timeout=self._timeout,
             )
         except ScellisError as error:
-            raise ScellisError(*map(self._placed, error.problems)) from None
+            raise ScellisError(*map(self._explained, error.problems)) from None
+        result.notes.extend(yank_notes(self._target.yanked))
+        return result
 
-    def _placed(self, problem: Problem) -> Problem:
-        return replace(problem, file=self._paths.get(problem.file or "", problem.file))
+    def _explained(self, problem: Problem) -> Problem:
+        if problem.code == "consent" and self._unapproved:
+            hint = f"{problem.hint}; [policy.allow] counts only after `scellis approve`"
+            problem = replace(problem, hint=hint)
+        return replace(problem, file=self._target.paths.get(problem.file or "", problem.file))
+
+
+def load(session: Session, ref: str, engine: Engine, mode: Mode) -> Loaded:
+    target, consent = target_of(session, ref), consent_of(session)
+    return Loaded(engine, target, consent, mode, session.options.timeout, is_unapproved(session))

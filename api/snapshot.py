@@ -1,146 +1,117 @@
-"""A workspace's files as they are at one moment, and the resolutions that they lead to."""
+"""A workspace's files as they are at one moment, with edits that are not yet written."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from posixpath import join
 
-from scellis.config import Config, read_config
+from scellis.config import CONFIG_FILE, Config, parse_config
 from scellis.entities import limits
 from scellis.entities.draft import Draft, Written
-from scellis.entities.entity import ReadBlob, source_name
-from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
+from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.loading import Authored, load_entities
-from scellis.entities.names import parse_ref
-from scellis.entities.records import Kernel, Record
-from scellis.entities.text import read_text
-from scellis.packs.builtins import core
-from scellis.registry.client import Registries
-from scellis.registry.describe import file_names
-from scellis.resolver.changes import stale_problems, understatement_problems
-from scellis.resolver.closure import Closure, Node
-from scellis.resolver.graph import reachable
+from scellis.entities.names import pack_name_fault
+from scellis.entities.schema import Fault
+from scellis.entities.text import decode_text, read_bytes, read_text
+from scellis.entities.workspace_files import FOLDER
 from scellis.resolver.lockfile import LOCK_FILE, Lock, format_lock, parse_lock
-from scellis.resolver.pins import Held
-from scellis.resolver.policy import trust_problems
-from scellis.resolver.resolve import Request, Resolution, resolve
-from scellis.resolver.source import Source
+from scellis.resolver.merging import sides_of
 
 
 class Snapshot:
-    """Without a root there is only core."""
+    """Without a root there is only core. `edits` has the new bytes of files, by their names."""
 
-    def __init__(self, root: Path | None, home: Path) -> None:
-        self._root = root
-        self._home = home
-        self.config, self._config_file = read_config(root) if root else (Config(), Written())
+    def __init__(self, root: Path | None, home: Path, edits: Mapping[str, bytes] | None = None):
+        self.folder, self._home = root, home
+        self.edits = dict(edits or {})
 
     @property
     def root(self) -> Path:
-        if self._root is None:
+        if self.folder is None:
             message = "there is no scellis.toml in this folder or above it"
-            raise ScellisError.of("input", message, "change to a workspace, or create that file")
-        return self._root
+            raise ScellisError.of("input", message, "change to a workspace, or run `scellis init`")
+        return self.folder
+
+    def edited(self, edits: Mapping[str, bytes]) -> "Snapshot":
+        return Snapshot(self.folder, self._home, self.edits | dict(edits)) if edits else self
+
+    def raw(self, name: str) -> bytes:
+        """A small file, byte for byte."""
+        if name in self.edits:
+            return self.edits[name]
+        return read_bytes(self.root / name, name, limits.RECORD_BYTES)
+
+    @property
+    def config(self) -> Config:
+        return self._config[0]
+
+    @property
+    def config_file(self) -> Written:
+        return self._config[1]
 
     @cached_property
     def authored(self) -> Authored:
-        return load_entities(self.root, self._home)
-
-    @property
-    def drafts(self) -> dict[str, Draft]:
-        return self.authored.drafts if self._root else {}
+        return load_entities(self.root, self._home, edits=self.edits)
 
     @property
     def own_pins(self) -> list[str]:
         return [draft.record.pin for draft in self.authored.drafts.values()]
 
     @cached_property
-    def lock(self) -> Lock | None:
-        if self._root is None or not (path := self._root / LOCK_FILE).exists():
-            return None
-        return parse_lock(read_text(path, LOCK_FILE, limits.LOCK_BYTES, "integrity"))
+    def borrowed(self) -> dict[str, Authored]:
+        """The entities of each workspace that `[sources]` names by path, by its Pack's pin."""
+        paths = {name: each.path for name, each in self.config.sources.items() if each.path}
+        return dict(self._borrow(name, path) for name, path in sorted(paths.items()))
 
     @cached_property
-    def held(self) -> Held:
-        return Held.by(self.lock or {})
+    def drafts(self) -> dict[str, Draft]:
+        """The workspace's own and the borrowed ones, by id."""
+        drafts = dict(self.authored.drafts) if self.folder else {}
+        for other in self.borrowed.values():
+            for name, draft in other.drafts.items():
+                if (first := drafts.setdefault(name, draft)) is not draft:
+                    message = f"{name} is already defined at {first.written.place()}"
+                    raise ScellisError.of("conflict", message, "remove one", draft.written.place())
+        return drafts
 
-    def resolve_all(self, source: Source, unpinned: Code | None = None) -> Resolution:
-        """All that belongs in the lock. See `Request` for `unpinned`."""
-        return self._resolve([*self.authored.drafts, *self._required], source, unpinned)
-
-    def resolve_locked(self, source: Source) -> Resolution:
-        """The same, but only if the lock is present and says exactly that."""
-        if self.lock is None:
-            message = f"{self.root / LOCK_FILE} is missing"
-            raise ScellisError.of("stale-lock", message, "run `scellis lock`", Place(LOCK_FILE))
-        resolution = self.resolve_all(source, "stale-lock")
-        refuse_if_any(stale_problems(self.lock, resolution.lock))
-        return resolution
-
-    def closure_of(
-        self, ref: str, registries: Registries, *, locked: bool = False
-    ) -> tuple[str, Closure]:
-        """The pin that `ref` means, with what it needs and the kernels that may stand in."""
-        if locked:
-            self.resolve_locked(registries)
-        ref = self._meaning(ref)
-        own = [draft.record.pin for draft in self.drafts.values() if _overrides(draft.record)]
-        installed = [pin for pin in self._required if pin in self.held.entries]
-        resolution = self._resolve([ref, *own, *installed], registries, "unresolved")
-        nodes, pin = resolution.nodes, resolution.roots[ref]
-        refuse_if_any(understatement_problems(self.lock or {}, nodes))
-        overrides = own + [each for each in installed if _overrides(nodes[each].entity.record)]
-        read = self.reader(nodes, [pin, *overrides], registries)
-        return pin, Closure(nodes, read, tuple(overrides))
-
-    def reader(self, nodes: Mapping[str, Node], roots: list[str], source: Registries) -> ReadBlob:
-        """Fetch the missing files of all that the roots need, and verify them before use."""
-        needed = [nodes[pin] for pin in reachable(roots, lambda pin: nodes[pin].entity.needs)]
-        published = [node.entity for node in needed if node.origin != "workspace"]
-        source.fetch_missing(published)
-        blobs = {each: source.read(each, name) for each, name in file_names(published).items()}
-        return lambda digest: blobs[digest] if digest in blobs else self.authored.files.read(digest)
-
-    def source_paths(self, nodes: Mapping[str, Node]) -> dict[str, str]:
-        """Where the workspace keeps each source file whose bare name only one entity has."""
-        records = [node.entity.record for node in nodes.values()]
-        names = Counter(map(source_name, records))
-        return {
-            name: draft.written.beside(name)
-            for draft in self.drafts.values()
-            if (name := source_name(draft.record))
-            and draft.record.pin in nodes
-            and names[name] == 1
-        }
-
-    def write_lock(self, lock: Lock) -> None:
-        with replacing(self.root / LOCK_FILE) as stream:
-            stream.write(format_lock(lock).encode())
+    def read_blob(self, digest: str) -> bytes:
+        borrowed = (each for each in self.borrowed.values() if each.files.has(digest))
+        return next(borrowed, self.authored).files.read(digest)
 
     @cached_property
-    def _required(self) -> dict[str, str]:
-        return {f"{name}@{version}": name for name, version in sorted(self.config.requires.items())}
+    def locks(self) -> list[Lock]:
+        """No lock, the lock, or both sides of one that has conflict markers."""
+        if self.folder is None or not (path := self.folder / LOCK_FILE).exists():
+            return []
+        text = read_text(path, LOCK_FILE, limits.LOCK_BYTES, "integrity")
+        return [parse_lock(side) for side in sides_of(text)]
 
-    def _meaning(self, text: str) -> str:
-        """A versionless reference that only a dependency uses means its highest locked version."""
-        name, version = parse_ref(text)
-        if version or any(name in each for each in (self.drafts, self.held.versions)):
-            return text
-        locked = [entry.version for entry in self.held.entries.values() if entry.id == name]
-        return f"{name}@{max(locked)}" if locked and name not in self.config.requires else text
+    def write(self, lock: Lock | None = None) -> None:
+        """Write the edits, and then the lock that goes with them."""
+        for name, data in self.edits.items():
+            path = (self.root / name).resolve()
+            path.parent.mkdir(exist_ok=True)
+            with replacing(path, mode=path.stat().st_mode if path.exists() else 0o666) as stream:
+                stream.write(data)
+        if lock is not None and [lock] != self.locks:
+            with replacing(self.root / LOCK_FILE) as stream:
+                stream.write(format_lock(lock).encode())
 
-    def _resolve(self, roots: list[str], source: Source, unpinned: Code | None) -> Resolution:
-        def place_of(root: str) -> Place:
-            name = self._required.get(root)
-            return self._config_file.place(("requires", name)) if name else Place()
+    def config_at(self, path: str) -> Config:
+        """The settings of the workspace in another folder."""
+        name = join(path, CONFIG_FILE)
+        return parse_config(decode_text(self.raw(name), name), name)[0]
 
-        requires, builtins = self.config.requires, core().newest
-        request = Request(self.drafts, requires, self.held, roots, place_of, unpinned, builtins)
-        resolution = resolve(request, source)
-        refuse_if_any(trust_problems(resolution, self.config.policy.min_trust))
-        return resolution
+    @cached_property
+    def _config(self) -> tuple[Config, Written]:
+        if self.folder is None:
+            return Config(), Written()
+        return parse_config(decode_text(self.raw(CONFIG_FILE), CONFIG_FILE))
 
-
-def _overrides(record: Record) -> bool:
-    return isinstance(record, Kernel) and record.implements is not None
+    def _borrow(self, name: str, path: str) -> tuple[str, Authored]:
+        meta = self.config_at(path).pack
+        if meta.name != name or pack_name_fault(meta.name):
+            fault = Fault(("sources", name), f"the Pack at {path} is named {meta.name!r}")
+            raise ScellisError(self.config_file.problem(fault))
+        return meta.pin, load_entities(self.root, self._home, folder=join(path, FOLDER))

@@ -1,14 +1,31 @@
-"""A source that brings each entity's files along with it."""
+"""`sync`: locking through a source that brings each entity's files along with it."""
 
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import asdict
+
 from scellis.entities.trust import Tier
+from scellis.locking import LockReport, after_merge, lock
 from scellis.registry.client import Registries
 from scellis.registry.gathering import SyncReport
 from scellis.resolver.source import Found
+from scellis.session import Session
 
 
-class Syncing:
+class Synced(LockReport, frozen=True):
+    files: int
+    fetched: int  # of those, because they were absent or damaged
+    size: int  # in bytes, of the fetched ones
+
+
+def sync(session: Session) -> Synced:
+    session = session if session.options.locked else after_merge(session)
+    syncing = _Syncing(session.registries)
+    report = lock(session, syncing)
+    return Synced(**asdict(report), **asdict(syncing.report))
+
+
+class _Syncing:
     """With a current lock, resolving through this costs one request for everything."""
 
     def __init__(self, registries: Registries) -> None:

@@ -1,45 +1,51 @@
-"""A workspace: the operations that the CLI and Python programs share."""
+"""A workspace: the operations that the CLI and Python programs share.
+
+Each method opens a session and hands it to the module that does the work, which is imported only
+then, so that a light command pays for nothing else.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from msgspec import Struct
-
+from scellis import locking
 from scellis.config import find_root
 from scellis.entities.errors import ScellisError
 from scellis.entities.home import scellis_home
-from scellis.entities.records import Mode
-from scellis.registry.client import Registries
-from scellis.registry.gathering import SyncReport
-from scellis.resolver.lockfile import Lock
-from scellis.resolver.source import Source
+from scellis.session import Options, Session
 from scellis.snapshot import Snapshot
-from scellis.syncing import Syncing
 
 if TYPE_CHECKING:
+    from scellis.approvals import Standing
+    from scellis.auditing import Audit
+    from scellis.bumping import BumpReport
     from scellis.engine.run import Engine
+    from scellis.entities.records import Mode
+    from scellis.entities.trust import Effect
+    from scellis.inspecting import Graph, Info, Why
     from scellis.loaded import Loaded
     from scellis.proofs.receipts import Receipt
-    from scellis.publishing import PackSummary, Publisher
+    from scellis.publishing import PackSummary
     from scellis.registry.client import Published
+    from scellis.scaffolding import Created
+    from scellis.syncing import Synced
+    from scellis.upgrading import Outdated, UpgradeReport
+    from scellis.vendoring import Vendored
+    from scellis.yanking import Yanked
 
 PathLike = str | os.PathLike[str]
-
-
-class LockReport(Struct, frozen=True):
-    changed: bool  # whether the file was written
-    entities: Lock
 
 
 class Workspace:
     """The workspace that holds `path`. Each call works on its files as they are then.
 
     `locked` refuses a lock that is missing or would change, and `offline` opens no socket. `allow`
-    takes what `--allow` does, and `ask` may put a question about consent to the user.
+    takes what `--allow` does, and `ask` may put a question to the user and return their answer.
     """
 
     def __init__(
@@ -57,63 +63,173 @@ class Workspace:
         if not (start := Path(path).resolve()).exists():
             raise ScellisError.of("input", f"{start} doesn't exist", "name a workspace's folder")
         self.root = find_root(start)
-        self._home = scellis_home()
-        self._locked, self._offline = locked, offline
-        self._allow, self._ask = [allow] if isinstance(allow, str) else list(allow), ask
-        self._device, self._mode, self._timeout = device, mode, timeout
+        allowed = (allow,) if isinstance(allow, str) else tuple(allow)
+        self._options = Options(scellis_home(), locked, offline, allowed, device, timeout, ask)
+        self._mode = mode
+
+    def new(self, taxonomy: str, name: str) -> Created:
+        """Write a working skeleton of an entity."""
+        from scellis.scaffolding import new
+
+        with self._session() as session:
+            return new(session, taxonomy, name)
 
     def check(self) -> list[str]:
         """Run the authoring check, and return the pins of the workspace's entities."""
-        return self._snapshot().own_pins
+        with self._session() as session:
+            return session.snapshot.own_pins
 
-    def lock(self, *, check: bool = False) -> LockReport:
+    def lock(self, *, check: bool = False) -> locking.LockReport:
         """Derive the edges, pin what is new and write the lock. With `check`, only compare."""
-        with self._opened() as (snapshot, registries):
-            return self._lock(snapshot, registries, check)
+        with self._session() as session:
+            return locking.lock(session, check=check)
 
-    def sync(self) -> SyncReport:
+    def sync(self) -> Synced:
         """Bring the lock up to date, then fetch and verify all that it names."""
-        with self._opened() as (snapshot, registries):
-            syncing = Syncing(registries)
-            self._lock(snapshot, syncing, check=False)
-            return syncing.report
+        from scellis.syncing import sync
 
-    def load(self, ref: str) -> "Loaded":
+        with self._session() as session:
+            return sync(session)
+
+    def vendor(self) -> Vendored:
+        """Copy all that the lock names, with its signatures and proofs, into `vendor/`."""
+        from scellis.vendoring import vendor
+
+        with self._session() as session:
+            return vendor(session)
+
+    def add(
+        self, *refs: str, file: PathLike | None = None, path: PathLike | None = None
+    ) -> locking.LockReport:
+        """Require entities, or take a Pack from a file or from another workspace; then lock."""
+        from scellis.requiring import add
+
+        with self._session() as session:
+            return add(session, refs, _path(file), _path(path))
+
+    def remove(self, *names: str) -> locking.LockReport:
+        """Undo `add`, for entities or for Packs; then lock."""
+        from scellis.requiring import remove
+
+        with self._session() as session:
+            return remove(session, names)
+
+    def upgrade(
+        self,
+        ref: str | None = None,
+        *,
+        rewrite: bool = False,
+        dry_run: bool = False,
+        yes: bool = False,
+    ) -> UpgradeReport:
+        """Move all pins, or one entity's, to the newest versions and present tiers."""
+        from scellis.upgrading import upgrade
+
+        with self._session() as session:
+            return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
+
+    def outdated(self) -> list[Outdated]:
+        """The pins that are yanked or have a newer version."""
+        from scellis.upgrading import outdated
+
+        with self._session() as session:
+            return outdated(session)
+
+    def tree(self, ref: str | None = None, *, invert: bool = False) -> Graph:
+        """What the workspace, or one entity, uses; or with `invert`, what uses it."""
+        from scellis.inspecting import tree
+
+        with self._session() as session:
+            return tree(session, ref, invert=invert)
+
+    def why(self, ref: str | None = None, *, effect: Effect | None = None) -> Why:
+        """The chains that bring an entity or an effect into the workspace."""
+        from scellis.inspecting import why
+
+        with self._session() as session:
+            return why(session, ref, effect)
+
+    def info(self, ref: str) -> Info:
+        """Describe an entity: the workspace's, a pinned one, or a registry's."""
+        from scellis.inspecting import info
+
+        with self._session() as session:
+            return info(session, ref)
+
+    def audit(self) -> Audit:
+        """Yanks, policy, consent and receipts, for the whole closure."""
+        from scellis.auditing import audit
+
+        with self._session() as session:
+            return audit(session)
+
+    def sbom(self) -> dict[str, Any]:
+        """The closure as a CycloneDX document."""
+        from scellis.sbom import sbom
+
+        with self._session() as session:
+            return sbom(session)
+
+    def approve(self) -> Standing:
+        """Let `[policy.allow]` count as it stands now, and return it."""
+        from scellis.approvals import approve
+
+        with self._session() as session:
+            return approve(session)
+
+    def load(self, ref: str) -> Loaded:
         """An entity at its present pins, as a callable."""
-        from scellis.engine.consent import Consent
-        from scellis.loaded import Loaded
-
         self._engine.start()  # The worker loads while the pins are resolved.
-        with self._opened() as (snapshot, registries):
-            pin, closure = snapshot.closure_of(ref, registries, locked=self._locked)
-        root = self.root or Path()
-        consent = Consent(self._allow, root=root, ask=self._ask, offline=self._offline)
-        paths = snapshot.source_paths(closure.nodes)
-        return Loaded(self._engine, closure, pin, consent, self._mode, self._timeout, paths)
+        from scellis.loaded import load
+
+        with self._session() as session:
+            return load(session, ref, self._engine, self._mode)
 
     def run(self, ref: str, /, attrs: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
         """Run an entity on NumPy arrays. Several outputs come as a dict."""
         return self.load(ref)(attrs=attrs, **inputs)
 
-    def prove(self, ref: str | None = None, *, force: bool = False) -> "list[Receipt]":
+    def prove(self, ref: str | None = None, *, force: bool = False) -> list[Receipt]:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""
-        with self._publisher() as publisher:
-            return publisher.prove(ref, force=force)
+        from scellis.publishing import prove
 
-    def pack(self, output: PathLike | None = None) -> "PackSummary":
+        with self._session() as session:
+            return prove(session, ref, force=force)
+
+    def bump(self, *, dry_run: bool = False) -> BumpReport:
+        """Raise the version of all that changed since it was published, and lock."""
+        from scellis.bumping import bump
+
+        with self._session() as session:
+            return bump(session, dry_run=dry_run)
+
+    def pack(self, output: PathLike | None = None) -> PackSummary:
         """Prove, sign and write the workspace's Pack, by default into `dist/`."""
-        with self._publisher() as publisher:
-            return publisher.pack(None if output is None else Path(output))
+        from scellis.publishing import pack_to_file
 
-    def publish(self, file: PathLike | None = None) -> "Published":
+        with self._session() as session:
+            return pack_to_file(session, _path(output))
+
+    def publish(self, file: PathLike | None = None) -> Published:
         """Send the workspace's Pack, or a Pack file, through the four gates to its registry."""
-        with self._publisher() as publisher:
-            return publisher.publish(None if file is None else Path(file))
+        from scellis.publishing import publish
 
-    def rehearse(self, file: PathLike | None = None) -> "PackSummary":
+        with self._session() as session:
+            return publish(session, _path(file))
+
+    def rehearse(self, file: PathLike | None = None) -> PackSummary:
         """Do all that `publish` does, except sending the Pack."""
-        with self._publisher() as publisher:
-            return publisher.rehearse(None if file is None else Path(file))
+        from scellis.publishing import rehearse
+
+        with self._session() as session:
+            return rehearse(session, _path(file))
+
+    def yank(self, ref: str, *, reason: str = "", undo: bool = False) -> Yanked:
+        """Keep a published entity or Pack out of new locks, or let it in again."""
+        from scellis.yanking import yank
+
+        with self._session() as session:
+            return yank(session, ref, reason, undo=undo)
 
     def close(self) -> None:
         """End the workers now, rather than with this process."""
@@ -126,34 +242,17 @@ class Workspace:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _lock(self, snapshot: Snapshot, source: Source, check: bool) -> LockReport:
-        if check or self._locked:
-            return LockReport(False, snapshot.resolve_locked(source).lock)
-        lock = snapshot.resolve_all(source).lock
-        if changed := lock != snapshot.lock:
-            snapshot.write_lock(lock)
-        return LockReport(changed, lock)
-
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self.root, self._home)
-
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Snapshot, Registries]]:
-        snapshot = self._snapshot()
-        routes = snapshot.config.routes()
-        with closing(Registries(routes, self._home, offline=self._offline)) as registries:
-            yield snapshot, registries
-
-    @contextmanager
-    def _publisher(self) -> "Iterator[Publisher]":
-        from scellis.publishing import Publisher
-
-        with self._opened() as (snapshot, registries):
-            options = self._home, self._device, self._timeout, self._locked
-            yield Publisher(snapshot, registries, *options)
+    def _session(self) -> Iterator[Session]:
+        with ExitStack() as cleanup:
+            yield Session(Snapshot(self.root, self._options.home), self._options, cleanup)
 
     @cached_property
-    def _engine(self) -> "Engine":
+    def _engine(self) -> Engine:
         from scellis.engine.run import Engine
 
-        return Engine(self._device, receipts=self._home / "receipts")
+        return Engine(self._options.device, receipts=self._options.receipts)
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -11,3 +11,4 @@ Device = Annotated[
     str, Option(metavar="NAME", help="auto, webgpu, reference, or a name from `scellis devices`.")
 ]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0.001, help="The time limit.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would change; write nothing.")]

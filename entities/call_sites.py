@@ -16,6 +16,7 @@ from scellis.entities.draft import CallSite
 from scellis.entities.errors import Code, Place, Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.fields import nearest
 from scellis.entities.names import CORE, parse_ref
+from scellis.entities.text import Span
 from scellis.entities.trust import Effect
 
 _CALLS = {"op": 0, "call": 0, "grad": 0, "vjp": 1}  # with the arguments that follow the inputs
@@ -126,12 +127,14 @@ class _Scan:
         if rest.type != "arguments":
             self._note(call, "dynamic-call", f"ctx.{method} can't tag a template", _HOW_TO_CALL)
         elif members[0] == "tensor" and len(members) == 2:
-            self._add(call, f"{CORE}/{members[1]}", given, 0)
+            self._add(call, f"{CORE}/{members[1]}", given, 0, None)
         elif method not in _METHODS:
             hint = nearest(method, _METHODS) or f"it has {', '.join(sorted(_METHODS))}, tensor.NAME"
             self._note(call, "dynamic-call", f"`ctx` has no method `{method}`", hint)
         elif method in _CALLS and given and _is_literal(given[0]):
-            self._add(call, self._text(given[0])[1:-1], given[1:], _CALLS[method])
+            ref, quote = self._text(given[0])[1:-1], self._place(given[0])
+            literal = Span(quote.line or 1, (quote.column or 0) + 1, len(ref))
+            self._add(call, ref, given[1:], _CALLS[method], literal)
         elif method in _CALLS:
             message = f"the reference in ctx.{method} is computed, so it can't be pinned"
             self._note(given[0] if given else call, "dynamic-call", message, _HOW_TO_CALL)
@@ -140,13 +143,15 @@ class _Scan:
             self._note(call, "effects", message, f"add {effect} to its `effects`")
         return rest
 
-    def _add(self, call: Node, ref: str, given: list[Node], extra: int) -> None:
+    def _add(
+        self, call: Node, ref: str, given: list[Node], extra: int, literal: Span | None
+    ) -> None:
         place = self._place(call)
         with collecting(self.problems):
             parse_ref(ref, "unresolved", place)
             spread = any(each.type == "spread_element" for each in given)
             count = None if spread else len(given) - extra
-            self.calls.append(CallSite(ref, (), place.line, place.column, count))
+            self.calls.append(CallSite(ref, (), place.line, place.column, count, literal))
 
     def _refuse_html_comments(self, root: Node) -> None:
         """The parser and the engine disagree on where these start a comment."""

@@ -10,6 +10,7 @@ from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, Problem
 from scellis.entities.records import CompositeBlock, Kernel, Op, Record
 from scellis.entities.schema import Fault, FieldPath, path_text
+from scellis.entities.text import Span
 
 
 class CallSite(Struct, frozen=True, array_like=True, gc=False):
@@ -20,6 +21,7 @@ class CallSite(Struct, frozen=True, array_like=True, gc=False):
     line: int | None = None
     column: int | None = None
     arguments: int | None = None  # how many the call passes, if they can be counted
+    literal: Span | None = None  # where a body has the reference, inside its quotes
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +30,15 @@ class Written:
 
     file: str | None = None
     line_of: Callable[[FieldPath], int | None] = lambda _: None
+    span_of: Callable[[FieldPath], Span | None] = lambda _: None
+    implied_by: str | None = None  # the op that lists a kernel which has no record
 
     def place(self, field: FieldPath = ()) -> Place:
         return Place(self.file, self.line_of(field))
 
-    def within(self, field: FieldPath) -> "Written":
-        """Where a record stands that is only implied by this field."""
-        return Written(self.file, lambda _: self.line_of(field))
+    def within(self, op: str, field: FieldPath) -> "Written":
+        """Where a record stands that is only implied by this field of an op."""
+        return Written(self.file, lambda _: self.line_of(field), implied_by=op)
 
     def beside(self, name: str) -> str:
         return join(dirname(self.file or ""), name)

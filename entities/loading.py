@@ -1,5 +1,6 @@
 """From a workspace's folder to checked drafts, or to every problem in it at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from scellis.entities.names import CORE, owner_of, parse_ref
 from scellis.entities.record_file import RecordFile
 from scellis.entities.records import KERNEL, Kernel, Op, Record
 from scellis.entities.schema import Fault, FieldPath
-from scellis.entities.workspace_files import WorkspaceFiles
+from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,17 @@ class Authored:
     files: WorkspaceFiles
 
 
-def load_entities(root: Path, home: Path | None = None, *, is_core: bool = False) -> Authored:
+def load_entities(
+    root: Path,
+    home: Path | None = None,
+    *,
+    folder: str = FOLDER,
+    edits: Mapping[str, bytes] | None = None,
+    is_core: bool = False,
+) -> Authored:
     """With a `home`, what passed before is not checked again."""
-    loader = _Loader(WorkspaceFiles(root), CheckCache(home, root), is_core)
+    files = WorkspaceFiles(root, folder, edits or {})
+    loader = _Loader(files, CheckCache(home, root / folder), is_core)
     drafts = loader.drafts()
     loader.cache.save()
     refuse_if_any(sorted(loader.problems, key=lambda each: (each.file or "", each.line or 0)))
@@ -97,7 +106,7 @@ class _Loader:
                 continue
             summary = f"A kernel of {op.name}"
             kernel = Kernel(name=name, version=op.version, summary=summary, taxonomy=KERNEL)
-            self._state(_Stated(kernel, written.within(call.field), KERNEL))
+            self._state(_Stated(kernel, written.within(op.name, call.field), KERNEL))
 
     def _draft(self, stated: _Stated) -> Draft:
         record, written = stated.record, stated.written

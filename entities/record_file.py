@@ -7,6 +7,7 @@ from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
 from scellis.entities.errors import Problem
 from scellis.entities.schema import FieldPath
+from scellis.entities.text import Span
 
 if TYPE_CHECKING:
     from scellis.entities.yaml_values import YamlFile
@@ -20,7 +21,7 @@ class RecordFile:
         self.text = text
 
     def written(self, index: int) -> Written:
-        return Written(self.name, partial(self._line, index))
+        return Written(self.name, partial(self._line, index), partial(self._span, index))
 
     def records(self) -> tuple[list[bytes | None], list[Problem]]:
         """Each record as canonical JSON, or None where it is refused; and the reasons."""
@@ -36,6 +37,9 @@ class RecordFile:
 
     def _line(self, index: int, field: FieldPath) -> int:
         return self._yaml.line((*self._values[index][0], *field))
+
+    def _span(self, index: int, field: FieldPath) -> Span | None:
+        return self._yaml.spans.get((*self._values[index][0], *field))
 
     @cached_property
     def _yaml(self) -> "YamlFile":

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from scellis.entities import limits
 from scellis.entities.digests import digest_of, verified
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.text import read_text
+from scellis.entities.text import decode_text, read_bytes
 
 FOLDER = "entities"
 _RECORD_SUFFIXES = (".yaml", ".yml")
@@ -16,11 +16,11 @@ _RECORD_SUFFIXES = (".yaml", ".yml")
 
 class WorkspaceFiles:
     """Names are relative to the root, with `/`. No symbolic link is followed: it could make a
-    cloned workspace publish any file of yours."""
+    cloned workspace publish any file of yours. `edits` stand in for what is on disk."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = os.fspath(root)
-        self._entries = dict(self._walk()) if os.path.lexists(root / FOLDER) else {}
+    def __init__(self, root: Path, folder: str, edits: Mapping[str, bytes]) -> None:
+        self._root, self._folder, self._edits = os.fspath(root), folder, edits
+        self._entries = dict(self._walk()) if os.path.lexists(root / folder) else {}
         self._texts: dict[str, bytes] = {}
         self._others: dict[str, str] = {}
 
@@ -29,10 +29,10 @@ class WorkspaceFiles:
 
     def record_files(self) -> list[str]:
         names = (name for name in self._entries if name.endswith(_RECORD_SUFFIXES))
-        return sorted(name for name in names if "/." not in name)
+        return sorted(name for name in names if not self._is_hidden(name))
 
     def text(self, name: str, limit: int) -> str:
-        return read_text(self._path(name), name, limit)
+        return decode_text(self._edits.get(name) or read_bytes(self._path(name), name, limit), name)
 
     def add_source(self, name: str) -> tuple[str, str]:
         """The text of a reference, kernel or body, and its digest."""
@@ -48,6 +48,9 @@ class WorkspaceFiles:
         self._others[digest] = name
         return digest
 
+    def has(self, digest: str) -> bool:
+        return digest in self._texts or digest in self._others
+
     def read(self, digest: str) -> bytes:
         if name := self._others.get(digest):
             hint = "it changed while Scellis was reading it; try again"
@@ -60,16 +63,19 @@ class WorkspaceFiles:
             raise not_plain(name)
         return entry.path
 
+    def _is_hidden(self, name: str) -> bool:
+        return "/." in name.removeprefix(self._folder)
+
     def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        if Path(self._root, FOLDER).is_symlink():
-            raise not_plain(FOLDER)
-        folders = [FOLDER]
+        if Path(self._root, self._folder).is_symlink():
+            raise not_plain(self._folder)
+        folders = [self._folder]
         for folder in folders:
-            for entry in os.scandir(f"{self._root}/{folder}"):
+            for entry in os.scandir(Path(self._root, folder)):
                 name = f"{folder}/{entry.name}"
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(name)
-                elif entry.is_symlink() and entry.is_dir() and "/." not in name:
+                elif entry.is_symlink() and entry.is_dir() and not self._is_hidden(name):
                     raise not_plain(name)
                 else:
                     yield name, entry

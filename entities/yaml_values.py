@@ -17,6 +17,7 @@ from scellis.entities import limits
 from scellis.entities.digests import LARGEST_EXACT_INTEGER
 from scellis.entities.errors import Code, Place, ScellisError
 from scellis.entities.schema import FieldPath
+from scellis.entities.text import Span
 
 _CONSTANTS: dict[str, object] = {
     spelling: value
@@ -35,6 +36,7 @@ _MERGE = "<<"
 class YamlFile:
     documents: list[Any]
     lines: dict[FieldPath, int]  # a path starts with the number of its document
+    spans: dict[FieldPath, Span]  # of each scalar that is written out, on one line, with no anchor
 
     def line(self, path: FieldPath) -> int:
         """The line of a field, or of the nearest thing around it that was written."""
@@ -47,7 +49,7 @@ def parse_yaml(text: str, file: str) -> YamlFile:
     builder = _Builder(file)
     for event in _events(text, file):
         builder.take(event)
-    return YamlFile(builder.documents, builder.lines)
+    return YamlFile(builder.documents, builder.lines, builder.spans)
 
 
 def _events(text: str, file: str) -> Iterator[Any]:
@@ -85,6 +87,7 @@ class _Builder:
     def __init__(self, file: str) -> None:
         self.documents: list[Any] = []
         self.lines: dict[FieldPath, int] = {}
+        self.spans: dict[FieldPath, Span] = {}
         self._file = file
         self._line = 1
         self._open = [_Open(_Value(self.documents), ())]
@@ -123,6 +126,9 @@ class _Builder:
         elif isinstance(event, events.ScalarEvent):
             data = event.value if event.style else self._plain(event.value)
             self._add(_Value(data, len(event.value) + 1), event.anchor)
+            start, end = event.start_mark, event.end_mark
+            if start.line == end.line and not event.anchor:
+                self.spans[path] = Span(self._line, start.column + 1, end.column - start.column)
         else:
             empty: Any = {} if isinstance(event, events.MappingStartEvent) else []
             self._refuse_deeper(1)

@@ -11,7 +11,7 @@ from msgspec import structs
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from scellis.entities.errors import Problem
-from scellis.packs.gates_lockfile import Find, check_lockfile
+from scellis.packs.gates_lockfile import Find, check_lockfile, seal_problems
 from scellis.packs.gates_metadata import content_problems, field_problems
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack
@@ -37,6 +37,11 @@ def gate_problems(pack: Pack, find: Find) -> list[Problem]:
 def content_failures(pack: Pack) -> list[Problem]:
     """The part of the metadata gate that guards the Pack's entities and files."""
     return _failures("metadata", content_problems(pack))
+
+
+def file_problems(pack: Pack) -> list[Problem]:
+    """What must hold of a Pack that is used straight from a file, and so meets no registry."""
+    return [*_failures("lockfile", seal_problems(pack)), *content_failures(pack)]
 
 
 def meta_problems(meta: PackMeta) -> list[Problem]:

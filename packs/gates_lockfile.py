@@ -42,6 +42,15 @@ def check_lockfile(pack: Pack, find: Find) -> tuple[list[Problem], Closure]:
     return problems, Closure(nodes, pack.read)
 
 
+def seal_problems(pack: Pack) -> Iterator[Problem]:
+    """The part of the gate that needs nothing outside the Pack."""
+    for pin, entity in pack.entities.items():
+        try:
+            _check_entity(entity, pack.read)
+        except ScellisError as error:
+            yield from (_about(pin, problem) for problem in error.problems)
+
+
 def _members(pack: Pack, find: Find) -> dict[str, Member]:
     members = {pin: Member(entity) for pin, entity in pack.entities.items()}
 

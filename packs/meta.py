@@ -25,5 +25,9 @@ class PackMeta(Schema, frozen=True, kw_only=True):
         """The owner in the Pack's name, folded."""
         return fold_owner(self.name.partition("/")[0])
 
+    @property
+    def file_name(self) -> str:
+        return f"{self.name.replace('/', '-')}-{self.version}.pack"
+
     def may_hold(self, pin: str) -> bool:
         return fold_owner(owner_of(pin)) == self.owner

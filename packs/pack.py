@@ -45,13 +45,7 @@ def build_pack(
 ) -> Pack:
     """Sign these entities as a Pack. Whether it may be published is for the gates to say."""
     entities = {pin: closure.nodes[pin].entity for pin in sorted(pins)}
-    manifest = Manifest(
-        **structs.asdict(meta),
-        format=1,
-        entities={pin: entity.digest for pin, entity in entities.items()},
-        needs=foreign_uses(entities),
-        extras={name: digest_of(data) for name, data in extras.items()},
-    )
+    manifest = manifest_of(meta, entities, extras)
     at_hand = {entity.digest: entity.document for entity in entities.values()}
     at_hand |= {manifest.extras[name]: data for name, data in extras.items()}
 
@@ -60,6 +54,18 @@ def build_pack(
 
     signed = structs.asdict(sign_manifest(manifest, key))
     return Pack(**signed, entities=entities, receipts=tuple(receipts), read=read)
+
+
+def manifest_of(
+    meta: PackMeta, entities: Mapping[str, Entity], extras: Mapping[str, bytes]
+) -> Manifest:
+    return Manifest(
+        **structs.asdict(meta),
+        format=1,
+        entities={pin: entity.digest for pin, entity in entities.items()},
+        needs=foreign_uses(entities),
+        extras={name: digest_of(data) for name, data in extras.items()},
+    )
 
 
 def foreign_uses(entities: Mapping[str, Entity]) -> dict[str, str]:

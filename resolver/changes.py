@@ -1,42 +1,114 @@
-"""How one lock differs from another."""
+"""What a new lock changes about the workspace's dependencies, and which of that needs a look."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from scellis.entities.errors import Place, Problem
-from scellis.entities.trust import RANK
-from scellis.resolver.closure import Node
-from scellis.resolver.lockfile import LOCK_FILE, Entry, Lock
+from msgspec import Struct
 
-_SHOWN = 10
+from scellis.entities.trust import RANK, Effect, Tier, lowest
+from scellis.resolver.lockfile import Entry, Lock
 
-
-def stale_problems(written: Lock, resolved: Lock) -> Iterator[Problem]:
-    differing = [pin for pin in {**resolved, **written} if written.get(pin) != resolved.get(pin)]
-    if differing:
-        causes = [_cause(pin, written.get(pin), resolved.get(pin)) for pin in differing[:_SHOWN]]
-        more = [f"and {len(differing) - _SHOWN:,} more"] if differing[_SHOWN:] else []
-        yield _stale(f"the lock is out of date: {'; '.join(causes + more)}")
+Signers = Callable[[Collection[Entry]], Mapping[str, str | None]]
+"""The key that signed each of these entries, by pin, as far as that is known."""
 
 
-def understatement_problems(written: Lock, nodes: Mapping[str, Node]) -> Iterator[Problem]:
-    """Entries that make unchanged content look safer than it is, to whoever reads the lock."""
-    for pin, node in nodes.items():
-        entry = written.get(pin)
-        if entry is None or entry.digest != node.entity.digest:
-            continue
-        if hidden := set(node.effects) - set(entry.effects):
-            yield _stale(f"the lock leaves out the effect {', '.join(sorted(hidden))} of {pin}")
-        if node.min_trust and RANK[entry.min_trust or "official"] > RANK[node.min_trust]:
-            yield _stale(f"the lock overstates the `min_trust` of {pin}, which is {node.min_trust}")
+class Change(Struct, frozen=True):
+    """One entity's pins, before and after. An addition has no `before`, a removal no `after`."""
+
+    id: str
+    before: list[int]
+    after: list[int]
+    trust_before: Tier | None  # the lowest in its closure
+    trust_after: Tier | None
+    new_effects: list[Effect]
+    lower_trust: bool
+    new_signer: str | None
+
+    @property
+    def needs_a_yes(self) -> bool:
+        """What an addition brings counts toward the entity that brings it."""
+        return bool(self.before and (self.new_effects or self.lower_trust or self.new_signer))
+
+    def __str__(self) -> str:
+        before, after = (", ".join(map(str, each)) for each in (self.before, self.after))
+        if not after:
+            return f"Removed {self.id}@{before}"
+        notes = [f"NEW EFFECTS: {', '.join(self.new_effects)}"] if self.new_effects else []
+        if not before:
+            return f"Added {self.id}@{after} ({'; '.join([str(self.trust_after), *notes])})"
+        if self.trust_before != self.trust_after:
+            label = "LOWER TRUST" if self.lower_trust else "trust"
+            notes.append(f"{label}: {self.trust_before} -> {self.trust_after}")
+        if self.new_signer:
+            notes.append(f"DIFFERENT SIGNER: {self.new_signer}")
+        moved = f"@{after}" if before == after else f" {before} -> {after}"
+        return f"Updated {self.id}{moved}" + (f" ({'; '.join(notes)})" if notes else "")
 
 
-def _cause(pin: str, written: Entry | None, resolved: Entry | None) -> str:
-    if written is None or resolved is None:
-        return f"{pin!s:.200} is {'not in it' if written is None else 'no longer used'}"
-    fields = Entry.__struct_fields__
-    field = next(each for each in fields if getattr(written, each) != getattr(resolved, each))
-    return f"{pin} has changed" if field == "digest" else f"the `{field}` of {pin} differs"
+def changes_between(
+    old: Lock, new: Lock, moves: Iterable[tuple[str, int, int]], signers: tuple[Signers, Signers]
+) -> list[Change]:
+    """`moves` has each direct reference's id and its two versions, which other pins could mask."""
+    pairs = {name: (gone, come) for name, gone, come in _differences(old, new)}
+    for name, *versions in moves:
+        before, after = (f"{name}@{version}" for version in versions)
+        if before in old and after in new and before != after:
+            gone, come = pairs.get(name, ([], []))
+            pairs[name] = _with(gone, old[before]), _with(come, new[after])
+    replaced = [pair for pair in pairs.values() if all(pair)]
+    signed = [
+        signers[side]([entry for pair in replaced for entry in pair[side]]) if replaced else {}
+        for side in (0, 1)
+    ]
+    found = [_change(name, gone, come, *signed) for name, (gone, come) in pairs.items()]
+    return sorted(found, key=lambda change: (not change.needs_a_yes, change.id))
 
 
-def _stale(message: str) -> Problem:
-    return Place(LOCK_FILE).problem("stale-lock", message, "run `scellis lock`")
+def _differences(old: Lock, new: Lock) -> Iterator[tuple[str, list[Entry], list[Entry]]]:
+    """For each id with a difference: the entries that go, and those that take their place."""
+    by_id: defaultdict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
+    for side, lock in enumerate((old, new)):
+        for entry in lock.values():
+            if entry.source != "workspace":
+                by_id[entry.id][side].append(entry)
+    for name, (before, after) in by_id.items():
+        if before != after:
+            gone = [each for each in before if _facts(new.get(each.pin)) != _facts(each)]
+            come = [each for each in after if _facts(old.get(each.pin)) != _facts(each)]
+            if gone or come:
+                yield name, gone or before, come or after
+
+
+def _facts(entry: Entry | None) -> object:
+    return entry and (entry.source, entry.trust, entry.min_trust, entry.effects)
+
+
+def _with(entries: list[Entry], entry: Entry) -> list[Entry]:
+    return entries if entry in entries else [*entries, entry]
+
+
+def _change(
+    name: str,
+    gone: list[Entry],
+    come: list[Entry],
+    signed_before: Mapping[str, str | None],
+    signed_after: Mapping[str, str | None],
+) -> Change:
+    """Any entry that comes may replace any that goes, so each is held against the best of them."""
+    had = set.intersection(*(set(each.effects) for each in gone)) if gone else set()
+    before = max(
+        filter(None, (each.min_trust for each in gone)), key=RANK.__getitem__, default=None
+    )
+    after = lowest(each.min_trust for each in come)
+    known = {signed_before.get(each.pin) for each in gone} - {None}
+    signers = {signer for each in come if (signer := signed_after.get(each.pin))}
+    return Change(
+        name,
+        sorted(each.version for each in gone),
+        sorted(each.version for each in come),
+        before,
+        after,
+        sorted({effect for each in come for effect in each.effects} - had),
+        bool(before and after and RANK[after] < RANK[before]),
+        min(signers - known, default=None) if known else None,
+    )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from scellis.entities import limits
 from scellis.entities.entity import Entity, ReadBlob
 from scellis.entities.errors import ScellisError
+from scellis.entities.names import CORE, owner_of
 from scellis.entities.trust import Effect, Tier, lowest
 from scellis.resolver.graph import dependencies_first, reachable
 from scellis.resolver.source import Origin, Release
@@ -67,13 +68,15 @@ def add_up(members: Mapping[str, Member]) -> dict[str, Node]:
 def _checked_edges(entity: Entity, members: Mapping[str, Member]) -> list[str]:
     for pin in entity.needs:
         if pin not in members:
-            raise ScellisError.of("unresolved", f"{entity.pin} needs {pin}, which was not found")
+            hint = "it needs a newer Scellis" if owner_of(pin) == CORE else "check [registries]"
+            message = f"{entity.pin} needs {pin}, which was not found"
+            raise ScellisError.of("unresolved", message, hint)
     for pin, digest in entity.uses.values():
         if (present := members[pin]).entity.digest != digest:
             raise ScellisError.of(
                 "conflict",
                 f"{pin} has two digests: {entity.pin} uses {digest}, "
                 f"but the {present.origin} has {present.entity.digest}",
-                "a published version never changes: give the edited entity a new version",
+                "a published version never changes: `scellis bump` gives the edited one a new one",
             )
     return [pin for pin, _ in entity.uses.values()]

@@ -16,7 +16,7 @@ from scellis.entities.records import Version
 from scellis.entities.schema import Schema
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Node
-from scellis.resolver.source import Origin
+from scellis.resolver.source import LOCAL, Origin
 
 LOCK_FILE = "scellis.lock"
 FORMAT = 1
@@ -38,6 +38,10 @@ class Entry(Schema, frozen=True, kw_only=True, gc=False):
     @property
     def pin(self) -> str:
         return f"{self.id}@{self.version}"
+
+    @property
+    def is_local(self) -> bool:
+        return self.source in LOCAL
 
 
 Lock = Mapping[str, Entry]

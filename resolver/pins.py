@@ -1,11 +1,14 @@
 """Which version each reference means: the workspace's own, the one held so far, or the newest."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from scellis.entities.draft import Draft
+from scellis.entities.errors import Place, ScellisError
 from scellis.entities.names import Ref, parse_ref
-from scellis.resolver.lockfile import Lock, damaged
+from scellis.entities.trust import RANK
+from scellis.resolver.lockfile import LOCK_FILE, Entry, Lock, damaged
 
 
 @dataclass(frozen=True)
@@ -13,36 +16,77 @@ class Held:
     """What an earlier `lock` decided, and only `upgrade` may change."""
 
     entries: Lock = field(default_factory=dict)
-    versions: Mapping[str, int] = field(default_factory=dict)  # by id, for versionless references
+    # By id, for references without a version. Where branches were merged there may be several.
+    versions: Mapping[str, set[int]] = field(default_factory=dict)
 
     @classmethod
-    def by(cls, lock: Lock) -> "Held":
+    def by(cls, *sides: Lock) -> "Held":
         """Versions are held for the whole workspace, so a caller can be renamed or bumped."""
-        own = {pin for pin, entry in lock.items() if entry.source == "workspace"}
-        uses = {use for pin in own for use in lock[pin].uses.items() if use[1] not in own}
-        versions: dict[str, int] = {}
-        for written, pin in sorted(uses):
-            ref, (name, version) = parse_ref(written, "integrity"), parse_ref(pin, "integrity")
-            if version is None or ref not in (Ref(name), Ref(name, version)):
-                raise damaged(f"it pins {written} to {pin}")
-            if ref.version is None and versions.setdefault(name, version) != version:
-                raise damaged(f"it pins {name} to both version {versions[name]} and {version}")
-        return cls({pin: entry for pin, entry in lock.items() if pin not in own}, versions)
+        entries: dict[str, Entry] = {}
+        versions: defaultdict[str, set[int]] = defaultdict(set)
+        for lock in sides:
+            local = {pin for pin, entry in lock.items() if entry.is_local}
+            for pin, entry in lock.items():
+                if pin not in local:
+                    entries[pin] = _later(entries[pin], entry) if pin in entries else entry
+            uses = {use for pin in local for use in lock[pin].uses.items() if use[1] not in local}
+            for written, pin in uses:
+                ref, (name, version) = _parsed(written), _parsed(pin)
+                if version is None or ref not in (Ref(name), Ref(name, version)):
+                    raise damaged(f"the lock pins {written} to {pin}")
+                if ref.version is None:
+                    versions[name].add(version)
+        return cls(entries, dict(versions))
+
+    def moved(self, versions: Mapping[str, int]) -> "Held":
+        return Held(self.entries, {**self.versions, **{k: {v} for k, v in versions.items()}})
+
+
+class DisputeError(ScellisError):
+    """Merged branches pin one name to different versions."""
+
+    name: str
+    versions: list[int]
+
+    @classmethod
+    def over(cls, name: str, versions: set[int]) -> "DisputeError":
+        ordered = sorted(versions)
+        message = f"merged branches pin {name} to the versions {' and '.join(map(str, ordered))}"
+        hint = f"choose one, as with `scellis upgrade {name}@{ordered[-1]}`"
+        error = cls.of("conflict", message, hint, Place(LOCK_FILE))
+        error.name, error.versions = name, ordered
+        return error
 
 
 class Meanings:
     def __init__(self, drafts: Mapping[str, Draft], requires: Mapping[str, int], held: Held):
-        self._drafts = drafts
-        own = {name: draft.record.version for name, draft in drafts.items()}
-        self._versions = {**requires, **held.versions, **own}
+        self._drafts, self._requires, self._held = drafts, requires, held
         self._known: dict[str, Ref] = {}
 
     def of(self, written: str) -> Ref:
         """The reference in full. It lacks a version only if the newest is yet to be found."""
         if (ref := self._known.get(written)) is None:
             name, version = parse_ref(written)
-            ref = self._known[written] = Ref(name, version or self._versions.get(name))
+            ref = self._known[written] = Ref(name, version or self._version(name))
         return ref
 
     def is_own(self, ref: Ref) -> bool:
         return ref.id in self._drafts and self._drafts[ref.id].record.version == ref.version
+
+    def _version(self, name: str) -> int | None:
+        if draft := self._drafts.get(name):
+            return draft.record.version
+        if len(versions := self._held.versions.get(name, set())) > 1:
+            raise DisputeError.over(name, versions)
+        return min(versions) if versions else self._requires.get(name)
+
+
+def _parsed(text: str) -> Ref:
+    return parse_ref(text, "integrity", Place(LOCK_FILE))
+
+
+def _later(ours: Entry, theirs: Entry) -> Entry:
+    """Of two branches' entries for one pin, the one that an `upgrade` has raised."""
+    if ours.digest != theirs.digest:
+        raise damaged(f"merged branches give {ours.pin} different digests")
+    return max(ours, theirs, key=lambda entry: RANK[entry.trust or "unverified"])

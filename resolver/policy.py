@@ -1,14 +1,19 @@
-"""What a workspace's `[policy]` refuses of a closure. It holds for old pins as for new ones."""
+"""What is refused of a closure that resolves: by the workspace's `[policy]`, or for a yank."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from math import ceil
 
 from scellis.entities.errors import Problem
 from scellis.entities.trust import RANK, Tier
 from scellis.resolver.graph import nearest_parents
+from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Resolution
+from scellis.resolver.source import LOCAL
 
 
 def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]:
+    """It holds for old pins as for new ones."""
     nodes = resolution.nodes
     low = [pin for pin, node in nodes.items() if node.trust and RANK[node.trust] < RANK[min_trust]]
     if not low:
@@ -19,3 +24,38 @@ def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]
         if parent := parents[pin]:
             message += f"; {parent} uses it"
         yield Problem("policy", message, hint="stop using it, or lower `min_trust` in scellis.toml")
+
+
+def new_pin_problems(resolution: Resolution, held: Held, latest: float | None) -> Iterator[Problem]:
+    """A new pin must date from `latest` or before, and be yanked only if a dependency needs it."""
+    nodes = resolution.nodes
+    new = [
+        pin for pin, node in nodes.items() if node.origin == "registry" and pin not in held.entries
+    ]
+    if not new:
+        return
+    local = (node for node in nodes.values() if node.origin in LOCAL)
+    chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}
+    for pin in sorted(new):
+        release = resolution.found.releases[pin]
+        if release.yanked is not None and pin in chosen:
+            hint = "choose another version; only a lock that has it already may keep it"
+            yield Problem("unresolved", f"{pin} is yanked: {release.yanked}", hint=hint)
+        elif latest and (wait := (release.published or 0) - latest) > 0:
+            message = f"{pin} is too new for the policy's min_age, for {_duration(wait)} more"
+            yield Problem("policy", message, hint="wait, or lower `min_age` in scellis.toml")
+
+
+def yanked_pins(resolution: Resolution) -> dict[str, str]:
+    """The reason for each pin that was yanked when its registry was last asked."""
+    releases = resolution.found.releases
+    published = (pin for pin, node in resolution.nodes.items() if node.origin == "registry")
+    return {pin: reason for pin in published if (reason := releases[pin].yanked) is not None}
+
+
+def yank_notes(yanked: Mapping[str, str]) -> list[str]:
+    return [f"{pin} is yanked ({reason}); see `scellis outdated`" for pin, reason in yanked.items()]
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=ceil(seconds)))

@@ -51,7 +51,7 @@ def check_against_lock(resolved: Lock, held: Held) -> None:
     """Refuse a lock whose entries say other than their content does."""
     for pin, true in resolved.items():
         entry = held.entries.get(pin)
-        if entry and true.source != "workspace" and entry != true:
+        if entry and not true.is_local and entry != true:
             # An entity's own tier is pinned, but its minimum moves with the entries below it.
             for field in ("source", "pack", "effects", "uses"):
                 if (said := getattr(entry, field)) != (real := getattr(true, field)):

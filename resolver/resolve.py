@@ -1,7 +1,7 @@
 """Edges to pins to digests. There are no version ranges, so there is no solver: one pass."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
@@ -30,6 +30,7 @@ class Request:
     place_of: Callable[[str], Place] = lambda _: Place()  # where a root was written
     unpinned: Code | None = None  # refuse with this code, rather than take a registry's new pin
     builtins: Collection[str] = ()  # core's ids, to suggest in place of a misspelt one
+    borrowed: Mapping[str, str] = field(default_factory=dict)  # the Pack of each draft from a path
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ def resolve(request: Request, source: Source) -> Resolution:
     return _Resolver(request).resolve(source)
 
 
+def seal_drafts(request: Request, source: Source) -> dict[str, Member]:
+    """The closure before anything is checked along its edges, where conflicts may still be."""
+    return _Resolver(request).members(source)[0]
+
+
 class _Resolver:
     def __init__(self, request: Request) -> None:
         self._request = request
@@ -55,6 +61,15 @@ class _Resolver:
         self._own = reachable(self._own_among(request.roots), self._own_needs)
 
     def resolve(self, source: Source) -> Resolution:
+        members, pins, found = self.members(source)
+        nodes = add_up(members)
+        resolution = Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
+        check_against_lock(resolution.lock, self._request.held)
+        refuse_if_any(self._link_problems(nodes))
+        return resolution
+
+    def members(self, source: Source) -> tuple[dict[str, Member], dict[str, str], Found]:
+        """The members by pin, the pin of each reference as written, and what the source said."""
         order = self._sealing_order()
         held = self._request.held
         meant = {written: self._meanings.of(written) for written in self._written()}
@@ -72,11 +87,7 @@ class _Resolver:
         for name in order:
             member = self._seal(self._drafts[name], pins, members)
             members[member.entity.pin] = member
-        nodes = add_up(members)
-        resolution = Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
-        check_against_lock(resolution.lock, held)
-        refuse_if_any(self._link_problems(nodes))
-        return resolution
+        return members, pins, found
 
     def _written(self) -> set[str]:
         calls = (call.ref for name in self._own for call in self._drafts[name].calls)
@@ -164,7 +175,9 @@ class _Resolver:
             record = structs.replace(record, gradients=gradients)
         used = {call.ref: members[pins[call.ref]].entity for call in draft.calls}
         uses = {written: Use(entity.pin, entity.digest) for written, entity in used.items()}
-        return Member(seal(record, draft.files, uses))
+        entity = seal(record, draft.files, uses)
+        pack = self._request.borrowed.get(record.name)
+        return Member(entity, "path", pack, "unverified") if pack else Member(entity)
 
     def _link_problems(self, nodes: Mapping[str, Node]) -> Iterator[Problem]:
         for draft in map(self._drafts.__getitem__, self._own):

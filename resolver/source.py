@@ -8,7 +8,8 @@ from msgspec import Struct
 from scellis.entities.entity import Entity
 from scellis.entities.trust import Tier
 
-Origin = Literal["workspace", "core", "registry", "file"]
+Origin = Literal["workspace", "core", "registry", "file", "path"]
+LOCAL = ("workspace", "path")  # sealed from files at hand each time, so the lock doesn't bind them
 
 
 class Release(Struct, frozen=True, gc=False):

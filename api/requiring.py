@@ -1,0 +1,95 @@
+"""`add` and `remove`: the `[requires]` and `[sources]` tables, and the lock that follows them."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from scellis.config import CONFIG_FILE
+from scellis.config_edits import Key, configured
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.names import pack_name_fault, parse_ref, split_pin
+from scellis.locking import LockReport, plan
+from scellis.resolver.pins import Held
+from scellis.session import Session
+from scellis.targets import meaning_of
+
+PACKS = "packs"
+
+
+def add(session: Session, refs: Sequence[str], file: Path | None, path: Path | None) -> LockReport:
+    if sum(map(bool, (refs, file, path))) != 1:
+        raise ScellisError.of("input", "`add` takes references, one Pack file or one folder")
+    if file:
+        return _add_file(session, file)
+    return _add_path(session, path) if path else _add_refs(session, refs)
+
+
+def _add_refs(session: Session, texts: Iterable[str]) -> LockReport:
+    """A name that is pinned already keeps its version: only `upgrade` moves a pin."""
+    refs = [meaning_of(session, str(parse_ref(text))) for text in texts]
+    for name, _ in map(parse_ref, refs):
+        if name in session.snapshot.authored.drafts:
+            message = f"{name} is one of this workspace's own entities"
+            raise ScellisError.of("input", message, "it is in the lock without being added")
+    pins = session.resolve(session.request(refs)).roots.values()
+    values = {("requires", name): version for name, version in map(split_pin, pins)}
+    return _change(session, values)
+
+
+def _add_file(session: Session, file: Path) -> LockReport:
+    """A file from outside is copied in, so that the workspace stays whole when it is cloned."""
+    pack, root = session.open_pack(file, str(file)), session.snapshot.root
+    meta, inside = pack.manifest, file.resolve().is_relative_to(root)
+    name = file.resolve().relative_to(root).as_posix() if inside else f"{PACKS}/{meta.file_name}"
+    needed = {pin for entity in pack.entities.values() for pin in entity.needs}
+    versions = dict(map(split_pin, sorted(pack.entities, key=split_pin)))
+    required = {split_pin(pin)[0] for pin in pack.entities.keys() - needed}
+    values = _source(session, meta.name, "file", name) | _requires(session, versions, required)
+    after = configured(session, values).edited({} if inside else {name: file.read_bytes()})
+    kept = {pin: entry for pin, entry in after.held.entries.items() if pin not in pack.entities}
+    held = Held(kept, after.held.versions).moved(versions)
+    return plan(after, held, before=session).write()
+
+
+def _add_path(session: Session, folder: Path) -> LockReport:
+    path = Path(os.path.relpath(folder.resolve(), session.snapshot.root)).as_posix()
+    name = session.snapshot.config_at(path).pack.name
+    if pack_name_fault(name):
+        place, hint = Place(f"{path}/{CONFIG_FILE}"), "set `name` under its [pack]"
+        raise ScellisError.of("record", "that workspace's Pack has no valid name", hint, place)
+    return _change(session, _source(session, name, "path", path))
+
+
+def remove(session: Session, names: Iterable[str]) -> LockReport:
+    """Each name is an entity of `[requires]`, or a Pack of `[sources]`."""
+    config, values = session.snapshot.config, dict[Key, Any]()
+    for text in names:
+        if text in config.sources:
+            values["sources", text] = None
+            packs = (pack for pack in session.pack_files if pack.manifest.name == text)
+            ids = {split_pin(pin)[0] for pack in packs for pin in pack.entities}
+            values |= {("requires", name): None for name in ids & config.requires.keys()}
+        elif (name := parse_ref(text).id) in config.requires:
+            values["requires", name] = None
+        else:
+            hint = f"if something calls it, `scellis why {name}` shows what"
+            raise ScellisError.of("unresolved", f"{name} is not under [requires]", hint)
+    return _change(session, values)
+
+
+def _source(session: Session, pack: str, kind: str, location: str) -> dict[Key, Any]:
+    present = session.snapshot.config.sources.get(pack)
+    if present and not getattr(present, kind):
+        message = f"{pack} already comes from {present.file or present.path}"
+        raise ScellisError.of("conflict", message, f"run `scellis remove {pack}` first")
+    return {("sources", pack): {kind: location}}
+
+
+def _requires(session: Session, versions: Mapping[str, int], new: set[str]) -> dict[Key, Any]:
+    names = new | (versions.keys() & session.snapshot.config.requires.keys())
+    return {("requires", name): versions[name] for name in sorted(names)}
+
+
+def _change(session: Session, values: Mapping[Key, Any]) -> LockReport:
+    return plan(configured(session, values), before=session).write()

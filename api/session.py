@@ -1,0 +1,166 @@
+"""One operation on a workspace: a snapshot, the sources of its entities, and its resolutions."""
+
+import io
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from scellis.entities.entity import ReadBlob
+from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
+from scellis.entities.schema import Fault
+from scellis.packs.builtins import core
+from scellis.registry.client import Registries
+from scellis.registry.describe import file_names
+from scellis.resolver.closure import Node
+from scellis.resolver.graph import reachable
+from scellis.resolver.lockfile import LOCK_FILE
+from scellis.resolver.pins import Held
+from scellis.resolver.policy import trust_problems
+from scellis.resolver.resolve import Request, Resolution, resolve
+from scellis.resolver.source import Source
+from scellis.resolver.staleness import stale_problems
+from scellis.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from scellis.packs.pack import Pack
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path
+    locked: bool
+    offline: bool
+    allow: tuple[str, ...]
+    device: str
+    timeout: float | None
+    ask: Callable[[str], str | None] | None  # puts a question, and returns the answer if any
+
+    @property
+    def receipts(self) -> Path:
+        return self.home / "receipts"
+
+
+@dataclass(frozen=True)
+class Session:
+    snapshot: Snapshot
+    options: Options
+    cleanup: ExitStack
+
+    def edited(self, edits: Mapping[str, bytes]) -> "Session":
+        return Session(self.snapshot.edited(edits), self.options, self.cleanup) if edits else self
+
+    @cached_property
+    def latest(self) -> float | None:
+        """The last moment at which a new pin may have been published."""
+        return self.snapshot.config.policy.latest(time.time())
+
+    @cached_property
+    def registries(self) -> Registries:
+        routes, options = self.snapshot.config.routes(), self.options
+        registries = Registries(routes, options.home, offline=options.offline)
+        return self.cleanup.enter_context(closing(registries))
+
+    def source(self, rest: Source | None = None) -> Source:
+        """The Pack files of `[sources]`, in front of the registries or of `rest`."""
+        if not self.pack_files:
+            return rest or self.registries
+        from scellis.pack_files import PackFiles
+
+        return PackFiles(self.pack_files, rest or self.registries, self.held.entries)
+
+    @cached_property
+    def pack_files(self) -> "list[Pack]":
+        packs = []
+        for name, source in sorted(self.snapshot.config.sources.items()):
+            if source.file:
+                packs.append(pack := self.open_pack(self.snapshot.root / source.file, source.file))
+                if pack.manifest.name != name:
+                    fault = Fault(("sources", name), f"{source.file} holds {pack.manifest.name}")
+                    raise ScellisError(self.snapshot.config_file.problem(fault))
+        return packs
+
+    def open_pack(self, path: Path, shown: str) -> "Pack":
+        from scellis.pack_files import open_pack_file
+
+        return open_pack_file(self.open(path, shown), shown)
+
+    def open(self, path: Path, shown: str) -> IO[bytes]:
+        if shown in self.snapshot.edits:
+            return io.BytesIO(self.snapshot.edits[shown])
+        try:
+            return self.cleanup.enter_context(path.open("rb"))
+        except OSError as error:
+            message = f"can't be read: {error.strerror}"
+            raise ScellisError.of("input", message, "check the path", Place(shown)) from None
+
+    @cached_property
+    def held(self) -> Held:
+        """The lock's pins, less those that `[sources]` has since moved to or from a file."""
+        held = Held.by(*self.snapshot.locks)
+        filed = {pin for pack in self.pack_files for pin in pack.entities}
+        kept = {k: v for k, v in held.entries.items() if (v.source == "file") == (k in filed)}
+        return Held(kept, held.versions)
+
+    @cached_property
+    def required(self) -> dict[str, str]:
+        """The id for each reference that `[requires]` makes. An entity at hand stands in."""
+        drafts, requires = self.snapshot.drafts, sorted(self.snapshot.config.requires.items())
+        return {name if name in drafts else f"{name}@{at}": name for name, at in requires}
+
+    def request(
+        self, roots: Collection[str] | None = None, unpinned: Code | None = None
+    ) -> Request:
+        """By default for all that belongs in the lock. See `Request` for `unpinned`."""
+        snapshot = self.snapshot
+
+        def place_of(root: str) -> Place:
+            name = self.required.get(root)
+            return snapshot.config_file.place(("requires", name)) if name else Place()
+
+        return Request(
+            snapshot.drafts,
+            snapshot.config.requires,
+            self.held,
+            [*snapshot.authored.drafts, *self.required] if roots is None else roots,
+            place_of,
+            unpinned,
+            core().newest,
+            {name: pack for pack, other in snapshot.borrowed.items() for name in other.drafts},
+        )
+
+    def resolve(self, request: Request, rest: Source | None = None) -> Resolution:
+        """Resolve, and refuse what the policy forbids."""
+        resolution = resolve(request, self.source(rest))
+        refuse_if_any(trust_problems(resolution, self.snapshot.config.policy.min_trust))
+        return resolution
+
+    def resolve_locked(self, rest: Source | None = None) -> Resolution:
+        """All of the lock, but only if it is present and current."""
+        request, locks = self.request(unpinned="stale-lock"), self.snapshot.locks
+        if len(locks) != 1:
+            message = "the lock has conflict markers" if locks else "the lock is missing"
+            raise ScellisError.of("stale-lock", message, "run `scellis lock`", Place(LOCK_FILE))
+        resolution = self.resolve(request, rest)
+        refuse_if_any(stale_problems(locks[0], resolution.lock))
+        return resolution
+
+    def resolve_pinned(self) -> Resolution:
+        """The whole workspace as it is now, with no new pin from a registry."""
+        if self.options.locked:
+            return self.resolve_locked()
+        return self.resolve(self.request(unpinned="unresolved"))
+
+    def reader(self, nodes: Mapping[str, Node], roots: list[str]) -> ReadBlob:
+        """Fetch the missing files of all that the roots need, and verify them before use."""
+        needed = [nodes[pin] for pin in reachable(roots, lambda pin: nodes[pin].entity.needs)]
+        published = [node.entity for node in needed if node.origin in ("core", "registry")]
+        self.registries.fetch_missing(published)
+        blobs = {k: self.registries.read(k, name) for k, name in file_names(published).items()}
+        filed = {k for node in needed if node.origin == "file" for k in node.entity.files.values()}
+        for pack in self.pack_files:
+            blobs |= {digest: pack.read(digest) for digest in filed.intersection(pack.blobs)}
+        return lambda digest: blobs[digest] if digest in blobs else self.snapshot.read_blob(digest)

@@ -1,0 +1,66 @@
+"""The closure that a run or a proof of one reference works on."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from scellis.entities.entity import source_name
+from scellis.entities.errors import refuse_if_any
+from scellis.entities.names import parse_ref
+from scellis.entities.records import Kernel, Record
+from scellis.resolver.closure import Closure, Node
+from scellis.resolver.policy import yanked_pins
+from scellis.resolver.staleness import understatement_problems
+from scellis.session import Session
+
+
+class Target(NamedTuple):
+    pin: str
+    closure: Closure  # with the kernels that may stand in for its ops
+    paths: Mapping[str, str]  # where the workspace has a file that the engine knows by name
+    yanked: Mapping[str, str]
+
+
+def target_of(session: Session, ref: str) -> Target:
+    snapshot = session.snapshot
+    if session.options.locked:
+        session.resolve_locked()
+    ref = meaning_of(session, ref)
+    drafts = snapshot.authored.drafts if snapshot.folder else {}
+    own = [name for name, draft in drafts.items() if _overrides(draft.record)]
+    installed = [
+        each for each in session.required if each in session.held.entries or "@" not in each
+    ]
+    resolution = session.resolve(session.request([ref, *own, *installed], "unresolved"))
+    nodes, pins = resolution.nodes, resolution.roots
+    for lock in snapshot.locks:
+        refuse_if_any(understatement_problems(lock, nodes))
+    candidates = dict.fromkeys(pins[each] for each in (*own, *installed))
+    overrides = [pin for pin in candidates if _overrides(nodes[pin].entity.record)]
+    closure = Closure(nodes, session.reader(nodes, [pins[ref], *overrides]), tuple(overrides))
+    used = set(closure.reachable([pins[ref]]))
+    yanked = {pin: reason for pin, reason in yanked_pins(resolution).items() if pin in used}
+    return Target(pins[ref], closure, _source_paths(session, nodes), yanked)
+
+
+def meaning_of(session: Session, text: str) -> str:
+    """A versionless reference that only a dependency uses means its highest locked version."""
+    name, version = parse_ref(text)
+    snapshot, held = session.snapshot, session.held
+    if version or any(name in each for each in (snapshot.drafts, held.versions)):
+        return text
+    locked = [entry.version for entry in held.entries.values() if entry.id == name]
+    return f"{name}@{max(locked)}" if locked and name not in snapshot.config.requires else text
+
+
+def _overrides(record: Record) -> bool:
+    return isinstance(record, Kernel) and record.implements is not None
+
+
+def _source_paths(session: Session, nodes: Mapping[str, Node]) -> dict[str, str]:
+    names = Counter(source_name(node.entity.record) for node in nodes.values())
+    return {
+        name: draft.written.beside(name)
+        for draft in session.snapshot.drafts.values()
+        if (name := source_name(draft.record)) and draft.record.pin in nodes and names[name] == 1
+    }
