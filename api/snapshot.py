@@ -75,6 +75,11 @@ class Snapshot:
                     raise ScellisError.of("conflict", message, "remove one", draft.written.place())
         return drafts
 
+    def check(self) -> list[str]:
+        """Refuse unless the settings and all entities at hand are sound. Return the own pins."""
+        own = self.authored.drafts
+        return [draft.record.pin for name, draft in self.drafts.items() if name in own]
+
     def read_blob(self, digest: str) -> bytes:
         borrowed = (each for each in self.borrowed.values() if each.files.has(digest))
         return next(borrowed, self.authored).files.read(digest)

@@ -77,7 +77,7 @@ class Workspace:
     def check(self) -> list[str]:
         """Run the authoring check, and return the pins of the workspace's entities."""
         with self._session() as session:
-            return session.snapshot.own_pins
+            return session.snapshot.check()
 
     def lock(self, *, check: bool = False) -> locking.LockReport:
         """Derive the edges, pin what is new and write the lock. With `check`, only compare."""

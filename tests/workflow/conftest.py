@@ -1,0 +1,16 @@
+import pytest
+
+from support.registries import running_registry
+from support.teams import Team
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry")) as url:
+        yield url
+
+
+@pytest.fixture
+def team(registry, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("SCELLIS_REGISTRY", registry)
+    return Team(tmp_path, home)
