@@ -6,22 +6,18 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from typer.main import get_command_name
+from typer.models import CommandInfo
 
-from scellis.cli import dependencies, operating, releasing, running
+from scellis.cli import authoring, dependencies, operating, releasing, running
 from scellis.cli.output import print_problems
+from scellis.cli.progress import Bars
+from scellis.entities import progress
 from scellis.entities.errors import Problem, ScellisError
 
 REFUSED, WRONG_USAGE = 1, 2
 
-app = typer.Typer(
-    help="Lock, prove, publish and run GPU kernels and the blocks that compose them.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for commands in (dependencies, running, releasing, operating):
-    app.add_typer(commands.app)
+_MODULES = (authoring, dependencies, running, releasing, operating)
 
 
 def _print_version(asked: bool) -> None:
@@ -32,7 +28,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -41,9 +36,36 @@ def _options(
     pass
 
 
+def application(wanted: str | None = None) -> typer.Typer:
+    """Every command, or just `wanted` if that is one: typer builds all it has on each start."""
+    commands = [each for module in _MODULES for each in module.app.registered_commands]
+    groups = [each for module in _MODULES for each in module.app.registered_groups]
+    chosen = (
+        [each for each in commands if _name_of(each) == wanted],
+        [each for each in groups if each.name == wanted],
+    )
+    app = typer.Typer(
+        help="Lock, prove, publish and run GPU kernels and the blocks that compose them.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=not any(chosen),
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.registered_commands, app.registered_groups = chosen if any(chosen) else (commands, groups)
+    return app
+
+
+def _name_of(command: CommandInfo) -> str:
+    assert command.callback
+    return command.name or get_command_name(command.callback.__name__)
+
+
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     as_json = "--json" in arguments
+    app = application(next(iter(arguments), None))
     try:
         return app(arguments, prog_name="scellis", standalone_mode=False) or 0
     except ScellisError as error:
@@ -65,4 +87,6 @@ def invoke(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A big lock makes millions of acyclic objects, which frequent collections would walk in vain.
     gc.set_threshold(200_000, 50, 50)
+    if sys.stderr and sys.stderr.isatty():
+        progress.display.set(Bars().show)
     sys.exit(invoke(sys.argv[1:]))

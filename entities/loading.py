@@ -12,6 +12,7 @@ from scellis.entities.draft import CallSite, Draft, Written, record_calls
 from scellis.entities.entity import decode_record, source_name
 from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.names import CORE, owner_of, parse_ref
+from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
 from scellis.entities.records import KERNEL, Kernel, Op, Record
 from scellis.entities.schema import Fault, FieldPath
@@ -57,9 +58,12 @@ class _Loader:
         self._stated: dict[str, _Stated] = {}
 
     def drafts(self) -> dict[str, Draft]:
-        for name in self.files.record_files():
-            with collecting(self.problems):
-                self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
+        names = self.files.record_files()
+        with task("Reading records", len(names)) as advance:
+            for name in names:
+                with collecting(self.problems):
+                    self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
+                advance(1)
         # A YAML file that a record lists is data, not more records.
         data = {
             each.written.beside(name)
@@ -72,9 +76,11 @@ class _Loader:
             if isinstance(stated.record, Op):
                 self._imply_kernels(stated.record, stated.written, recorded)
         drafts = {}
-        for name, stated in sorted(self._stated.items()):
-            with collecting(self.problems):
-                drafts[name] = self._draft(stated)
+        with task("Checking entities", len(self._stated)) as advance:
+            for name in sorted(self._stated):
+                with collecting(self.problems):
+                    drafts[name] = self._draft(self._stated[name])
+                advance(1)
         return drafts
 
     def _read_records(self, file: RecordFile) -> None:

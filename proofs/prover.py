@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scellis.entities.binding import Binding, TensorType
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
+from scellis.entities.progress import task
 from scellis.entities.records import Kernel, Op
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, Examiner, runner_of
@@ -71,8 +72,12 @@ class Prover:
                 "conformance", message, f"drop `--device reference`, or {ADAPTER_HINT}"
             )
         deadline = _deadline(seconds)
-        with self._lock:
-            return [self._base(closure, each, deadline, force=force) for each in due]
+        receipts = []
+        with self._lock, task("Proving", len(due)) as advance:
+            for obligation in due:
+                receipts.append(self._base(closure, obligation, deadline, force=force))
+                advance(1)
+        return receipts
 
     def covers(
         self,
@@ -96,7 +101,7 @@ class Prover:
         extent = extent_of(op.record, binding)
         if (known := self._known.get(obligation)) and known.holds(extent):
             return None
-        with self._lock:
+        with self._lock, task(f"Proving {op_pin}"):
             until, hung_at, reason = self._paused.get(obligation, (0.0, extent, ""))
             if time.monotonic() < until and extent.holds(hung_at):
                 return reason

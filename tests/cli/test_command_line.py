@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 import typer
 
-from scellis.cli.main import app, invoke
+from scellis.cli.main import application, invoke
 
 from support.authoring import block
 from support.closures import write_files
@@ -110,7 +110,7 @@ def commands(group, prefix=""):
 
 def test_every_command_takes_json_and_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    for name, command in commands(typer.main.get_command(app)):
+    for name, command in commands(typer.main.get_command(application())):
         options = [option.opts for option in command.params if option.opts[0].startswith("-")]
         assert ["--json"] in options
         assert re.search(rf"`{name}\b", manual), name

@@ -1,0 +1,102 @@
+"""Starting a workspace or an entity. Nothing that exists is ever overwritten."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+
+from scellis.config import CONFIG_FILE
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.files import replacing
+from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
+from scellis.entities.records import TAXONOMIES
+from scellis.entities.skeletons import SHORT_TAXONOMIES, skeleton
+from scellis.entities.workspace_files import FOLDER
+from scellis.session import Session
+
+_CONFIG = """\
+[pack]
+name = "{name}"
+version = 1
+summary = "The entities of {name}"
+license = "LicenseRef-Proprietary"  # to let others use it, name a licence such as "MIT"
+"""
+
+
+class Created(Struct, frozen=True):
+    pin: str  # of the entity, or of a workspace's Pack
+    files: list[str]  # relative to the workspace
+
+
+def init(folder: str | os.PathLike[str] = ".", name: str | None = None) -> Created:
+    """Make a folder a workspace, whose Pack is `name`, or else `me/` and the folder's name."""
+    root = Path(folder).resolve()
+    if name is None:
+        stem = re.sub(r"[^a-z0-9_]+", "-", root.name.lower()).strip("-")[:64]
+        name = f"me/{'entities' if name_fault(stem) else stem}"
+    if fault := pack_name_fault(name):
+        message = f"{name!r} can't name a Pack: {fault}"
+        raise ScellisError.of("input", message, "write it like ada/activations")
+    if root.exists() and not root.is_dir():
+        raise ScellisError.of("input", f"{root} is not a folder", "name a folder, or a new one")
+    _create(root, {CONFIG_FILE: _CONFIG.format(name=name)}, "this is a workspace already")
+    return Created(f"{name}@1", [CONFIG_FILE])
+
+
+def new(session: Session, taxonomy: str, name: str) -> Created:
+    root, drafts = session.snapshot.root, session.snapshot.drafts
+    taxonomy, name = _full_taxonomy(taxonomy), _full_name(name, session.snapshot.config.pack.name)
+    if draft := drafts.get(name):
+        message = f"{name} is already defined"
+        raise ScellisError.of("conflict", message, "choose another name", draft.written.place())
+    if locked := next(
+        (each for each in session.held.entries.values() if each.id == name and not each.is_local),
+        None,
+    ):
+        message = f"{name} is already a dependency, from {locked.pack}"
+        raise ScellisError.of("conflict", message, "choose another name")
+    # Files are named after an id's last part, which another owner's entity may have too.
+    shared = stem_of(name) in map(stem_of, session.snapshot.authored.drafts)
+    folder = f"{FOLDER}/{owner_of(name)}" if shared else FOLDER
+    files = {f"{folder}/{file}": text for file, text in skeleton(taxonomy, name).items()}
+    _create(root, files, "choose another name, or move that file")
+    return Created(f"{name}@1", list(files))
+
+
+def _full_taxonomy(given: str) -> str:
+    for taxonomy in TAXONOMIES:
+        if f".{taxonomy}".endswith(f".{given}"):
+            return taxonomy
+    hint = f"choose one of {', '.join(SHORT_TAXONOMIES)}"
+    raise ScellisError.of("input", f"{given!r} is not a taxonomy", hint)
+
+
+def _full_name(given: str, pack: str) -> str:
+    if "/" not in given:
+        if pack_name_fault(pack):
+            message = f"{given!r} has no owner, and [pack] has no valid `name` to take one from"
+            raise ScellisError.of("input", message, f"write it like user/OWNER/{given}")
+        given = f"user/{pack.partition('/')[0]}/{given}"
+    name, version = parse_ref(given)
+    if owner_of(name) == CORE:
+        raise ScellisError.of("input", f"{name} would shadow core", "name it user/<owner>/<name>")
+    if version not in (None, 1):
+        raise ScellisError.of("input", "a new entity has version 1", f"name it {name}")
+    return name
+
+
+def _create(root: Path, files: Mapping[str, str], hint: str) -> None:
+    """Write all of the files, or none."""
+    with ExitStack() as undo:
+        for name, text in files.items():
+            (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with replacing(path, overwrite=False) as stream:
+                    stream.write(text.encode())
+            except FileExistsError:
+                raise ScellisError.of("conflict", "it exists", hint, Place(name)) from None
+            undo.callback(path.unlink)
+        undo.pop_all()
