@@ -1,0 +1,156 @@
+"""`audit`: what is wrong with the whole closure, and what it still needs. It proves nothing."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from scellis.approvals import is_unapproved
+from scellis.engine.consent import Chain, Consent
+from scellis.entities.errors import Problem, ScellisError
+from scellis.entities.names import split_pin
+from scellis.entities.trust import EFFECTS, RANK, Effect, Tier, lowest
+from scellis.inspecting import lock_problems, resolution_of
+from scellis.packs.builtins import core
+from scellis.proofs.examiner import runner_of
+from scellis.proofs.obligations import obligations
+from scellis.proofs.receipts import Obligation, Receipt, Receipts, problems_of
+from scellis.resolver.closure import Closure, Node
+from scellis.resolver.policy import trust_problems, yanked_pins
+from scellis.resolver.resolve import Resolution
+from scellis.runtime.devices import REFERENCE, choose_device
+from scellis.session import Session
+
+
+class Need(Struct, frozen=True):
+    """The consent that an effect needs, on the least trusted chain that has it."""
+
+    effect: Effect
+    tier: Tier | None
+    grants: list[str]  # those of `[policy.allow]` that hold for this chain
+    status: Literal["approved", "unapproved", "needed"]
+
+
+class Proof(Struct, frozen=True):
+    obligation: Obligation
+    outcome: str  # a receipt's, or `missing`
+
+
+class Audit(Struct, frozen=True, omit_defaults=True):
+    entities: int
+    stale_lock: str | None
+    log_consulted: bool
+    yanked: dict[str, str]  # the reason, by pin
+    withheld: list[str]
+    newer: dict[str, str]  # the newest pin, by pin
+    min_trust: Tier
+    below_min_trust: list[str]
+    consent: list[Need]
+    device: str | None  # None if there is no kernel to prove
+    receipts: list[Proof]
+    errors: list[Problem] = []  # the findings that make the audit fail
+
+
+class _News(Struct, frozen=True):
+    yanked: dict[str, str]
+    newest: Mapping[str, str]
+    withheld: list[Problem]
+
+
+def audit(session: Session) -> Audit:
+    resolution = resolution_of(session)
+    nodes, min_trust = resolution.nodes, session.snapshot.config.policy.min_trust
+    news, stale = _news(session, resolution), lock_problems(session, resolution)
+    device, receipts = _receipts(session, nodes)
+    standing, faults = _standing(session)
+    low = [pin for pin, node in nodes.items() if node.trust and RANK[node.trust] < RANK[min_trust]]
+    return Audit(
+        entities=len(nodes),
+        stale_lock=stale[0].message if stale else None,
+        log_consulted=not session.options.offline,
+        yanked=dict(sorted(news.yanked.items())),
+        withheld=[problem.message for problem in news.withheld],
+        newer=_newer(nodes, news.newest),
+        min_trust=min_trust,
+        below_min_trust=sorted(low),
+        consent=_needs(nodes, standing, approved=not is_unapproved(session)),
+        device=device,
+        receipts=[Proof(k, each.outcome if each else "missing") for k, each in receipts.items()],
+        errors=[
+            *news.withheld,
+            *(_yank_problem(*each) for each in sorted(news.yanked.items())),
+            *trust_problems(resolution, min_trust),
+            *faults,
+            *problems_of(filter(None, receipts.values())),
+        ],
+    )
+
+
+def _news(session: Session, resolution: Resolution) -> _News:
+    if session.options.offline:
+        return _News(yanked_pins(resolution), {}, [])
+    pins = [pin for pin, node in resolution.nodes.items() if node.origin == "registry"]
+    replayed = session.registries.replay(pins)
+    return _News(replayed.yanked, replayed.newest, replayed.withheld)
+
+
+def _newer(nodes: Mapping[str, Node], newest: Mapping[str, str]) -> dict[str, str]:
+    newest, newer = {**core().newest, **newest}, {}
+    for pin in sorted(pin for pin, node in nodes.items() if node.origin in ("core", "registry")):
+        name, version = split_pin(pin)
+        if name in newest and split_pin(newest[name])[1] > version:
+            newer[pin] = newest[name]
+    return newer
+
+
+def _yank_problem(pin: str, reason: str) -> Problem:
+    hint = f"`scellis why {pin}` shows what brings it, and `scellis upgrade` moves it"
+    return Problem("unresolved", f"{pin} is yanked: {reason!r}", hint=hint)
+
+
+def _standing(session: Session) -> tuple[list[tuple[str, Consent]], list[Problem]]:
+    """Each entry of `[policy.allow]` as a consent of its own, and the entries that are none."""
+    snapshot, standing, faults = session.snapshot, [], []
+    for tier, texts in snapshot.config.policy.allow.items():
+        for text in texts:
+            try:
+                standing.append((text, Consent((), {tier: [text]}, root=snapshot.root)))
+            except ScellisError as error:
+                place = snapshot.config_file.place(("policy", "allow", tier))
+                faults += [place.problem("policy", k.message, k.hint) for k in error.problems]
+    return standing, faults
+
+
+def _needs(
+    nodes: Mapping[str, Node], standing: list[tuple[str, Consent]], *, approved: bool
+) -> list[Need]:
+    needs = []
+    for effect in EFFECTS:
+        # Effects add up along calls, so whatever has one lies on a chain that needs it.
+        if tiers := {node.trust for node in nodes.values() if effect in node.effects}:
+            chain = Chain((), lowest(tiers))
+            grants = sorted({text for text, consent in standing if _gives(consent, effect, chain)})
+            given: Literal["approved", "unapproved"] = "approved" if approved else "unapproved"
+            needs.append(Need(effect, chain.tier, grants, given if grants else "needed"))
+    return needs
+
+
+def _gives(consent: Consent, effect: Effect, chain: Chain) -> bool:
+    try:
+        consent.check(effect, chain)
+    except ScellisError:
+        return False
+    return True
+
+
+def _receipts(
+    session: Session, nodes: Mapping[str, Node]
+) -> tuple[str | None, dict[Obligation, Receipt | None]]:
+    due = obligations(Closure(nodes, session.registries.read), sorted(nodes))
+    if not due:
+        return None, {}
+    profile, store = choose_device(session.options.device), Receipts(session.options.receipts)
+    return profile.name if profile else REFERENCE, {
+        each: store.get(each, profile if each.kind == "kernel" else None, runner_of(each))
+        for each in due
+    }
