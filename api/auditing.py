@@ -54,7 +54,7 @@ class Audit(Struct, frozen=True, omit_defaults=True):
 class _News(Struct, frozen=True):
     yanked: dict[str, str]
     newest: Mapping[str, str]
-    withheld: list[Problem]
+    withheld: list[str]
 
 
 def audit(session: Session) -> Audit:
@@ -69,7 +69,7 @@ def audit(session: Session) -> Audit:
         stale_lock=stale[0].message if stale else None,
         log_consulted=not session.options.offline,
         yanked=dict(sorted(news.yanked.items())),
-        withheld=[problem.message for problem in news.withheld],
+        withheld=news.withheld,
         newer=_newer(nodes, news.newest),
         min_trust=min_trust,
         below_min_trust=sorted(low),
@@ -77,7 +77,7 @@ def audit(session: Session) -> Audit:
         device=device,
         receipts=[Proof(k, each.outcome if each else "missing") for k, each in receipts.items()],
         errors=[
-            *news.withheld,
+            *(Problem("integrity", each, hint="tell its operator") for each in news.withheld),
             *(_yank_problem(*each) for each in sorted(news.yanked.items())),
             *trust_problems(resolution, min_trust),
             *faults,
@@ -90,8 +90,14 @@ def _news(session: Session, resolution: Resolution) -> _News:
     if session.options.offline:
         return _News(yanked_pins(resolution), {}, [])
     pins = [pin for pin, node in resolution.nodes.items() if node.origin == "registry"]
-    replayed = session.registries.replay(pins)
-    return _News(replayed.yanked, replayed.newest, replayed.withheld)
+    standings = session.registries.replay(pins)
+    withheld = [f"a registry's log leaves out {pin}" for pin in pins if pin not in standings]
+    withheld += [f"a registry withheld {k}" for each in standings.values() for k in each.withheld]
+    return _News(
+        {pin: each.yanked for pin, each in standings.items() if each.yanked is not None},
+        {split_pin(pin)[0]: each.newest for pin, each in standings.items() if each.newest},
+        sorted(set(withheld)),
+    )
 
 
 def _newer(nodes: Mapping[str, Node], newest: Mapping[str, str]) -> dict[str, str]:
