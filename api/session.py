@@ -61,7 +61,13 @@ class Session:
     @cached_property
     def registries(self) -> Registries:
         routes, options = self.snapshot.config.routes(), self.options
-        registries = Registries(routes, options.home, offline=options.offline)
+        registries = Registries(
+            routes,
+            options.home,
+            offline=options.offline,
+            before=self.latest,
+            workspace=self.snapshot.folder,
+        )
         return self.cleanup.enter_context(closing(registries))
 
     def source(self, rest: Source | None = None) -> Source:

@@ -68,6 +68,24 @@ def publish(
     report(json, result, [f"{verb} {result.pack} at {result.registry}", *tiers])
 
 
+@app.command()
+def yank(
+    ref: Annotated[str, Argument(help="Like user/ada/mish@2, or a Pack like ada/activations@2.")],
+    reason: Annotated[str, Option(help="Shown to all who have it in a lock.")] = "",
+    undo: Annotated[bool, Option("--undo", help="Let it into new locks again.")] = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Keep a published entity or Pack out of new locks. Existing locks go on working."""
+    result = scellis.Workspace(offline=offline).yank(ref, reason=reason, undo=undo)
+    verbs = ("Was not yanked:", "Restored") if undo else ("Already yanked:", "Yanked")
+    states = [
+        f"  {pin}: {'live' if why is None else f'yanked ({why})'}"
+        for pin, why in result.entities.items()
+    ]
+    report(json, result, [f"{verbs[result.changed]} {ref} at {result.registry}", *states])
+
+
 def _contents(summary: "PackSummary") -> Iterator[str]:
     yield f"{summary.pack} ({summary.digest}): {entities(summary.entities)}"
     for name, size in summary.files:

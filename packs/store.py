@@ -37,6 +37,7 @@ _SCHEMA = (
 )
 # Each row comes with the key that was asked for (`value`), since its own may be damaged.
 _BLOBS = "json_each(?) CROSS JOIN blobs ON digest = value"
+_CONTENT = "CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
 _RELEASES = "json_each(?) CROSS JOIN releases ON registry = ? AND pin = value"
 
 
@@ -49,6 +50,12 @@ class Stored(NamedTuple):
     evidence: str  # the digest of the blob from which the facts can be verified again
 
 
+class Dropped(NamedTuple):
+    entities: int = 0
+    files: int = 0
+    size: int = 0  # in bytes
+
+
 class _Facts(msgspec.Struct, array_like=True, gc=False):
     digest: str
     pack: str
@@ -57,6 +64,7 @@ class _Facts(msgspec.Struct, array_like=True, gc=False):
     published: int | None
     yanked: str | None
     evidence: str
+    license: str | None = None
 
 
 _decode_facts = msgspec.msgpack.Decoder(_Facts).decode
@@ -91,8 +99,7 @@ class Store:
         self, registry: str, pins: Collection[str], *, skip_damaged: bool = False
     ) -> dict[str, Stored]:
         """What the registry with this key has proven about these pins."""
-        columns = "value, CAST(facts AS BLOB), CAST(checksum AS BLOB), CAST(document AS BLOB)"
-        query = f"SELECT {columns} FROM {_RELEASES}"
+        query = f"SELECT value, {_CONTENT} FROM {_RELEASES}"
         found = {}
         for pin, facts, checksum, document in self._rows(query, _as_json(pins), registry):
             if stored := _open_row(registry, pin, facts or b"", checksum, document or b""):
@@ -115,6 +122,25 @@ class Store:
             if verdict != "ok":
                 raise self._damaged(verdict)
 
+    def keep_only(self, entities: Collection[str], *, dry_run: bool = False) -> Dropped:
+        """Drop all but the entities with these digests, their files and their evidence."""
+        if not self._folder.exists():
+            return Dropped()
+        with self.transaction() as transaction:
+            connection = transaction.flush()
+            releases, needed = _unnamed(connection, entities)
+            query = "SELECT digest, ifnull(length(data), 0) FROM blobs"
+            blobs = {each: size for each, size in connection.execute(query) if each not in needed}
+            large = {path: path.stat().st_size for path in self._large_except(needed)}
+            if not dry_run:
+                connection.executemany("DELETE FROM releases WHERE rowid = ?", zip(releases))
+                connection.executemany("DELETE FROM blobs WHERE digest = ?", zip(blobs))
+        if not dry_run and (releases or blobs or large):
+            self._release_space()
+        files = len({*map(self._large, blobs), *large})
+        size = sum(releases.values()) + sum(blobs.values()) + sum(large.values())
+        return Dropped(len(releases), files, size)
+
     def discard(self) -> None:
         """Start afresh, after CorruptStoreError."""
         with self._lock, self._translating():
@@ -134,6 +160,19 @@ class Store:
             if self._connection:
                 self._connection.close()
             self._connection = None
+
+    def _release_space(self) -> None:
+        """Files go after their rows, and while no writer can be putting one in place."""
+        with self.transaction() as transaction:
+            rows = transaction.flush().execute("SELECT digest FROM blobs WHERE data IS NULL")
+            for path in self._large_except({digest for (digest,) in rows}):
+                path.unlink()
+        with self._lock, self._translating():
+            self._connect().execute("VACUUM")
+
+    def _large_except(self, digests: Collection[str]) -> list[Path]:
+        paths = self._folder.glob("[0-9a-f]" * 64)
+        return [path for path in paths if f"sha256:{path.name}" not in digests]
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -247,6 +286,22 @@ class Transaction:
         with replacing(draft) as stream:
             stream.write(data)
         self._drafts[draft] = path
+
+
+def _unnamed(
+    connection: sqlite3.Connection, entities: Collection[str]
+) -> tuple[dict[int, int], set[str]]:
+    """The size of each row of another entity, or a damaged one; and the blobs of the rest."""
+    others, needed = {}, set[str]()
+    for row, registry, pin, *data in connection.execute(
+        f"SELECT rowid, registry, pin, {_CONTENT} FROM releases"
+    ):
+        stored = _open_row(registry, pin, *(each or b"" for each in data))
+        if stored and stored.release.entity.digest in entities:
+            needed.update(stored.release.entity.files.values(), [stored.evidence])
+        else:
+            others[row] = sum(len(each or b"") for each in data)
+    return others, needed
 
 
 def _open_row(registry: str, pin: str, facts: bytes, checksum: bytes, data: bytes) -> Stored | None:

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from scellis.entities import limits
 from scellis.entities.errors import ScellisError
 from scellis.registry import wire
-from scellis.registry.answers import answer
+from scellis.registry.answers import answer, whole_log
 from scellis.registry.describe import describe
 from scellis.registry.guard import check_host_and_origin
 from scellis.registry.log import Log
@@ -29,6 +29,7 @@ from scellis.registry.publishing import publish
 from scellis.registry.refusals import BusyError, TooLargeError, status_of
 from scellis.registry.reviews import Reviews
 from scellis.registry.runs import Runs
+from scellis.registry.yanking import commit_yank
 
 ARCHIVE_BYTES = limits.PACK_BYTES + 32 * limits.MIB  # with the zip's own headers
 WAITING_RUNS = 256
@@ -47,6 +48,8 @@ def create_app(log: Log, reviews: Reviews, runs: Runs) -> Starlette:
             Route(wire.CLOSURES_PATH, api.closures, methods=["POST"]),
             Route(wire.PACKS_PATH, api.publish, methods=["POST"]),
             Route(wire.PACKS_PATH + "/{pack:path}", api.review),
+            Route(wire.LOG_PATH, api.whole_log, methods=["POST"]),
+            Route(wire.YANKS_PATH, api.yank, methods=["POST"]),
             Route("/v1/run", api.run, methods=["POST"]),
         ],
         middleware=[Middleware(_Guard)],
@@ -89,6 +92,15 @@ class _Api:
                 archive.write(chunk)
             work = partial(publish, archive, self._log, self._reviews)
             return _json(await run_sync(work, limiter=self._publish_turn))
+
+    async def whole_log(self, request: Request) -> Response:
+        query = wire.decode_request(await _body(request, 8 * limits.MIB, "a query"), wire.LogQuery)
+        return StreamingResponse(whole_log(self._log, query), media_type=wire.LOG_TYPE)
+
+    async def yank(self, request: Request) -> Response:
+        signed = wire.decode_request(await _body(request, limits.MIB, "a yank"), wire.SignedYank)
+        await run_sync(commit_yank, signed, self._log, limiter=self._publish_turn)
+        return _json({})
 
     async def review(self, request: Request) -> Response:
         pack = request.path_params["pack"]

@@ -22,6 +22,7 @@ class Description(Struct):
     pack: str
     signer: str | None
     published: int | None
+    yanked: str | None
     trust: Tier
     min_trust: Tier | None
     effects: tuple[Effect, ...]
@@ -46,6 +47,7 @@ def describe(pin: str, closure: Mapping[str, Release]) -> Description:
         pack=release.pack,
         signer=release.signer,
         published=release.published,
+        yanked=release.yanked,
         trust=release.tiers[-1],
         min_trust=node.min_trust,
         effects=node.effects,

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.names import fold_owner
 from scellis.entities.trust import Tier
 
 
@@ -30,6 +31,10 @@ class PackPublished(_Event, frozen=True, tag="publish/1"):
     signature: bytes  # of the manifest's DSSE envelope
     receipts: str  # the digest of the publisher's receipts, which are kept to be shown
 
+    @property
+    def owner(self) -> str:
+        return fold_owner(self.pack.partition("/")[0])
+
 
 class TierGranted(_Event, frozen=True, tag="tier/1"):
     tier: Tier
@@ -37,7 +42,13 @@ class TierGranted(_Event, frozen=True, tag="tier/1"):
     basis: str  # what earned it, for people to read
 
 
-Event = OwnerClaimed | PackPublished | TierGranted
+class YankChanged(_Event, frozen=True, tag="yank/1"):
+    request: bytes  # a `Yank`, as its owner signed it
+    signer: str
+    signature: bytes
+
+
+Event = OwnerClaimed | PackPublished | TierGranted | YankChanged
 
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
@@ -49,6 +60,6 @@ def encode_event(event: Event) -> bytes:
 def decode_event(leaf: bytes) -> Event:
     try:
         return _decoder.decode(leaf)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         message = f"the log has an event that this Scellis can't read: {str(error)!r:.200}"
         raise ScellisError.of("integrity", message, "a newer Scellis may have written it") from None

@@ -22,6 +22,7 @@ from scellis.resolver.source import Found, Release
 
 if TYPE_CHECKING:
     from scellis.registry.updater import Updater
+    from scellis.registry.vendor import Vendor
 
 
 class SyncReport(Struct):
@@ -49,15 +50,22 @@ class Gathering:
         connect: Callable[[Route], "Updater"] | None,
         *,
         mend: bool = False,
+        before: int | None = None,
+        vendor: "Vendor | None" = None,
     ) -> None:
         self._router, self._store, self._known, self._connect = router, store, known, connect
         self._mend = mend and connect is not None
+        self._before, self._vendor = before, vendor
         self._wanted: defaultdict[Route, _Wanted] = defaultdict(_Wanted)
         self._identities: dict[Route, str | None] = {}
         self._settled: set[str] = set()  # pins that were looked for, found or not
         self._stored: dict[str, Stored] = {}
         self._newest: dict[str, str] = {}
         self._files: set[str] = set()
+        self._kept: set[str] = set()
+        self.updaters: dict[Route, Updater] = {}
+        self.evidence: dict[str, str] = {}  # by pin: the digest of what proves its release
+        self.used_store = False
         self.releases: dict[str, Release] = {}
         self.report = SyncReport()
 
@@ -85,6 +93,11 @@ class Gathering:
         foreign = [entity for entity in entities if owner_of(entity.pin) != CORE]
         digests = {digest for entity in foreign for digest in entity.files.values()}
         self._files |= digests
+        if self._vendor:
+            vendored = self._vendor.files & digests
+            digests -= vendored
+            for digest in vendored if read else ():
+                self._vendor.read(digest)
         lacking = self._store.unusable(digests) if read else self._store.absent(digests)
         if lacking and read and not self._mend:
             for damaged in lacking - self._store.absent(lacking):
@@ -95,15 +108,15 @@ class Gathering:
                 blobs = self._wanted[self._route(entity.pin)].blobs
                 blobs.update({digest: names[digest] for digest in names.keys() & lacking})
 
-    def fetch(self, *, files: bool = False) -> None:
-        """Ask for all that is wanted, and store it in one transaction."""
+    def fetch(self, *, files: bool = False, alone: Route | None = None) -> None:
+        """Ask for all that is wanted, or ask one registry `alone`; store it in one transaction."""
         if self._wanted:
             connect = self._connect or self._refuse_offline()
             if self._mend:
                 self._store.check()  # Rows written into a damaged database could stay unreadable.
-            updaters: dict[Route, Updater] = {}
+            updaters = self.updaters
             with self._store.transaction() as transaction:
-                while self._wanted:
+                while self._wanted and not (alone and updaters):
                     # Private Packs build on public ones, so the default registry goes last.
                     route = min(self._wanted, key=lambda each: each == self._router.default)
                     if route not in updaters:
@@ -138,19 +151,28 @@ class Gathering:
     def _take_stored(
         self, route: Route, pins: list[str], locked: Mapping[str, Tier]
     ) -> list[Release]:
-        key = self._identity(route)
-        stored = self._store.releases(key, pins, skip_damaged=self._mend) if key else {}
+        stored = self._at_hand(route, pins)
         self._stored |= stored
         taken = []
         for pin in pins:
             release = stored[pin].release if pin in stored else None
             # Offline, a copy below the claimed tier is given too, for the resolver to refuse.
             if release and (_has_held(release, locked.get(pin)) or not self._connect):
-                self.releases[pin] = release
+                self.releases[pin], self.evidence[pin] = release, stored[pin].evidence
                 taken.append(release)
             else:
                 self._wanted[route].refs.setdefault(pin, False)
         return taken
+
+    def _at_hand(self, route: Route, pins: list[str]) -> dict[str, Stored]:
+        key = self._identity(route)
+        vendored = self._vendor.releases(route, pins) if self._vendor else {}
+        others = [pin for pin in pins if pin not in vendored]
+        stored = self._store.releases(key, others, skip_damaged=self._mend) if key else {}
+        self.used_store |= bool(stored)
+        if self._vendor and key and vendored:
+            stored |= self._vendor.updated(vendored, key, self._store)
+        return stored
 
     def _identity(self, route: Route) -> str | None:
         """The key under which this registry's facts are stored."""
@@ -165,13 +187,19 @@ class Gathering:
         return self._identities[route]
 
     def _want_lost_evidence(self) -> None:
-        lost = self._store.unusable({each.evidence for each in self._stored.values()})
+        evidence = {each.evidence for each in self._stored.values()}
+        lost = self._store.unusable(
+            evidence.difference(self._vendor.evidence if self._vendor else ())
+        )
         for pin in [pin for pin, each in self._stored.items() if each.evidence in lost]:
             del self._stored[pin]
             self._wanted[self._route(pin)].refs.setdefault(pin, False)
 
     def _ask(self, route: Route, updater: "Updater", transaction: Transaction, files: bool) -> None:
         def keep(digest: str, data: bytes) -> None:
+            if digest in self._kept:  # by an attempt that broke off
+                return
+            self._kept.add(digest)
             transaction.put_blob(digest, data)
             self._files.add(digest)
             self.report.fetched += 1
@@ -179,7 +207,7 @@ class Gathering:
 
         wanted = self._wanted.pop(route)
         fresh = any(wanted.refs.values())
-        query = Query(list(wanted.refs), files, list(wanted.blobs))
+        query = Query(list(wanted.refs), files, list(wanted.blobs), before=self._before)
         fetched = updater.fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
         # A registry is believed only about the owners that are routed to it.
         mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
@@ -187,6 +215,8 @@ class Gathering:
             evidence = digest_of(fetched.evidence)
             transaction.put_blob(evidence, fetched.evidence)
             transaction.put_releases(fetched.key, news, evidence)
+            self.evidence |= {each.entity.pin: evidence for each in news}
+            self.used_store = True
         self._choose_newest(wanted.refs, mine)
         self.releases |= mine
         self._settled.update(wanted.refs, mine)
@@ -205,16 +235,17 @@ class Gathering:
             if before and not _continues(before, release):
                 message = f"the registry at {route.url} denies what it proved about {pin} before"
                 raise ScellisError.of("integrity", message, "tell its operator")
-            if release != before:
+            if release != before or pin not in self.evidence:
                 news.append(release)
         return news
 
     def _choose_newest(self, refs: Iterable[str], releases: Mapping[str, Release]) -> None:
-        versions = {ref: 0 for ref in refs if "@" not in ref}
-        for pin, release in releases.items() if versions else ():
+        best = {ref: (False, 0) for ref in refs if "@" not in ref}
+        for pin, release in releases.items() if best else ():
             name, version = split_pin(pin)
-            if version > versions.get(name, version) and not release.yanked:
-                versions[name], self._newest[name] = version, pin
+            aged = self._before is None or (release.published or 0) <= self._before
+            if name in best and (aged, version) > best[name] and release.yanked is None:
+                best[name], self._newest[name] = (aged, version), pin
 
     def _refuse_offline(self) -> NoReturn:
         self._store.check()

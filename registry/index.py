@@ -17,11 +17,18 @@ from scellis.entities.entity import open_entity
 from scellis.entities.names import fold_owner, split_pin
 from scellis.entities.records import Kernel, Op
 from scellis.packs.manifest import Manifest
-from scellis.registry.events import OwnerClaimed, PackPublished, TierGranted, decode_event
+from scellis.registry.events import (
+    OwnerClaimed,
+    PackPublished,
+    TierGranted,
+    YankChanged,
+    decode_event,
+)
 from scellis.registry.merkle import leaf_hash
 from scellis.registry.objects import Batch, Objects, intact
+from scellis.registry.yanks import read_yank
 
-VERSION = 1
+VERSION = 2
 EACH = "IN (SELECT value FROM json_each(?))"
 
 _TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
@@ -30,7 +37,7 @@ _TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
     "owners": ("owner", {"owner": str, "position": int}),
     "packs": (
         "position",
-        {"position": int, "pin": str, "owner": str, "digest": str, "manifest": bytes},
+        {"position": int, "pin": str, "owner": str, "digest": str, "time": int, "manifest": bytes},
     ),
     "entities": (
         "pin",
@@ -46,6 +53,8 @@ _TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
             "document": bytes,
         },
     ),
+    "holdings": (("pin", "position"), {"pin": str, "position": int}),  # each Pack of an entity
+    "yanks": (("target", "position"), {"target": str, "position": int, "reason": str}),
     "grants": (("pin", "position"), {"pin": str, "position": int, "tier": str}),
     "blobs": ("digest", {"digest": str, "data": bytes}),  # those in bundles
 }
@@ -119,9 +128,13 @@ class Index:
             case PackPublished():
                 document = self.read(event.manifest)
                 manifest = msgspec.json.decode(document, type=Manifest)
-                row = (position, event.pack, manifest.owner, event.manifest, document)
+                row = (position, event.pack, manifest.owner, event.manifest, event.time, document)
                 self._insert("packs", [row])
                 self._insert("entities", list(self._entity_rows(position, manifest)))
+                self._insert("holdings", [(pin, position) for pin in manifest.entities])
+            case YankChanged():
+                yank = read_yank(event.request)
+                self._insert("yanks", [(yank.target, position, yank.outcome)])
             case TierGranted():
                 self._insert("grants", [(pin, position, event.tier) for pin in event.entities])
 

@@ -18,7 +18,16 @@ _RUN_RESULT = {
     "required": ["outputs", "device", "calls"],
     "properties": {"outputs": _OBJECT, "device": {}, "calls": {"type": "array", "items": _OBJECT}},
 }
-_STRUCTS = (wire.Query, wire.Accepted, wire.Review, wire.Refusal, Description, RunRequest)
+_STRUCTS = (
+    wire.Query,
+    wire.LogQuery,
+    wire.SignedYank,
+    wire.Accepted,
+    wire.Review,
+    wire.Refusal,
+    Description,
+    RunRequest,
+)
 
 
 @cache
@@ -52,6 +61,12 @@ def openapi_document() -> Document:
                 _struct(wire.Review),
                 _in_path("pack", "kim/stats@1"),
                 {"name": "wait", "in": "query", "schema": {"type": "boolean"}},
+            ),
+            wire.LOG_PATH: _post(
+                "The log's leaves", _struct(wire.LogQuery), {wire.LOG_TYPE: {"schema": _BINARY}}
+            ),
+            wire.YANKS_PATH: _post(
+                "Yank an entity or a Pack, or undo that", _struct(wire.SignedYank), _json(_OBJECT)
             ),
             "/v1/run": _post(
                 "Run an entity, without effects", _struct(RunRequest), _json(_RUN_RESULT)

@@ -7,15 +7,17 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from scellis.entities import limits
+from scellis.entities import limits, progress
 from scellis.entities.digests import verified
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import public_bytes
 from scellis.registry import wire
 from scellis.registry.describe import file_names
+from scellis.registry.history import History
 from scellis.registry.known import Head, KnownRegistries, forget_hint
+from scellis.registry.replaying import read_log
 from scellis.registry.routes import Route
-from scellis.registry.transport import Transport
+from scellis.registry.transport import Transport, retrying
 from scellis.registry.verifier import (
     Proven,
     check_freshness,
@@ -30,6 +32,8 @@ class Fetched(NamedTuple):
     key: str
     releases: dict[str, Release]
     evidence: bytes
+    history: History
+    size: int  # of the log
 
 
 class Updater:
@@ -52,23 +56,43 @@ class Updater:
         names: Mapping[str, str] | None = None,
     ) -> Fetched:
         """Each verified file goes to `keep`. `names` says what the query's blobs are."""
+        return retrying(lambda: self._fetch(query, fresh, keep, names or {}))
+
+    def replay(self, owners: set[str]) -> History:
+        """All that the log of the last answer holds about these owners."""
+        body = msgspec.json.encode(wire.LogQuery(self._head.size, owners))
+
+        def attempt() -> History:
+            with self._transport.open(self._route.url, wire.LOG_PATH, body) as log, self._blaming():
+                return read_log(log, self._key or "", self._head, owners)
+
+        return retrying(attempt)
+
+    def remember(self) -> None:
+        if self._key:
+            self._known.remember(self._route.url, self._key, self._head)
+
+    def _fetch(
+        self,
+        query: wire.Query,
+        fresh: bool,
+        keep: Callable[[str, bytes], None] | None,
+        names: Mapping[str, str],
+    ) -> Fetched:
         body = msgspec.json.encode(msgspec.structs.replace(query, since=self._head.size))
         with self._transport.open(self._route.url, wire.CLOSURES_PATH, body) as stream:
             with self._blaming():
-                answer = decode_part(_read_part(stream, wire.ANSWER_BYTES), wire.Answer)
+                answer = decode_part(wire.read_part(stream, wire.ANSWER_BYTES), wire.Answer)
                 proven = verify_evidence(answer.evidence, answer.documents)
                 if fresh:
                     check_freshness(proven.checkpoint, time.time())
             self._follow(proven, answer.consistency)
             with self._blaming():
-                for digest, data in _read_files(stream, query, proven, names or {}):
+                for digest, data in _read_files(stream, query, proven, names):
                     if keep:
                         keep(digest, data)
-        return Fetched(proven.key, proven.releases, answer.evidence)
-
-    def remember(self) -> None:
-        if self._key:
-            self._known.remember(self._route.url, self._key, self._head)
+        size = proven.checkpoint.size
+        return Fetched(proven.key, proven.releases, answer.evidence, proven.history, size)
 
     def _follow(self, proven: Proven, consistency: list[bytes]) -> None:
         """Move to the answer's head, if it continues the log that was seen under this key."""
@@ -113,19 +137,12 @@ def _read_files(
     stream: IO[bytes], query: wire.Query, proven: Proven, names: Mapping[str, str]
 ) -> Iterator[tuple[str, bytes]]:
     sent = file_names(each.entity for each in proven.releases.values()) if query.files else {}
-    for digest in wire.files_to_send(query, sent):
-        data = _read_part(stream, limits.PACK_BYTES)
-        name = sent.get(digest) or names.get(digest, "a file")
-        yield digest, verified(data, digest, name if data else f"{name}, which it lacks,")
+    if digests := wire.files_to_send(query, sent):
+        with progress.task("Downloading", len(digests)) as advance:
+            for digest in digests:
+                data = wire.read_part(stream, limits.PACK_BYTES)
+                name = sent.get(digest) or names.get(digest, "a file")
+                yield digest, verified(data, digest, name if data else f"{name}, which it lacks,")
+                advance(1)
     if stream.read(1):
         raise ScellisError.of("integrity", "the answer goes on after its last part")
-
-
-def _read_part(stream: IO[bytes], most: int) -> bytes:
-    length = stream.read(wire.LENGTH_BYTES)
-    if (size := int.from_bytes(length, "big")) > most:
-        raise ScellisError.of("integrity", f"a part claims {size:,} bytes; the most is {most:,}")
-    data = stream.read(size)
-    if len(length) + len(data) < wire.LENGTH_BYTES + size:
-        raise ScellisError.of("integrity", "the answer ends early")
-    return data

@@ -1,18 +1,23 @@
-"""The client's side of a publish."""
+"""The client's side of a publish and of a yank."""
 
 import tempfile
 import time
+from functools import partial
 from urllib.parse import quote
+
+import msgspec
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.entities.trust import Tier
 from scellis.packs.archive import write_pack
+from scellis.packs.keys import Key
 from scellis.packs.pack import Pack
-from scellis.registry.transport import Transport
+from scellis.registry.transport import Transport, retrying
 from scellis.registry.updater import Updater
-from scellis.registry.wire import PACKS_PATH, REVIEW_SECONDS, Accepted, Query, Review
+from scellis.registry.wire import PACKS_PATH, REVIEW_SECONDS, YANKS_PATH, Accepted, Query, Review
+from scellis.registry.yanks import Yank, is_pack, sign_yank
 
 GATES_SECONDS = 600
 
@@ -24,24 +29,53 @@ def upload(
     updater.fetch(Query())  # Nothing is sent to a registry whose key or log has changed.
     with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
         write_pack(pack, archive)
-        accepted = transport.json(
-            Accepted,
-            url,
-            PACKS_PATH,
-            body=archive,
-            content_type="application/zip",
-            patience=GATES_SECONDS,
-        )
+        request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
+        accepted = retrying(lambda: transport.json(Accepted, url, PACKS_PATH, **request))
     notes = _await_review(pack, url, transport)
     tiers = _logged_tiers(pack, url, updater)
     updater.remember()
     return accepted.created, tiers, notes
 
 
+def send_yank(
+    target: str,
+    reason: str,
+    key: Key,
+    url: str,
+    transport: Transport,
+    updater: Updater,
+    *,
+    undo: bool,
+) -> tuple[bool, list[str]]:
+    """Whether the log had to change, and the pins of the target's entities."""
+    query = Query(packs=[target]) if is_pack(target) else Query([target])
+
+    def attempt() -> bool:
+        """A signed request counts once, so each attempt looks at the log and signs anew."""
+        before = updater.fetch(query)
+        if target not in before.history.packs and target not in before.releases:
+            message = f"{target} is not in the registry at {url}"
+            raise ScellisError.of("unresolved", message, "check its spelling and version")
+        yank = Yank(before.key, before.size, target, undo, reason)
+        if before.history.reasons.get(target) == yank.outcome:
+            return False
+        transport.json(dict, url, YANKS_PATH, body=msgspec.json.encode(sign_yank(yank, key)))
+        return True
+
+    changed, history = retrying(attempt), updater.fetch(query).history
+    if (history.reasons.get(target) is None) != undo:
+        message = f"the registry at {url} accepted the request, but its log doesn't show it"
+        raise ScellisError.of("integrity", message, "tell its operator")
+    updater.remember()
+    pins = [each.pin for each in history.listings.values()] if is_pack(target) else [target]
+    return changed, pins
+
+
 def _await_review(pack: Pack, url: str, transport: Transport) -> dict[str, str]:
     path = f"{PACKS_PATH}/{quote(pack.manifest.pin, safe='/@')}?wait=true"
     deadline = time.monotonic() + REVIEW_SECONDS
-    while (review := transport.json(Review, url, path)).pending and time.monotonic() < deadline:
+    ask = partial(transport.json, Review, url, path)
+    while (review := retrying(ask)).pending and time.monotonic() < deadline:
         time.sleep(0.05)  # The registry holds each request for a while; this is in case it doesn't.
     return {pin: printable(note) for pin, note in review.notes.items() if pin in pack.entities}
 

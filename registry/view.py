@@ -17,6 +17,7 @@ from scellis.registry.events import OwnerClaimed, PackPublished, decode_event
 from scellis.registry.index import EACH, Index
 from scellis.registry.objects import Objects, intact
 from scellis.registry.refusals import DamagedDataError
+from scellis.registry.yanks import reason_for
 from scellis.resolver.source import Release
 
 
@@ -53,11 +54,64 @@ class View:
         query = f"SELECT pin, digest FROM entities WHERE pin {EACH} AND position < ?"
         return dict(self._index.rows(query, pins, self.size))
 
-    def pins(self, refs: Collection[str]) -> list[str]:
-        """Each id becomes its newest pin, and is left out if it has none."""
+    def pins(self, refs: Collection[str], before: int | None = None) -> list[str]:
+        """Each id becomes its newest live pin, by preference one published by `before`."""
         pins, ids = [ref for ref in refs if "@" in ref], [ref for ref in refs if "@" not in ref]
+        query = (
+            "SELECT id, entities.pin, time FROM entities JOIN packs USING (position)"
+            f" WHERE id {EACH} AND position < ? ORDER BY id, version"
+        )
+        versions = self._index.rows(query, ids, self.size)
+        yanked = self.yanked([pin for _, pin, _ in versions])
+        live = [row for row in versions if row[1] not in yanked]
+        aged = [row for row in live if before is not None and row[2] <= before]
+        return [*pins, *{name: pin for name, pin, _ in live + aged}.values()]
+
+    def highest(self, ids: Collection[str]) -> list[str]:
+        """The last pin of each id, yanked or not."""
         query = f"SELECT pin, max(version) FROM entities WHERE id {EACH} AND position < ?"
-        return pins + [pin for pin, _ in self._index.rows(f"{query} GROUP BY id", ids, self.size)]
+        return [pin for pin, _ in self._index.rows(f"{query} GROUP BY id", ids, self.size)]
+
+    def yanks(self, targets: Collection[str]) -> list[tuple[str, int, str | None]]:
+        """The target, position and outcome of each yank event, oldest first."""
+        query = f"SELECT target, position, reason FROM yanks WHERE target {EACH} AND position < ?"
+        return self._index.rows(f"{query} ORDER BY position", targets, self.size)
+
+    def holders(self, pins: Collection[str]) -> list[tuple[str, str]]:
+        """Each entity's pin with that of each Pack that holds it, oldest first."""
+        query = (
+            "SELECT holdings.pin, packs.pin FROM holdings JOIN packs USING (position)"
+            f" WHERE holdings.pin {EACH} AND position < ? ORDER BY position"
+        )
+        return self._index.rows(query, pins, self.size)
+
+    def yanked(self, pins: Collection[str]) -> dict[str, str]:
+        """The reason for each of these entities that is yanked."""
+        packs = defaultdict(list)
+        for pin, pack in self.holders(pins):
+            packs[pin].append(pack)
+        targets = {*pins, *(pack for each in packs.values() for pack in each)}
+        reasons = {target: reason for target, _, reason in self.yanks(targets)}
+        return {pin: why for pin in pins if (why := reason_for(pin, packs[pin], reasons))}
+
+    def pack_positions(self, pins: Collection[str]) -> set[int]:
+        query = f"SELECT position FROM packs WHERE pin {EACH} AND position < ?"
+        return {position for (position,) in self._index.rows(query, pins, self.size)}
+
+    def pack_pins(self, positions: Collection[int]) -> dict[int, str]:
+        return dict(
+            self._index.rows(f"SELECT position, pin FROM packs WHERE position {EACH}", positions)
+        )
+
+    def leaves(
+        self, start: int, stop: int, owners: Collection[str]
+    ) -> list[tuple[bytes, bytes | None]]:
+        """Each leaf, with its manifest if it publishes a Pack of these owners."""
+        query = (
+            "SELECT leaf, manifest FROM events LEFT JOIN packs ON packs.position = events.position"
+            f" AND owner {EACH} WHERE events.position BETWEEN ? AND ? ORDER BY events.position"
+        )
+        return self._index.rows(query, owners, start, min(stop, self.size) - 1)
 
     def entries(self, pins: Collection[str]) -> list[Entry]:
         query = f"SELECT {', '.join(Entry._fields)} FROM entities WHERE pin {EACH} AND position < ?"
@@ -149,9 +203,11 @@ class View:
         tiers: defaultdict[str, list[Tier]] = defaultdict(lambda: ["community"])
         for pin, _, tier in self.grants([entry.pin for entry in entries]):
             tiers[pin].append(tier)
-        releases = {}
+        releases, yanked = {}, self.yanked([entry.pin for entry in entries])
         for pin, position, digest, _, _, document in entries:
             entity, event = open_entity(intact(document, digest), digest), events[position]
             held = tuple(tiers[pin])
-            releases[pin] = Release(entity, "registry", event.pack, held, event.signer, event.time)
+            releases[pin] = Release(
+                entity, "registry", event.pack, held, event.signer, event.time, yanked.get(pin)
+            )
         return releases

@@ -7,7 +7,7 @@ states nothing that the client can work out: no digests, and not which version i
 """
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from typing import IO, Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,8 +17,11 @@ from scellis.entities.digests import Digest
 from scellis.entities.errors import Problem, ScellisError
 
 CLOSURES_PATH = "/v1/closures"
+LOG_PATH = "/v1/log"
+YANKS_PATH = "/v1/yanks"
 PACKS_PATH = "/v1/packs"
 ANSWER_TYPE = "application/vnd.scellis.closures.v1"
+LOG_TYPE = "application/vnd.scellis.log.v1"
 ANSWER_BYTES = 1024 * limits.MIB
 QUERY_BYTES = 64 * limits.MIB
 LENGTH_BYTES = 4
@@ -34,6 +37,21 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     files: bool = False
     blobs: list[Digest] = []
     since: Annotated[int, Meta(ge=0)] = 0  # the size of the log when the client last saw it
+    before: Annotated[int, Meta(ge=0, le=2**62)] | None = None  # an id prefers what is this old
+    packs: list[str] = []  # Packs whose events are wanted too
+
+
+class LogQuery(Struct, forbid_unknown_fields=True):
+    """Asks for the first `size` leaves, each as a part. A manifest of `owners` follows its leaf."""
+
+    size: Annotated[int, Meta(ge=0)]
+    owners: set[str] = set()  # folded
+
+
+class SignedYank(Struct, forbid_unknown_fields=True):
+    request: bytes
+    signer: str
+    signature: bytes
 
 
 class Evidence(Struct, array_like=True, forbid_unknown_fields=True):
@@ -84,6 +102,16 @@ def decode_request(body: bytes, kind: type[T]) -> T:
 
 def part(data: bytes) -> bytes:
     return len(data).to_bytes(LENGTH_BYTES, "big") + data
+
+
+def read_part(stream: IO[bytes], most: int) -> bytes:
+    length = stream.read(LENGTH_BYTES)
+    if (size := int.from_bytes(length, "big")) > most:
+        raise ScellisError.of("integrity", f"a part claims {size:,} bytes; the most is {most:,}")
+    data = stream.read(size)
+    if len(length) + len(data) < LENGTH_BYTES + size:
+        raise ScellisError.of("integrity", "the answer ends early")
+    return data
 
 
 def files_to_send(query: Query, files_of_documents: Iterable[str]) -> list[str]:

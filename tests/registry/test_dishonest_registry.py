@@ -9,7 +9,7 @@ import pytest
 from scellis.packs.keys import Key
 from scellis.packs.manifest import sign_manifest
 from scellis.packs.pack import Pack
-from scellis.registry import transport
+from scellis.registry import connections
 from scellis.registry.events import encode_event
 from scellis.registry.merkle import leaf_hash
 
@@ -221,7 +221,7 @@ def test_endless_data(registry, home):
 
 
 def test_a_trickle(registry, home, monkeypatch):
-    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(connections, "SILENCE_SECONDS", 0.1)
     registry.send = lambda body: (time.sleep(0.02) or bytes([byte]) for byte in body)
     assert_refused(registry, home, "slowest rate", code="limit")
 

@@ -1,0 +1,26 @@
+"""The server's side of a yank."""
+
+import time
+
+from scellis.entities.errors import ScellisError
+from scellis.registry import yanks
+from scellis.registry.events import Event, YankChanged
+from scellis.registry.log import Log
+from scellis.registry.view import View
+from scellis.registry.wire import SignedYank
+
+
+def commit_yank(signed: SignedYank, log: Log) -> None:
+    yank = yanks.open_yank(signed.request, signed.signer, signed.signature)
+    target, owner = yank.target, yanks.owner_of_target(yank.target)
+
+    def decide(view: View) -> list[Event]:
+        if not (view.pack_digest(target) or view.entity_digests([target])):
+            message = f"{target} is not in this registry"
+            raise ScellisError.of("unresolved", message, "check its spelling and version")
+        yanks.check_authority(yank, signed.signer, view.owner(owner), log.public_key)
+        last = max((position for _, position, _ in view.yanks([target])), default=-1)
+        yanks.check_turn(yank, last, view.size)
+        return [YankChanged(int(time.time()), signed.request, signed.signer, signed.signature)]
+
+    log.append(decide)
