@@ -48,8 +48,9 @@ def _republished(session: Session, entities: Mapping[str, Entity]) -> dict[str, 
     """The pins that a registry has with other content, each with a version past its newest."""
     names = {pin: entity.record.name for pin, entity in entities.items()}
     found = session.registries.closures({}, [*names, *names.values()])
+    highest = dict(sorted(map(split_pin, found.releases)))  # Yanked versions are taken too.
     return {
-        pin: max(split_pin(each)[1] for each in (pin, found.newest.get(names[pin], pin))) + 1
+        pin: highest[names[pin]] + 1
         for pin in entities.keys() & found.releases.keys()
         if found.releases[pin].entity.digest != entities[pin].digest
     }

@@ -32,7 +32,14 @@ class PackFiles:
     def __init__(self, packs: Iterable[Pack], rest: Source, locked: Lock) -> None:
         self._rest, self._locked = rest, locked
         self._releases = {
-            pin: Release(entity, "file", pack.manifest.pin, ("unverified",), pack.signer)
+            pin: Release(
+                entity,
+                "file",
+                pack.manifest.pin,
+                ("unverified",),
+                pack.signer,
+                license=pack.manifest.license,
+            )
             for pack in packs
             for pin, entity in pack.entities.items()
         }

@@ -17,12 +17,11 @@ from scellis.registry.client import Registries
 from scellis.registry.describe import file_names
 from scellis.resolver.closure import Node
 from scellis.resolver.graph import reachable
-from scellis.resolver.lockfile import LOCK_FILE
 from scellis.resolver.pins import Held
 from scellis.resolver.policy import trust_problems
 from scellis.resolver.resolve import Request, Resolution, resolve
 from scellis.resolver.source import Source
-from scellis.resolver.staleness import stale_problems
+from scellis.resolver.staleness import presence_problems, stale_problems
 from scellis.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -147,9 +146,7 @@ class Session:
     def resolve_locked(self, rest: Source | None = None) -> Resolution:
         """All of the lock, but only if it is present and current."""
         request, locks = self.request(unpinned="stale-lock"), self.snapshot.locks
-        if len(locks) != 1:
-            message = "the lock has conflict markers" if locks else "the lock is missing"
-            raise ScellisError.of("stale-lock", message, "run `scellis lock`", Place(LOCK_FILE))
+        refuse_if_any(presence_problems(locks))
         resolution = self.resolve(request, rest)
         refuse_if_any(stale_problems(locks[0], resolution.lock))
         return resolution

@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 from typer import Argument, BadParameter, Option, Typer
 
 import scellis
-from scellis.cli.options import DryRun, Json, Locked, Offline
+from scellis.cli import completion
+from scellis.cli.options import DryRun, Json, Locked, Offline, OptionalRef
 from scellis.cli.output import ask, counted, entities, note, report
 
 if TYPE_CHECKING:
@@ -63,7 +64,9 @@ def add(
 
 @app.command()
 def remove(
-    names: Annotated[list[str], Argument(help="Entities of [requires], or Packs of [sources].")],
+    names: Annotated[
+        list[str], Argument(help="Of [requires] or [sources].", autocompletion=completion.removable)
+    ],
     locked: Locked = False,
     offline: Offline = False,
     json: Json = False,
@@ -74,9 +77,7 @@ def remove(
 
 @app.command()
 def upgrade(
-    ref: Annotated[
-        str | None, Argument(help="One entity, perhaps with the version to take.")
-    ] = None,
+    ref: OptionalRef = None,
     rewrite: Annotated[bool, Option("--rewrite", help="Edit literal versions too.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Accept new effects, trust, signers.")] = False,
     dry_run: DryRun = False,

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, BadParameter, Option, Typer
+from typer import BadParameter, Option, Typer
 
 import scellis
-from scellis.cli.options import Device, Json, Locked, Offline, Timeout
+from scellis.cli.options import Device, Json, Locked, Offline, OptionalRef, Ref, Timeout
 from scellis.cli.output import ask, counted, note, report
 
 app = Typer()
@@ -14,7 +14,7 @@ app = Typer()
 
 @app.command()
 def run(
-    ref: Annotated[str, Argument(help="An entity, such as user/ada/mish or softmax.")],
+    ref: Ref,
     inputs: Annotated[
         list[str] | None,
         Option("-i", "--input", metavar="NAME=VALUE", help="A .npy, .safetensors, .json or JSON."),
@@ -62,7 +62,7 @@ def run(
 
 @app.command()
 def prove(
-    ref: Annotated[str | None, Argument(help="By default, the workspace's entities.")] = None,
+    ref: OptionalRef = None,
     force: Annotated[bool, Option("--force", help="Prove again what has a receipt.")] = False,
     device: Device = "auto",
     timeout: Timeout = None,

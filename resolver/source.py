@@ -22,6 +22,7 @@ class Release(Struct, frozen=True, gc=False):
     signer: str | None = None  # the public key that signed that Pack
     published: int | None = None  # seconds since the epoch, by the log
     yanked: str | None = None  # the reason, while it is yanked
+    license: str | None = None  # of that Pack, from its signed manifest
 
 
 class Found(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """The ways in which a written lock can be out of date."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from scellis.entities.errors import Place, Problem
 from scellis.entities.trust import RANK
@@ -8,6 +8,11 @@ from scellis.resolver.closure import Node
 from scellis.resolver.lockfile import LOCK_FILE, Entry, Lock
 
 _SHOWN = 10
+
+
+def presence_problems(sides: Sequence[Lock]) -> Iterator[Problem]:
+    if len(sides) != 1:
+        yield _stale("the lock has conflict markers" if sides else "the lock is missing")
 
 
 def stale_problems(written: Lock, resolved: Lock) -> Iterator[Problem]:

@@ -55,9 +55,9 @@ def test_a_new_policy_holds_for_old_pins(team, app):
 @pytest.mark.parametrize(
     "tamper",
     [
-        lambda text: text.replace("timer@1", "timer@2").replace('timer"\nversion = 1', 'timer"\nversion = 2'),
+        lambda text: re.sub(r'timer(@|"\nversion = )1', r"timer\g<1>2", text),
         lambda text: text.replace('/timer"\nversion', '/other"\nversion'),
-        lambda text: text.replace("timer@1", "other@1").replace('/timer"\nversion', '/other"\nversion'),
+        lambda text: re.sub(r'timer(?=@1|"\nversion)', "other", text),
         lambda text: re.sub(r'digest = .*\n(?=source = "registry")', "", text),
         lambda text: text.replace('\ntrust = "community"', '\ntrust = "verified"'),
         lambda text: text.replace('min_trust = "community"', 'min_trust = "verified"'),
