@@ -77,6 +77,9 @@ class _Scan:
         self._refuse_html_comments(root)
         if root.has_error:
             self._refuse_syntax(root)
+        if all(child.type == "comment" for child in root.children):
+            hint = "write the inside of a function that returns the outputs"
+            raise ScellisError.of("record", "the body is empty", hint, Place(self._file, 1))
         depth = 0
         pending = [(root, False)]
         while pending:

@@ -15,6 +15,7 @@ LARGEST_EXACT_INTEGER = 2**53 - 1
 # RFC 8785 has no way to write these floats, so they are hashed as strings.
 SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0": -0.0}
 _SPELLINGS = {repr(number): text for text, number in SPELLED_FLOATS.items()}
+_SORTING = msgspec.json.Encoder(order="deterministic")
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -30,9 +31,27 @@ def verified(data: bytes, digest: str, what: str, hint: str | None = None) -> by
 
 def canonical(value: object) -> bytes:
     """RFC 8785 bytes of JSON values and msgspec structs."""
+    if _is_plain(builtins := msgspec.to_builtins(value)):
+        return _SORTING.encode(builtins)
     import rfc8785
 
-    return rfc8785.dumps(_spell_floats(msgspec.to_builtins(value)))
+    return rfc8785.dumps(_spell_floats(builtins))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether sorted, compact JSON is RFC 8785 already. The two differ only in how they write
+    floats, and in how they order keys outside ASCII."""
+    pending = [value]
+    for each in pending:
+        if (kind := type(each)) is dict:
+            if not "".join(each).isascii():
+                return False
+            pending += each.values()
+        elif kind is list or kind is tuple:
+            pending += each
+        elif kind is float or (kind is int and abs(each) > LARGEST_EXACT_INTEGER):
+            return False
+    return True
 
 
 def _spell_floats(value: Any) -> Any:

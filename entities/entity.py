@@ -66,8 +66,10 @@ def source_name(record: Record) -> str | None:
 
 
 def seal(record: Record, files: Mapping[str, str], uses: Mapping[str, Use]) -> Entity:
+    """`record` is as `decode_record` gives it, so the entity can share it with its draft."""
+    files, uses = dict(sorted(files.items())), dict(sorted(uses.items()))
     document = canonical({"scheme": SCHEME, "record": record, "files": files, "uses": uses})
-    return open_entity(document, digest_of(document))
+    return Entity(record.pin, digest_of(document), document, record, files, uses)
 
 
 class _Document(Struct, forbid_unknown_fields=True, gc=False):

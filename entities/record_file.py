@@ -1,7 +1,9 @@
 """A YAML file of records."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
@@ -14,14 +16,15 @@ if TYPE_CHECKING:
 
 
 class RecordFile:
-    """The text is parsed at most once, and only if its records or lines are asked for."""
+    """The text is parsed only if its records or lines are asked for."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.text = text
 
     def written(self, index: int) -> Written:
-        return Written(self.name, partial(self._line, index), partial(self._span, index))
+        record = _OneRecord(self, index)
+        return Written(self.name, record.line, record.span)
 
     def records(self) -> tuple[list[bytes | None], list[Problem]]:
         """Each record as canonical JSON, or None where it is refused; and the reasons."""
@@ -33,12 +36,13 @@ class RecordFile:
             record, faults = parse_record(value)
             records.append(None if record is None else canonical(record))
             problems += map(self.written(index).problem, faults)
+        del self._values, self._yaml  # Many times the text's size, and seldom needed again.
         return records, problems
 
-    def _line(self, index: int, field: FieldPath) -> int:
+    def line(self, index: int, field: FieldPath) -> int:
         return self._yaml.line((*self._values[index][0], *field))
 
-    def _span(self, index: int, field: FieldPath) -> Span | None:
+    def span(self, index: int, field: FieldPath) -> Span | None:
         return self._yaml.spans.get((*self._values[index][0], *field))
 
     @cached_property
@@ -56,3 +60,16 @@ class RecordFile:
             elif document is not None:
                 values.append(((number,), document))
         return values
+
+
+class _OneRecord(Struct, gc=False):
+    """Every draft keeps one, and it is a third the size of two partials."""
+
+    file: RecordFile
+    index: int
+
+    def line(self, field: FieldPath) -> int:
+        return self.file.line(self.index, field)
+
+    def span(self, field: FieldPath) -> Span | None:
+        return self.file.span(self.index, field)

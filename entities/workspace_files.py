@@ -58,15 +58,15 @@ class WorkspaceFiles:
         return self._texts[digest]
 
     def _path(self, name: str) -> str:
-        entry = self._entries[name]
-        if not entry.is_file(follow_symlinks=False):
+        if not self._entries[name]:
             raise not_plain(name)
-        return entry.path
+        return os.path.join(self._root, name)  # noqa: PTH118 (a Path costs more than the read)
 
     def _is_hidden(self, name: str) -> bool:
         return "/." in name.removeprefix(self._folder)
 
-    def _walk(self) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    def _walk(self) -> Iterator[tuple[str, bool]]:
+        """Each name, and whether it is a plain file."""
         if Path(self._root, self._folder).is_symlink():
             raise not_plain(self._folder)
         folders = [self._folder]
@@ -78,7 +78,7 @@ class WorkspaceFiles:
                 elif entry.is_symlink() and entry.is_dir() and not self._is_hidden(name):
                     raise not_plain(name)
                 else:
-                    yield name, entry
+                    yield name, entry.is_file(follow_symlinks=False)
 
 
 def not_plain(name: str) -> ScellisError:

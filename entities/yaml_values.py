@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
+from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 
 from scellis.entities import limits
@@ -30,6 +31,7 @@ _NUMBER = re.compile(
     r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
 _MERGE = "<<"
+_ODD_SPACE = re.compile(r"[^\S \t]")
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,27 @@ def parse_yaml(text: str, file: str) -> YamlFile:
 
 def _events(text: str, file: str) -> Iterator[Any]:
     try:
-        yield from YAML(typ="safe").parse(text)
+        # `YAML().parse` would search for plug-ins and define a class, for each file.
+        yield from iter(CParser(text).get_event, None)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        hint = "indent with spaces, and quote text that holds `: `, `#` or brackets"
+        hint = _likely_mend(text, place.line or 1)
         raise ScellisError.of("record", f"not valid YAML: {cause}", hint, place) from None
+
+
+def _likely_mend(text: str, line: int) -> str:
+    """Text that was pasted from a page brings things that the parser's words don't point to."""
+    lines = text.split("\n")[:line]
+    for number, each in reversed(list(enumerate(lines, 1))[-3:]):
+        if each.startswith("```"):
+            return f"remove the Markdown fence on line {number}"
+        if odd := _ODD_SPACE.search(each):
+            return (
+                f"line {number} has U+{ord(odd[0]):04X}, which only looks like a space: retype it"
+            )
+    return "indent with spaces, and quote text that holds `: `, `#` or brackets"
 
 
 @dataclass

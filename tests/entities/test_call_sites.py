@@ -33,7 +33,7 @@ def calls_in(body, effects=()):
     return find_calls(body, "b.js", effects)
 
 
-@given(st.lists(st.sampled_from(CALLS + DECOYS), max_size=12))
+@given(st.lists(st.sampled_from(CALLS + DECOYS), min_size=1, max_size=12))
 def test_every_call_is_found_and_no_decoy(forms):
     body = "\n".join("{\n" + form.format(f"n{i}") + "\n}" for i, form in enumerate(forms))
     found = [call.ref.removeprefix("core/") for call in calls_in(body)]
