@@ -8,7 +8,7 @@ from scellis.entities.errors import ScellisError
 
 # Parsing would take seconds in a large workspace, and fail in one that is being edited.
 _LOCKED = re.compile(r'^id = "([a-z0-9_/-]+)"', re.MULTILINE)
-_NAMED = re.compile(r"""\bname["']?[ \t]*:[ \t]*["']?(user/[a-z0-9_-]+/[a-z0-9_-]+)""")
+_NAMED = re.compile(r"""\b(?:name|id)["']?[ \t]*:[ \t]*["']?(user/[a-z0-9_-]+/[a-z0-9_-]+)""")
 
 
 def references(incomplete: str) -> list[str]:
