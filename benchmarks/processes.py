@@ -11,12 +11,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import urllib3
 
 ROOT = Path(__file__).resolve().parent.parent
 START_SECONDS = 60
+_METER = Path(__file__).with_name("meter.py")
+
+
+class Cost(NamedTuple):
+    wall: float  # seconds
+    cpu: float  # seconds, user and system
+    peak: float  # resident MiB
 
 
 class BenchmarkError(Exception):
@@ -41,18 +48,27 @@ class Scellis:
 
     def time(self, folder: Path, home: Path, *arguments: str) -> tuple[float, Any]:
         """The wall time of the whole process, and what it printed."""
-        env = {**os.environ, "SCELLIS_HOME": str(home), "SCELLIS_REGISTRY": self.url}
         start = time.perf_counter()
-        output = _succeed([self.program, *arguments, "--json"], cwd=folder, env=env)
+        output = _succeed([self.program, *arguments, "--json"], cwd=folder, env=self._env(home))
         return time.perf_counter() - start, json.loads(output)
+
+    def cost(self, folder: Path, home: Path, *arguments: str) -> tuple[Cost, str]:
+        """What the whole process cost, and what it printed."""
+        command: list[str | Path] = [sys.executable, "-IS", _METER, self.program, *arguments]
+        output = _succeed(command, cwd=folder, env=self._env(home))
+        printed, _, figures = output.rstrip().rpartition("\n")
+        return Cost(*map(float, figures.split())), printed
+
+    def _env(self, home: Path) -> dict[str, str]:
+        return {**os.environ, "SCELLIS_HOME": str(home), "SCELLIS_REGISTRY": self.url}
 
 
 @contextmanager
 def serving(program: Path, folder: Path) -> Iterator[int]:
-    """Run `scellis serve` on a new registry, and yield its port."""
+    """Run `scellis serve` on the registry in `folder/data`, and yield its port."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     command = [program, "serve", "--port", str(port), "--data", folder / "data"]
     env = {**os.environ, "SCELLIS_HOME": str(folder / "home")}
     log = folder / "server.log"
@@ -79,6 +95,11 @@ def _wait_until_ready(server: subprocess.Popen[bytes], port: int, log: Path) -> 
                 return
         time.sleep(0.05)
     raise BenchmarkError(f"the registry didn't start: {log.read_text()[-2000:]}")
+
+
+def expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise BenchmarkError(otherwise)
 
 
 def _succeed(command: list[str | Path], **options: Any) -> str:

@@ -1,11 +1,12 @@
 """What is timed. Each function starts from new folders, and checks every result that it times."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.processes import BenchmarkError, Scellis
+import rtoml
+
+from benchmarks.processes import Scellis, expect
 from benchmarks.workload import Graph, Workload
 from scellis.entities.digests import digest_of
 from scellis.packs.store import Store
@@ -22,20 +23,20 @@ def consume(scellis: Scellis, workload: Workload, digests: dict[str, str], base:
     for scenario in ("cold_lock", "warm_lock"):
         (folder / "scellis.lock").unlink(missing_ok=True)
         yield scenario, scellis.time(folder, lock_home, "lock")[0]
-        _expect(_locked(folder) == digests, f"{scenario} didn't pin exactly what was published")
+        expect(locked(folder) == digests, f"{scenario} didn't pin exactly what was published")
     yield "noop_lock", scellis.time(folder, lock_home, "lock", "--check", "--offline")[0]
 
     yield "cold_sync", scellis.time(folder, sync_home, "sync", "--locked")[0]
     with closing(Store(sync_home)) as store:
         for body in map(workload.body, workload.graph):
-            _expect(store.read(digest_of(body)) == body, "sync left a body out")
+            expect(store.read(digest_of(body)) == body, "sync left a body out")
 
     root = workload.roots[0]
     command = ["run", workload.pin(root), "-i", f"x={INPUT}", "--locked", "--offline"]
     wanted = [value + workload.added_by(root) for value in INPUT]
     for scenario in ("first_run", "warm_run"):
         seconds, answer = scellis.time(folder, sync_home, *command)
-        _expect(answer["outputs"]["out"]["data"] == wanted, f"{scenario} gave a wrong result")
+        expect(answer["outputs"]["out"]["data"] == wanted, f"{scenario} gave a wrong result")
         yield scenario, seconds
 
 
@@ -45,28 +46,23 @@ def author(scellis: Scellis, graph: Graph, owner: str, base: Path) -> Times:
     workload = Workload(graph, lambda _: owner)
     workload.write_author(folder, owner)
     yield "own_first_lock", scellis.time(folder, home, "lock")[0]
-    before = _locked(folder)
-    _expect(before.keys() == set(map(workload.id, graph)), "the first lock left an entity out")
+    before = locked(folder)
+    expect(before.keys() == set(map(workload.id, graph)), "the first lock left an entity out")
 
     chain = workload.chain(workload.roots[0])
     (folder / "entities" / f"{chain[-1]}.js").write_bytes(b"// edited\n" + workload.body(chain[-1]))
     yield "own_edit_lock", scellis.time(folder, home, "lock")[0]
-    after = _locked(folder)
+    after = locked(folder)
     moved = all(after[each] != before[each] for each in map(workload.id, chain))
-    _expect(moved, "an edit didn't reach the digests of its callers")
+    expect(moved, "an edit didn't reach the digests of its callers")
 
     scellis.time(folder, home, "key", "new", owner)
     yield "publish", scellis.time(folder, home, "publish")[0]
     workload.write_consumer(base / "reader")
     scellis.time(base / "reader", base / "reader-home", "lock")
-    _expect(_locked(base / "reader") == after, "the registry doesn't hold what was published")
+    expect(locked(base / "reader") == after, "the registry doesn't hold what was published")
 
 
-def _locked(folder: Path) -> dict[str, str]:
-    entries = tomllib.loads((folder / "scellis.lock").read_text())["entity"]
+def locked(folder: Path) -> dict[str, str]:
+    entries = rtoml.load(folder / "scellis.lock")["entity"]
     return {entry["id"]: entry["digest"] for entry in entries if entry["source"] != "core"}
-
-
-def _expect(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise BenchmarkError(otherwise)

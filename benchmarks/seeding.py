@@ -1,5 +1,6 @@
-"""Filling a registry through its HTTP API, with one signed Pack for each entity."""
+"""Filling a registry with signed Packs of a workload."""
 
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -12,15 +13,21 @@ from scellis.entities.records import FunctionBlock
 from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
-from scellis.packs.pack import build_pack
+from scellis.packs.pack import Pack, build_pack
+from scellis.registry.admission import admit
 from scellis.registry.client import Registries
+from scellis.registry.log import Log
+from scellis.registry.publishing import publish_event
 from scellis.registry.routes import Route
+from scellis.registry.server import open_log
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import dependencies_first
 
+PACK_ENTITIES = 1_000
+
 
 def seed(workload: Workload, url: str, home: Path) -> dict[str, str]:
-    """Publish every node, and return each id's digest."""
+    """Publish every node through the HTTP API, one to a Pack, and return each id's digest."""
     keys = {owner: Key.generate() for owner in set(map(workload.owner_of, workload.graph))}
     entities: dict[str, Entity] = {}
     with closing(Registries({"default": Route(url)}, home)) as registries:
@@ -33,8 +40,36 @@ def seed(workload: Workload, url: str, home: Path) -> dict[str, str]:
     return {workload.id(node): entity.digest for node, entity in entities.items()}
 
 
+def seed_log(workload: Workload, data: Path) -> dict[str, str]:
+    """The same for one owner's large workload, in large Packs and straight into a registry's log.
+
+    That skips the server's gates, and nothing that a client verifies.
+    """
+    key, order = Key.generate(), dependencies_first(workload.graph)
+    entities: dict[str, Entity] = {}
+    with closing(open_log(data)) as log:
+        for start in range(0, len(order), PACK_ENTITIES):
+            nodes, bodies = {}, {}
+            for node in order[start : start + PACK_ENTITIES]:
+                body = workload.body(node)
+                bodies[digest := digest_of(body)] = body
+                entity = entities[node] = _seal(workload, node, digest, entities)
+                nodes[entity.pin] = Node(entity)
+            name = f"{workload.owner_of(node)}/from{start}"
+            meta = PackMeta(name=name, version=1, summary="Blocks", license="MIT")
+            _append(log, build_pack(meta, Closure(nodes, bodies.__getitem__), nodes, {}, [], key))
+    return {workload.id(node): entity.digest for node, entity in entities.items()}
+
+
+def _append(log: Log, pack: Pack) -> None:
+    receipts = msgspec.json.encode(pack.receipts)
+    event = publish_event(pack, digest_of(receipts), int(time.time()))
+    blobs = [pack.document, receipts, *map(pack.read, pack.blobs)]
+    log.append(lambda view: admit(pack, event, [], view), blobs)
+
+
 def _seal(workload: Workload, node: str, body: str, sealed: dict[str, Entity]) -> Entity:
     used = {workload.pin(each): sealed[each] for each in workload.graph[node]}
-    used["core/add"] = core().releases[core().newest["core/add"]].entity
+    used |= {name: core().releases[core().newest[name]].entity for name in workload.builtins}
     uses = {written: Use(entity.pin, entity.digest) for written, entity in used.items()}
     return seal(msgspec.convert(workload.record(node), FunctionBlock), {f"{node}.js": body}, uses)

@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -37,6 +37,7 @@ class Workload:
 
     graph: Graph
     owner_of: Callable[[str], str] = spread_owner
+    builtins: ClassVar[tuple[str, ...]] = ("core/add",)  # what every body calls
 
     @property
     def roots(self) -> list[str]:

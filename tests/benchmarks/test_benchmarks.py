@@ -6,8 +6,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def benchmark(*arguments):
-    command = [sys.executable, "-m", "benchmarks", *arguments]
+def benchmark(*arguments, module="benchmarks"):
+    command = [sys.executable, "-m", module, *arguments]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -35,3 +35,18 @@ def test_the_ratio_is_to_the_peer_with_the_best_median(monkeypatch):
     table = markdown(Report({}, summarise(samples), []))
     assert "| 2.000 (1.000 to 4.000) |" in table
     assert table.endswith("| 3.00 (0.75 to 8.00), bun |")
+
+
+def test_the_quick_form_of_the_scaling_check_verifies_each_command():
+    table = benchmark("--quick", "--shapes", "diamonds", module="benchmarks.scale")
+    works = [line.split(" | ")[2] for line in table.splitlines()[2:]]
+    assert works == ["lock", "sync", "tree", "why", "audit", "own: first lock", "own: lock again"]
+
+
+def test_a_row_past_a_limit_fails_the_scaling_check(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.scale import Cost, Row
+
+    larger = [(12, 12, 1023), (13, 10, 100), (10, 13, 100), (10, 10, 1024)]
+    rows = [Row("chain", "lock", 10, Cost(1, 1, 50), Cost(*each)) for each in larger]
+    assert [row.within_limits for row in rows] == [True, False, False, False]
