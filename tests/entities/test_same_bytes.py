@@ -30,7 +30,7 @@ def locked(tmp_path):
     """A workspace with each kind of file and text outside ASCII, and its lock's bytes."""
     root = copy_of(FIXTURES / "activations", tmp_path)
     copy_of(FIXTURES / "vectors" / "entities", root / "entities")
-    edit(root / "entities/softsign.yaml", "summary:", "description: |\n  Işık\n  İ\nsummary:")
+    edit(root / "entities/softsign.yaml", "summary:", "description: |\n  Iş\u0131k\n  İ\nsummary:")
     calls = ["user/vecs/unit", "user/acts/softsign", "relu", "sin", "tanh"]
     for name, text in block("user/acts/mini", calls).items():
         (root / "entities" / name).write_text(text)

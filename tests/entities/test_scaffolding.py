@@ -89,7 +89,8 @@ def test_a_bare_name_needs_an_owner(tmp_path):
     ("folder", "pack"), [("My Ops!", "my-ops"), ("core", "entities"), ("算子", "entities")]
 )
 def test_init_names_the_pack_after_its_folder(tmp_path, folder, pack):
-    assert init(root := tmp_path / "new" / folder).pin == f"me/{pack}@1"
+    root = tmp_path / "new" / folder
+    assert init(root).pin == f"me/{pack}@1"
     workspace = scellis.Workspace(root, offline=True)
     assert workspace.lock().changed and not workspace.lock(check=True).changed
 
