@@ -12,11 +12,10 @@ from scellis.entities.records import Kernel, Op
 from scellis.entities.trust import EFFECTS, Effect, Tier
 from scellis.resolver.closure import Node
 from scellis.resolver.graph import nearest_parents, reachable
-from scellis.resolver.lockfile import LOCK_FILE
 from scellis.resolver.policy import yanked_pins
 from scellis.resolver.resolve import Resolution, resolve
 from scellis.resolver.source import LOCAL, Origin
-from scellis.resolver.staleness import stale_problems
+from scellis.resolver.staleness import presence_problems, stale_problems
 from scellis.session import Session
 from scellis.targets import meaning_of
 
@@ -94,10 +93,8 @@ def resolution_of(session: Session) -> Resolution:
 
 
 def lock_problems(session: Session, resolution: Resolution) -> list[Problem]:
-    if len(locks := session.snapshot.locks) == 1:
-        return list(stale_problems(locks[0], resolution.lock))
-    message = "the lock has conflict markers" if locks else "the lock is missing"
-    return [Place(LOCK_FILE).problem("stale-lock", message, "run `scellis lock`")]
+    locks = session.snapshot.locks
+    return [*presence_problems(locks)] or [*stale_problems(locks[0], resolution.lock)]
 
 
 def tree(session: Session, ref: str | None, *, invert: bool = False) -> Graph:

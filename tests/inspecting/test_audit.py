@@ -1,7 +1,9 @@
 """`info`, `audit` and the SBOM, against a real registry."""
 
 import json
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -110,6 +112,26 @@ def test_a_yank_since_the_lock_is_found_in_the_log(app, served, look, tmp_path):
     assert (report["yanked"], codes(report)) == ({"user/bob/old@1": "It is wrong"}, ["unresolved"])
     assert look.json("info", "user/bob/old")["yanked"] == "It is wrong"
     assert "user/bob/old@1 (community; YANKED)" in look.text("tree", "--offline")
+
+
+def test_a_registry_that_hides_a_newer_version_fails_the_audit(app, served, look, monkeypatch):
+    class Hiding(BaseHTTPRequestHandler):
+        def do_POST(self):
+            query = self.rfile.read(int(self.headers["Content-Length"]))
+            query = query.replace(b'"user/ada/fetch"', b'"user/ada/fetch@1"')
+            headers = {"Content-Type": self.headers["Content-Type"]}
+            answer = served.request("POST", self.path, query, headers=headers)
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answer.data)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hiding) as front:
+        threading.Thread(target=front.serve_forever, args=(0.005,), daemon=True).start()
+        monkeypatch.setenv("SCELLIS_REGISTRY", f"http://127.0.0.1:{front.server_port}")
+        try:
+            report = look.json("audit", status=1)
+        finally:
+            front.shutdown()
+    assert report["withheld"] == ["a registry withheld the version user/ada/fetch@2"]
+    assert codes(report) == ["integrity"] and "user/ada/fetch@1" in report["newer"]
 
 
 def test_receipts_are_read_and_never_earned(adapter, folder, look):
