@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from scellis.config_edits import configured
 from scellis.entities.names import fold_owner, owner_of
@@ -34,9 +34,11 @@ def vendor(session: Session) -> Vendored:
     keyed.write(None if locked else report.entities)
     switched, removed = switch_to(index, contents)
     changed = report.changed or switched or bool(written or removed or keyed.edits)
-    fields = asdict(report) | {"changed": changed, "edited": [*keyed.edits]}
-    counts = {"vendored": len(pins), "files": len(contents.files)}
-    return Vendored(**fields, **counts, written=written, removed=removed)
+    report = replace(report, changed=changed, edited=[*keyed.edits])
+    files = len(contents.files)
+    return Vendored(
+        **asdict(report), vendored=len(pins), files=files, written=written, removed=removed
+    )
 
 
 def _with_keys(session: Session, keys: Mapping[str, str]) -> Session:

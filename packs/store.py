@@ -50,12 +50,6 @@ class Stored(NamedTuple):
     evidence: str  # the digest of the blob from which the facts can be verified again
 
 
-class Dropped(NamedTuple):
-    entities: int = 0
-    files: int = 0
-    size: int = 0  # in bytes
-
-
 class _Facts(msgspec.Struct, array_like=True, gc=False):
     digest: str
     pack: str
@@ -122,24 +116,16 @@ class Store:
             if verdict != "ok":
                 raise self._damaged(verdict)
 
-    def keep_only(self, entities: Collection[str], *, dry_run: bool = False) -> Dropped:
-        """Drop all but the entities with these digests, their files and their evidence."""
-        if not self._folder.exists():
-            return Dropped()
-        with self.transaction() as transaction:
-            connection = transaction.flush()
-            releases, needed = _unnamed(connection, entities)
-            query = "SELECT digest, ifnull(length(data), 0) FROM blobs"
-            blobs = {each: size for each, size in connection.execute(query) if each not in needed}
-            large = {path: path.stat().st_size for path in self._large_except(needed)}
-            if not dry_run:
-                connection.executemany("DELETE FROM releases WHERE rowid = ?", zip(releases))
-                connection.executemany("DELETE FROM blobs WHERE digest = ?", zip(blobs))
-        if not dry_run and (releases or blobs or large):
-            self._release_space()
-        files = len({*map(self._large, blobs), *large})
-        size = sum(releases.values()) + sum(blobs.values()) + sum(large.values())
-        return Dropped(len(releases), files, size)
+    def rows(self) -> Iterator[tuple[int, int, Stored | None]]:
+        """The number and size of every release's row, and what it holds unless it is damaged."""
+        query = f"SELECT rowid, registry, pin, {_CONTENT} FROM releases"
+        for row, registry, pin, *columns in self._rows(query):
+            data = [each or b"" for each in columns]
+            yield row, sum(map(len, data)), _open_row(registry, pin, *data)
+
+    def compact(self) -> None:
+        with self._lock, self._translating():
+            self._connect().execute("VACUUM")
 
     def discard(self) -> None:
         """Start afresh, after CorruptStoreError."""
@@ -160,19 +146,6 @@ class Store:
             if self._connection:
                 self._connection.close()
             self._connection = None
-
-    def _release_space(self) -> None:
-        """Files go after their rows, and while no writer can be putting one in place."""
-        with self.transaction() as transaction:
-            rows = transaction.flush().execute("SELECT digest FROM blobs WHERE data IS NULL")
-            for path in self._large_except({digest for (digest,) in rows}):
-                path.unlink()
-        with self._lock, self._translating():
-            self._connect().execute("VACUUM")
-
-    def _large_except(self, digests: Collection[str]) -> list[Path]:
-        paths = self._folder.glob("[0-9a-f]" * 64)
-        return [path for path in paths if f"sha256:{path.name}" not in digests]
 
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -254,6 +227,7 @@ class Transaction:
                     each.published,
                     each.yanked,
                     evidence,
+                    each.license,
                 )
             )
             self._releases.append((registry, pin, facts, _checksum(registry, pin, facts), document))
@@ -288,22 +262,6 @@ class Transaction:
         self._drafts[draft] = path
 
 
-def _unnamed(
-    connection: sqlite3.Connection, entities: Collection[str]
-) -> tuple[dict[int, int], set[str]]:
-    """The size of each row of another entity, or a damaged one; and the blobs of the rest."""
-    others, needed = {}, set[str]()
-    for row, registry, pin, *data in connection.execute(
-        f"SELECT rowid, registry, pin, {_CONTENT} FROM releases"
-    ):
-        stored = _open_row(registry, pin, *(each or b"" for each in data))
-        if stored and stored.release.entity.digest in entities:
-            needed.update(stored.release.entity.files.values(), [stored.evidence])
-        else:
-            others[row] = sum(len(each or b"") for each in data)
-    return others, needed
-
-
 def _open_row(registry: str, pin: str, facts: bytes, checksum: bytes, data: bytes) -> Stored | None:
     if checksum != _checksum(registry, pin, facts):
         return None
@@ -312,7 +270,14 @@ def _open_row(registry: str, pin: str, facts: bytes, checksum: bytes, data: byte
         return None
     entity = open_entity(data, known.digest)
     release = Release(
-        entity, "registry", known.pack, known.tiers, known.signer, known.published, known.yanked
+        entity,
+        "registry",
+        known.pack,
+        known.tiers,
+        known.signer,
+        known.published,
+        known.yanked,
+        known.license,
     )
     return Stored(release, known.evidence)
 

@@ -67,6 +67,7 @@ class Registries:
         self._store = Store(home)
         self._known = KnownRegistries(home)
         self._offline = offline
+        self._opened: dict[str, Entity] = {}  # by digest, so a second answer shares their memory
         self._pool: Transport | None = None
 
     def closures(self, locked: Mapping[str, Tier], new: Collection[str]) -> Found:
@@ -135,10 +136,11 @@ class Registries:
         self, target: str, reason: str, key: "Key", *, undo: bool = False
     ) -> tuple[str, bool, dict[str, str | None]]:
         """The registry's URL, whether its log changed, and each entity's reason from now on."""
-        from scellis.registry.upload import send_yank
         from scellis.registry.yanks import owner_of_target
 
         route = self._online(owner_of_target(target), "a yank")
+        from scellis.registry.upload import send_yank
+
         transport, updater = self._transport(), self._connect(route)
         changed, pins = send_yank(target, reason, key, route.url, transport, updater, undo=undo)
         gathering = self._gathering()
@@ -155,7 +157,7 @@ class Registries:
         for pin in pins:
             if (owner := owner_of(pin)) != CORE:
                 routed[self._online(owner, "replaying the log")].append(pin)
-        found = {}
+        found: dict[str, Standing] = {}
         for route, own in routed.items():
             gathering = self._gathering(any_age=True)
             gathering.want_new([*own, *{split_pin(pin)[0] for pin in own}])
@@ -200,6 +202,7 @@ class Registries:
         return gathering
 
     def _note_use(self, gathering: Gathering) -> None:
+        self._opened |= {each.entity.digest: each.entity for each in gathering.releases.values()}
         if gathering.used_store and self._workspace:
             note_lock(self._home, self._workspace / LOCK_FILE)
 
@@ -223,7 +226,7 @@ class Registries:
     def _connect(self, route: Route) -> "Updater":
         from scellis.registry.updater import Updater
 
-        return Updater(route, self._transport(), self._known)
+        return Updater(route, self._transport(), self._known, self._opened)
 
     def _transport(self) -> "Transport":
         from scellis.registry.tokens import Tokens

@@ -6,7 +6,7 @@ import socket
 import time
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Any, cast
+from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -89,7 +89,7 @@ class _Paced(io.RawIOBase):
 class _Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
-        raw = cast(io.RawIOBase, self.fp.detach())
+        raw = self.fp.detach()
         self._paced = _Paced(raw, sock.gettimeout() or SILENCE_SECONDS)
         self.fp = io.BufferedReader(self._paced, HEADER_BYTES // 4)
 

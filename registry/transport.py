@@ -82,8 +82,8 @@ class Transport:
                     preload_content=False,
                     decode_content=False,
                 )
-            response.auto_close = False
-            with response, io.BufferedReader(response, MIB // 4) as stream:  # type: ignore[type-var]
+            response.auto_close = False  # type: ignore[attr-defined]
+            with response, io.BufferedReader(response, MIB // 4) as stream:
                 if response.status != 200:
                     raise _refusal(url, response, stream.read(JSON_BYTES), token)
                 yield stream

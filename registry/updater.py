@@ -9,6 +9,7 @@ import msgspec
 
 from scellis.entities import limits, progress
 from scellis.entities.digests import verified
+from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import public_bytes
 from scellis.registry import wire
@@ -39,11 +40,18 @@ class Fetched(NamedTuple):
 class Updater:
     """One operation's dealings with one registry. Nothing is written before `remember`."""
 
-    def __init__(self, route: Route, transport: Transport, known: KnownRegistries) -> None:
+    def __init__(
+        self,
+        route: Route,
+        transport: Transport,
+        known: KnownRegistries,
+        opened: Mapping[str, Entity],
+    ) -> None:
         if route.key is not None and not public_bytes(route.key):
             message = f"{route.key!r:.100}, given for {route.url}, is not a registry's key"
             raise ScellisError.of("input", message, "a key is `ed25519:` and 64 hex digits")
         self._route, self._transport, self._known = route, transport, known
+        self._opened = opened
         self._key = route.key or known.key(route.url)
         self._head = known.head(route.url, self._key) if self._key else Head()
 
@@ -83,7 +91,7 @@ class Updater:
         with self._transport.open(self._route.url, wire.CLOSURES_PATH, body) as stream:
             with self._blaming():
                 answer = decode_part(wire.read_part(stream, wire.ANSWER_BYTES), wire.Answer)
-                proven = verify_evidence(answer.evidence, answer.documents)
+                proven = verify_evidence(answer.evidence, answer.documents, self._opened)
                 if fresh:
                     check_freshness(proven.checkpoint, time.time())
             self._follow(proven, answer.consistency)

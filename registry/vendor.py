@@ -36,7 +36,7 @@ _Sections = list[tuple[bytes, list[bytes]]]  # evidence, and the documents that 
 
 
 class Contents(NamedTuple):
-    index: bytes
+    listing: bytes  # what the index holds
     files: set[str]
     keys: dict[str, str]  # the registry's key, by pin
 
@@ -131,7 +131,7 @@ def write_files(index: Path, contents: Contents, read: Callable[[str], bytes]) -
 
 def switch_to(index: Path, contents: Contents) -> tuple[bool, int]:
     """Replace the index, then drop stale files. Returns whether it changed, and how many went."""
-    changed, wanted = _write(index, contents.index), set(map(_name, contents.files))
+    changed, wanted = _write(index, contents.listing), set(map(_name, contents.files))
     stale = [path for path in index.parent.iterdir() if path.name not in wanted and _is_own(path)]
     for path in stale:
         path.unlink(missing_ok=True)

@@ -6,14 +6,14 @@ those keys signs the manifest; and the manifest lists the entity's pin with its 
 Bytes are parsed only after the link before them has vouched for them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from scellis.entities.digests import digest_of
-from scellis.entities.entity import open_entity
+from scellis.entities.entity import Entity, open_entity
 from scellis.entities.errors import ScellisError
 from scellis.registry.checkpoints import Checkpoint, open_checkpoint
 from scellis.registry.events import Event, decode_event
@@ -34,8 +34,13 @@ class Proven(NamedTuple):
     history: History
 
 
-def verify_evidence(encoded: bytes, documents: Sequence[bytes]) -> Proven:
-    """What the key named in the evidence vouches for. The caller decides if it trusts that key."""
+def verify_evidence(
+    encoded: bytes, documents: Sequence[bytes], opened: Mapping[str, Entity] | None = None
+) -> Proven:
+    """What the key named in the evidence vouches for. The caller decides if it trusts that key.
+
+    `opened` has entities by digest, which needn't be parsed again.
+    """
     evidence = decode_part(encoded, Evidence)
     checkpoint = open_checkpoint(evidence.checkpoint, evidence.key)
     history = History(evidence.key, _included_events(evidence, checkpoint), evidence.manifests)
@@ -44,14 +49,21 @@ def verify_evidence(encoded: bytes, documents: Sequence[bytes]) -> Proven:
         digest = digest_of(document)
         if digest not in history.listings:
             refuse(f"no signed manifest lists the entity {digest}")
-        pin, event, _, tiers = history.listings[digest]
-        entity = open_entity(document, digest)
+        pin, event, licence, tiers = history.listings[digest]
+        entity = (opened or {}).get(digest) or open_entity(document, digest)
         if entity.pin != pin:
             refuse(f"{event.pack!r} lists the entity {entity.pin!r:.200} as {pin!r:.200}")
         if pin in releases:
             refuse(f"{pin} is given twice")
         releases[pin] = Release(
-            entity, "registry", event.pack, tiers, event.signer, event.time, history.yanked(digest)
+            entity,
+            "registry",
+            event.pack,
+            tiers,
+            event.signer,
+            event.time,
+            history.yanked(digest),
+            licence,
         )
     return Proven(evidence.key, checkpoint, releases, history)
 

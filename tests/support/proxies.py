@@ -3,21 +3,43 @@
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 
 @contextmanager
 def altering_proxy(registry, old, new):
     """Yield a URL that answers as `registry` does, with `new` in place of `old`."""
 
+    with gateway(registry, alter=lambda data: data.replace(old, new)) as (url, _):
+        yield url
+
+
+@contextmanager
+def gateway(registry, intercept=lambda handler: False, alter=bytes):
+    """Yield a URL that forwards to `registry`, as a reverse or a forward proxy, and its requests.
+
+    `intercept` may answer a request itself, and then returns True.
+    """
+    seen = []
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            answer = registry.request("POST", self.path, body)
-            data = answer.data.replace(old, new)
-            self.send_response(answer.status)
-            self.send_header("Content-Length", str(len(data)))
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            seen.append(self)
+            if not intercept(self):
+                answer = registry.request(self.command, urlsplit(self.path).path, body)
+                self.answer(answer.status, alter(answer.data))
+
+        def do_GET(self):
+            self.do_POST()
+
+        def answer(self, status, data=b"", **headers):
+            self.send_response(status)
+            for name, value in ({"Content_Length": len(data)} | headers).items():
+                self.send_header(name.replace("_", "-"), str(value))
             self.end_headers()
             self.wfile.write(data)
+            return True
 
         def log_message(self, *_):
             pass
@@ -25,6 +47,6 @@ def altering_proxy(registry, old, new):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://127.0.0.1:{server.server_port}", seen
         finally:
             server.shutdown()

@@ -60,10 +60,10 @@ def running_registry(data, port=0, run_seconds=30, env=None):
             registry.stop()
 
 
-def client(url, home, *, key=None, offline=False, **owners):
+def client(url, home, *, key=None, offline=False, before=None, **owners):
     """`owners` routes single owners to other URLs."""
     routes = {"default": Route(url, key)} | {name: Route(at) for name, at in owners.items()}
-    return Registries(routes, home, offline=offline)
+    return Registries(routes, home, offline=offline, before=before)
 
 
 def contents(folder):

@@ -10,10 +10,10 @@ import msgspec
 from scellis.entities.digests import digest_of
 from scellis.packs.keys import Key
 from scellis.registry.checkpoints import Checkpoint, sign_checkpoint
-from scellis.registry.events import OwnerClaimed, TierGranted, encode_event
+from scellis.registry.events import OwnerClaimed, PackPublished, TierGranted, encode_event
 from scellis.registry.merkle import Tree, leaf_hash, prove_consistency, prove_inclusion
 from scellis.registry.publishing import publish_event
-from scellis.registry.wire import Answer, Evidence, Query, files_to_send, part
+from scellis.registry.wire import LOG_PATH, Answer, Evidence, Query, files_to_send, part
 
 
 class Simulator:
@@ -23,6 +23,7 @@ class Simulator:
         self.key = Key.generate()
         self.events, self.manifests, self.entities, self.blobs = [], [], [], {}
         self.age = 0
+        self.shown = None  # how many events an ordinary answer shows
         self.queries = []
         self.edit_evidence = lambda evidence: None
         self.send = lambda body: [body]
@@ -45,15 +46,25 @@ class Simulator:
         leaves = [encode_event(event) for event in self.events]
         tree, size = Tree(map(leaf_hash, leaves)), len(leaves)
         checkpoint = Checkpoint(size, tree.root(size), int(time.time()) - self.age)
-        note, positions = sign_checkpoint(checkpoint, self.key), list(range(size))
+        note, positions = sign_checkpoint(checkpoint, self.key), list(range(size))[: self.shown]
         inclusion = prove_inclusion(tree, positions, size)
-        evidence = Evidence(1, self.key.public, note, positions, leaves, inclusion, self.manifests)
+        evidence = Evidence(
+            1, self.key.public, note, positions, leaves[: self.shown], inclusion, self.manifests
+        )
         self.edit_evidence(evidence)
         consistency = prove_consistency(tree, query.since, size) if 0 < query.since <= size else []
         documents = [entity.document for entity in self.entities]
         head = Answer(msgspec.msgpack.encode(evidence), consistency, documents)
         files = files_to_send(query, (d for each in self.entities for d in each.files.values()))
         return b"".join(map(part, [msgspec.msgpack.encode(head), *map(self.blobs.get, files)]))
+
+    def whole_log(self):
+        """For a client that follows every owner."""
+        manifests = iter(self.manifests)
+        for event in self.events:
+            yield part(encode_event(event))
+            if isinstance(event, PackPublished):
+                yield part(next(manifests))
 
     @contextmanager
     def listening(self):
@@ -62,7 +73,11 @@ class Simulator:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                chunks = simulator.send(simulator.answer(msgspec.json.decode(body, type=Query)))
+                if self.path == LOG_PATH:
+                    answer = b"".join(simulator.whole_log())
+                else:
+                    answer = simulator.answer(msgspec.json.decode(body, type=Query))
+                chunks = simulator.send(answer)
                 try:
                     self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
                     for chunk in chunks:
