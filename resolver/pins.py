@@ -61,6 +61,7 @@ class DisputeError(ScellisError):
 class Meanings:
     def __init__(self, drafts: Mapping[str, Draft], requires: Mapping[str, int], held: Held):
         self._drafts, self._requires, self._held = drafts, requires, held
+        self._own = {Ref(name, draft.record.version) for name, draft in drafts.items()}
         self._known: dict[str, Ref] = {}
 
     def of(self, written: str) -> Ref:
@@ -71,7 +72,7 @@ class Meanings:
         return ref
 
     def is_own(self, ref: Ref) -> bool:
-        return ref.id in self._drafts and self._drafts[ref.id].record.version == ref.version
+        return ref in self._own
 
     def _version(self, name: str) -> int | None:
         if draft := self._drafts.get(name):

@@ -58,6 +58,7 @@ class _Resolver:
         self._request = request
         self._drafts = request.drafts
         self._meanings = Meanings(request.drafts, request.requires, request.held)
+        self._callees: dict[str, list[str]] = {}  # the own ones of each own entity that is needed
         self._own = reachable(self._own_among(request.roots), self._own_needs)
 
     def resolve(self, source: Source) -> Resolution:
@@ -96,12 +97,10 @@ class _Resolver:
     def _own_among(self, references: Iterable[str]) -> list[str]:
         return [ref.id for ref in map(self._meanings.of, references) if self._meanings.is_own(ref)]
 
-    def _own_callees(self, name: str) -> list[str]:
-        return self._own_among([call.ref for call in self._drafts[name].calls])
-
     def _own_needs(self, name: str) -> list[str]:
-        backward = self._backward(self._drafts[name])
-        return self._own_callees(name) + ([backward.id] if backward else [])
+        draft = self._drafts[name]
+        callees = self._callees[name] = self._own_among([call.ref for call in draft.calls])
+        return [*callees, backward.id] if (backward := self._backward(draft)) else callees
 
     def _backward(self, draft: Draft) -> Ref | None:
         if not isinstance(op := draft.record, Op) or not op.gradients.block:
@@ -115,7 +114,7 @@ class _Resolver:
 
     def _sealing_order(self) -> list[str]:
         try:
-            return dependencies_first({name: self._own_callees(name) for name in self._own})
+            return dependencies_first(self._callees)
         except CycleError as cycle:
             raise self._cycle_refusal(cycle.path) from None
 
