@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from scellis.config import CONFIG_FILE
 from scellis.entities.errors import ScellisError, refuse_if_any
+from scellis.registry.client import VENDOR_INDEX
 from scellis.resolver.changes import Change, changes_between
 from scellis.resolver.lockfile import Entry, Lock
 from scellis.resolver.pins import DisputeError, Held
@@ -23,6 +24,7 @@ class LockReport(Struct, frozen=True):
     changes: list[Change]
     yanked: dict[str, str]  # the reason, by pin
     edited: list[str]  # the files other than the lock
+    stale_vendor: bool  # whether the changes leave `vendor/` behind
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Plan:
 def lock(session: Session, rest: Source | None = None, *, check: bool = False) -> LockReport:
     if check or session.options.locked:
         resolution = session.resolve_locked(rest)
-        return LockReport(False, resolution.lock, [], yanked_pins(resolution), [])
+        return LockReport(False, resolution.lock, [], yanked_pins(resolution), [], False)
     return plan(after_merge(session), rest=rest).write()
 
 
@@ -49,9 +51,10 @@ def after_merge(session: Session) -> Session:
     """The session with the conflict markers of `scellis.toml` settled, if it has any."""
     if b"<<<<<<<" not in (raw := session.snapshot.raw(CONFIG_FILE)):
         return session
-    from scellis.config_edits import merged
+    from scellis.config_merging import merged
 
-    return session.edited({CONFIG_FILE: merged(raw)})
+    settled = merged(raw, session.snapshot.root)
+    return session if settled == raw else session.edited({CONFIG_FILE: settled})
 
 
 def plan(
@@ -64,13 +67,24 @@ def plan(
     """`held` replaces what the lock holds. `before` is the session that `session` edits."""
     before = before or session
     resolution = _resolve(session, held or session.held, rest)
-    refuse_if_any(new_pin_problems(resolution, session.held, session.latest))
+    refuse_if_any(new_pin_problems(resolution, session.held, _chosen(before), session.latest))
     snapshot, new = session.snapshot, resolution.lock
     changed = snapshot.locks != [new]
     changes = _changes(before, session, resolution) if changed else []
     yanked = yanked_pins(resolution)
-    report = LockReport(changed or bool(snapshot.edits), new, changes, yanked, [*snapshot.edits])
+    edited, stale_vendor = (
+        [*snapshot.edits],
+        bool(changes) and (snapshot.root / VENDOR_INDEX).exists(),
+    )
+    report = LockReport(changed or bool(edited), new, changes, yanked, edited, stale_vendor)
     return Plan(session, resolution, report)
+
+
+def _chosen(session: Session) -> set[str]:
+    """The pins that the workspace itself has asked for so far."""
+    own = (entry for lock in session.snapshot.locks for entry in lock.values() if entry.is_local)
+    required = session.required.keys() & session.held.entries.keys()
+    return required.union(*(entry.uses.values() for entry in own))
 
 
 def _resolve(session: Session, held: Held, rest: Source | None) -> Resolution:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,10 @@ def add(session: Session, refs: Sequence[str], file: Path | None, path: Path | N
 def _add_refs(session: Session, texts: Iterable[str]) -> LockReport:
     """A name that is pinned already keeps its version: only `upgrade` moves a pin."""
     refs = [meaning_of(session, str(parse_ref(text))) for text in texts]
-    for name, _ in map(parse_ref, refs):
+    for name, version in map(parse_ref, refs):
+        if version and (present := session.snapshot.config.requires.get(name, version)) != version:
+            message = f"{name} is already required at version {present}"
+            raise ScellisError.of("conflict", message, f"run `scellis upgrade {name}@{version}`")
         if name in session.snapshot.authored.drafts:
             message = f"{name} is one of this workspace's own entities"
             raise ScellisError.of("input", message, "it is in the lock without being added")
@@ -54,11 +58,22 @@ def _add_file(session: Session, file: Path) -> LockReport:
 
 def _add_path(session: Session, folder: Path) -> LockReport:
     path = Path(os.path.relpath(folder.resolve(), session.snapshot.root)).as_posix()
+    if path == ".":
+        raise ScellisError.of("input", f"{folder} is this workspace", "name another one's folder")
     name = session.snapshot.config_at(path).pack.name
     if pack_name_fault(name):
         place, hint = Place(f"{path}/{CONFIG_FILE}"), "set `name` under its [pack]"
         raise ScellisError.of("record", "that workspace's Pack has no valid name", hint, place)
-    return _change(session, _source(session, name, "path", path))
+    values = _source(session, name, "path", path)
+    planned = plan(after := configured(session, values), before=session)
+    (pack,) = (pin for pin in after.snapshot.borrowed if split_pin(pin)[0] == name)
+    if any(entry.pack == pack for entry in planned.report.entities.values()):
+        return planned.write()
+    # Nothing calls it yet, so it is wanted for its own sake.
+    drafts = after.snapshot.borrowed[pack].drafts
+    called = {parse_ref(call.ref).id for draft in drafts.values() for call in draft.calls}
+    versions = {name: draft.record.version for name, draft in drafts.items()}
+    return _change(session, values | _requires(session, versions, drafts.keys() - called))
 
 
 def remove(session: Session, names: Iterable[str]) -> LockReport:
@@ -67,15 +82,26 @@ def remove(session: Session, names: Iterable[str]) -> LockReport:
     for text in names:
         if text in config.sources:
             values["sources", text] = None
-            packs = (pack for pack in session.pack_files if pack.manifest.name == text)
-            ids = {split_pin(pin)[0] for pack in packs for pin in pack.entities}
-            values |= {("requires", name): None for name in ids & config.requires.keys()}
+            values |= {("requires", name): None for name in _lost_with(session, text)}
         elif (name := parse_ref(text).id) in config.requires:
             values["requires", name] = None
         else:
             hint = f"if something calls it, `scellis why {name}` shows what"
             raise ScellisError.of("unresolved", f"{name} is not under [requires]", hint)
     return _change(session, values)
+
+
+def _lost_with(session: Session, pack: str) -> list[str]:
+    """The requirements that a local Pack meets, and that no registry is known to meet too."""
+    entries = (entry for lock in session.snapshot.locks for entry in lock.values())
+    local = (each for each in entries if each.source in ("file", "path"))
+    names = {each.id for each in local if (each.pack or "").partition("@")[0] == pack}
+    requires = session.snapshot.config.requires
+    pins = {f"{name}@{requires[name]}": name for name in sorted(names & requires.keys())}
+    with suppress(ScellisError):  # Whoever works from local Packs may have no registry.
+        published = session.registries.closures({}, pins).releases
+        return [name for pin, name in pins.items() if pin not in published]
+    return list(pins.values())
 
 
 def _source(session: Session, pack: str, kind: str, location: str) -> dict[Key, Any]:

@@ -10,6 +10,7 @@ from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref, parse_ref, split_pin
 from scellis.locking import LockReport, Plan, after_merge, plan
 from scellis.resolver.pins import Held
+from scellis.resolver.policy import too_young_by
 from scellis.resolver.resolve import Resolution, resolve
 from scellis.resolver.source import LOCAL, Found
 from scellis.session import Session
@@ -19,7 +20,7 @@ from scellis.source_edits import edited_files, literal_edits
 class Outdated(Struct, frozen=True):
     id: str
     version: int
-    newest: int | None  # None if every version is yanked
+    newest: int | None  # None if there is no version to move to
     yanked: str | None
     held_by: list[str]  # what keeps `upgrade` from moving it: literal references and dependencies
 
@@ -40,7 +41,7 @@ def outdated(session: Session) -> list[Outdated]:
     resolution = resolve(session.request(unpinned="unresolved"), session.source())
     pins = [pin for pin, node in resolution.nodes.items() if node.origin not in LOCAL]
     found = _afresh(session, pins)
-    return list(_behind(session, resolution, _targets(pins, found), found))
+    return list(_behind(session, resolution, _targets(pins, found, session.latest), found))
 
 
 def upgrade(
@@ -50,7 +51,11 @@ def upgrade(
     ref = parse_ref(text) if text else None
     pins = _pins_in_scope(session, ref)
     found = _afresh(session, pins)
-    targets = dict.fromkeys(pins, ref.version) if ref and ref.version else _targets(pins, found)
+    targets = (
+        dict.fromkeys(pins, ref.version)
+        if ref and ref.version
+        else _targets(pins, found, session.latest)
+    )
     after = _with_new_versions(session, targets, rewrite)
     planned = plan(after, _moved(session.held, targets, found, pins), before=session)
     held = list(_behind(after, planned.resolution, targets, found))
@@ -81,15 +86,16 @@ def _afresh(session: Session, pins: Collection[str]) -> Found:
     return session.source().closures({}, [*pins, *sorted({split_pin(pin)[0] for pin in pins})])
 
 
-def _targets(pins: Collection[str], found: Found) -> dict[str, int]:
+def _targets(pins: Collection[str], found: Found, latest: float | None) -> dict[str, int]:
     """The version that each pin should move to. It goes down only to leave a yanked one."""
     targets = {}
     for pin in pins:
         name, version = split_pin(pin)
-        if name in found.newest and pin in found.releases:
-            newest = split_pin(found.newest[name])[1]
-            if newest > version or found.releases[pin].yanked is not None:
-                targets[pin] = newest
+        newest = found.releases.get(found.newest.get(name, ""))
+        if newest and pin in found.releases and not too_young_by(newest, latest):
+            target = newest.entity.record.version
+            if target > version or found.releases[pin].yanked is not None:
+                targets[pin] = target
     return targets
 
 
@@ -123,7 +129,8 @@ def _behind(
     holders = _holders(session, resolution, pins)
     for pin in sorted(pins, key=split_pin):
         reason = found.releases[pin].yanked if pin in yanked else None
-        yield Outdated(*split_pin(pin), targets.get(pin), reason, sorted(set(holders[pin])))
+        newest = targets[pin] if pin in moving else None
+        yield Outdated(*split_pin(pin), newest, reason, sorted(set(holders[pin])))
 
 
 def _holders(session: Session, resolution: Resolution, pins: set[str]) -> dict[str, list[str]]:

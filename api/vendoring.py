@@ -34,7 +34,7 @@ def vendor(session: Session) -> Vendored:
     keyed.write(None if locked else report.entities)
     switched, removed = switch_to(index, contents)
     changed = report.changed or switched or bool(written or removed or keyed.edits)
-    report = replace(report, changed=changed, edited=[*keyed.edits])
+    report = replace(report, changed=changed, edited=[*keyed.edits], stale_vendor=False)
     files = len(contents.files)
     return Vendored(
         **asdict(report), vendored=len(pins), files=files, written=written, removed=removed

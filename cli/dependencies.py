@@ -95,7 +95,7 @@ def upgrade(
 def outdated(offline: Offline = False, json: Json = False) -> None:
     """List the pins that are yanked or have a newer version."""
     behind = scellis.Workspace(offline=offline).outdated()
-    report(json, {"outdated": behind}, [*map(str, behind)] or ["Every pin is the newest"])
+    report(json, {"outdated": behind}, [*map(str, behind)] or ["There is nothing to upgrade"])
 
 
 @app.command()
@@ -121,17 +121,20 @@ def report_lock(
 
     for text in yank_notes(result.yanked):
         note(text)
+    if result.stale_vendor and not dry_run:
+        note("vendor/ no longer matches the lock; run `scellis vendor`")
     # Plain additions are the bulk of a first lock, and the least to look at.
     notable = [each for each in result.changes if each.before or each.new_effects]
     plain = [each for each in result.changes if not (each.before or each.new_effects)]
     added = [*map(str, plain)] if len(plain) <= _LISTED else [f"Added {len(plain):,} more pins"]
     count = entities(result.entities)
     ending = f"Locked {count}" if result.changed else f"The lock is up to date: {count}"
-    edited = [f"Edited {name}" for name in result.edited]
+    edited = [f"{'Would edit' if dry_run else 'Edited'} {name}" for name in result.edited]
     lines = [
         *map(str, notable),
         *added,
         *more,
-        *(["Nothing was written"] if dry_run else [*edited, ending]),
+        *edited,
+        "Nothing was written" if dry_run else ending,
     ]
     report(json, asdict(result) | {"entities": [*result.entities.values()]}, lines)

@@ -251,12 +251,14 @@ class Gathering:
         self._store.check()
         refs = {ref: new for each in self._wanted.values() for ref, new in each.refs.items()}
         if new_pins := [ref for ref, new in refs.items() if new]:
-            message = f"a new pin needs its registry: {_some(new_pins)}"
-            raise ScellisError.of("offline", message, "run `scellis lock` without --offline")
+            message = f"a new pin, like the newest version, needs its registry: {_some(new_pins)}"
+            raise ScellisError.of("offline", message, "drop --offline")
         lacking = list(refs) or [n for each in self._wanted.values() for n in each.blobs.values()]
         urls = ", ".join(route.url for route in self._wanted)
         message = f"the store lacks {_some(lacking)}, from {urls}"
-        raise ScellisError.of("offline", message, "run `scellis sync` without --offline")
+        raise ScellisError.of(
+            "offline", message, "run `scellis sync`, or `scellis vendor`, without --offline"
+        )
 
 
 def _has_held(release: Release, tier: Tier | None) -> bool:

@@ -75,8 +75,10 @@ def _differences(old: Lock, new: Lock) -> Iterator[tuple[str, list[Entry], list[
         if before != after:
             gone = [each for each in before if _facts(new.get(each.pin)) != _facts(each)]
             come = [each for each in after if _facts(old.get(each.pin)) != _facts(each)]
-            if gone or come:
-                yield name, gone or before, come or after
+            if gone and come:
+                yield name, gone, come
+            elif gone or come:
+                yield name, before, after
 
 
 def _facts(entry: Entry | None) -> object:

@@ -5,7 +5,8 @@ So it has the same bytes on every machine, and branches that add different entit
 
 import re
 from collections.abc import Mapping
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
 import rtoml
@@ -20,6 +21,7 @@ from scellis.resolver.source import LOCAL, Origin
 
 LOCK_FILE = "scellis.lock"
 FORMAT = 1
+_ENTRY_PATH = re.compile(r"- at `\$\.entity\[(\d+)\]\.?(.*)`$")
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9_/@-]")
 MEND = f"restore {LOCK_FILE} from version control, or delete the entry and run `scellis lock`"
 
@@ -98,6 +100,8 @@ def parse_lock(text: str) -> Lock:
             message = f"it has format {found}, and this Scellis reads up to {FORMAT}"
             raise ScellisError.of("stale-lock", message, "upgrade Scellis", Place(LOCK_FILE))
         entries = msgspec.convert(table, _File).entity
+    except msgspec.ValidationError as error:
+        raise damaged(_ENTRY_PATH.sub(partial(_entry_name, table), str(error))) from None
     except ValueError as error:
         raise damaged(str(error)) from None
     lock: dict[str, Entry] = {}
@@ -105,6 +109,13 @@ def parse_lock(text: str) -> Lock:
         if lock.setdefault(entry.pin, entry) != entry:
             raise damaged(f"it has two different entries for {entry.pin}")
     return lock
+
+
+def _entry_name(table: dict[str, Any], path: re.Match[str]) -> str:
+    entry = table["entity"][int(path[1])]
+    name = entry.get("id") if isinstance(entry, dict) else None
+    field = f", at `{path[2]}`" if path[2] else ""
+    return f"in the entry of {name or 'number ' + path[1]}{field}"
 
 
 def damaged(cause: str) -> ScellisError:

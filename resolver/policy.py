@@ -1,6 +1,6 @@
 """What is refused of a closure that resolves: by the workspace's `[policy]`, or for a yank."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 from math import ceil
 
@@ -9,7 +9,7 @@ from scellis.entities.trust import RANK, Tier
 from scellis.resolver.graph import nearest_parents
 from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Resolution
-from scellis.resolver.source import LOCAL
+from scellis.resolver.source import LOCAL, Release
 
 
 def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]:
@@ -26,24 +26,27 @@ def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]
         yield Problem("policy", message, hint="stop using it, or lower `min_trust` in scellis.toml")
 
 
-def new_pin_problems(resolution: Resolution, held: Held, latest: float | None) -> Iterator[Problem]:
-    """A new pin must date from `latest` or before, and be yanked only if a dependency needs it."""
-    nodes = resolution.nodes
-    new = [
-        pin for pin, node in nodes.items() if node.origin == "registry" and pin not in held.entries
-    ]
-    if not new:
-        return
-    local = (node for node in nodes.values() if node.origin in LOCAL)
-    chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}
-    for pin in sorted(new):
-        release = resolution.found.releases[pin]
-        if release.yanked is not None and pin in chosen:
-            hint = "choose another version; only a lock that has it already may keep it"
-            yield Problem("unresolved", f"{pin} is yanked: {release.yanked}", hint=hint)
-        elif latest and (wait := (release.published or 0) - latest) > 0:
+def new_pin_problems(
+    resolution: Resolution, held: Held, chosen_before: Collection[str], latest: float | None
+) -> Iterator[Problem]:
+    """A new pin must date from `latest` or before, and nobody may newly choose a yanked one."""
+    nodes, releases = resolution.nodes, resolution.found.releases
+    for pin, node in nodes.items():
+        is_new = node.origin == "registry" and pin not in held.entries
+        if is_new and (wait := too_young_by(releases[pin], latest)):
             message = f"{pin} is too new for the policy's min_age, for {_duration(wait)} more"
             yield Problem("policy", message, hint="wait, or lower `min_age` in scellis.toml")
+    if yanked := yanked_pins(resolution):
+        local = (node for node in nodes.values() if node.origin in LOCAL)
+        chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}
+        for pin in sorted(chosen.difference(chosen_before).intersection(yanked)):
+            hint = "choose another version; only a lock that has it already may keep it"
+            yield Problem("unresolved", f"{pin} is yanked: {yanked[pin]}", hint=hint)
+
+
+def too_young_by(release: Release, latest: float | None) -> float:
+    """The seconds until it is old enough for a new pin."""
+    return max((release.published or 0) - latest, 0) if latest else 0
 
 
 def yanked_pins(resolution: Resolution) -> dict[str, str]:

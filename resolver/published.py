@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
+import msgspec
+
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref
 from scellis.entities.trust import RANK, Tier
@@ -55,8 +57,12 @@ def check_against_lock(resolved: Lock, held: Held) -> None:
             # An entity's own tier is pinned, but its minimum moves with the entries below it.
             for field in ("source", "pack", "effects", "uses"):
                 if (said := getattr(entry, field)) != (real := getattr(true, field)):
-                    message = f"the lock gives {pin} the {field} {said!r}, but it is {real!r}"
+                    message = f"the lock gives {pin} the {field} {_shown(said)}, not {_shown(real)}"
                     raise ScellisError.of("integrity", message, MEND, Place(LOCK_FILE))
+
+
+def _shown(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _claim(entry: Entry) -> Tier:
@@ -73,7 +79,7 @@ def _claim_problems(entry: Entry, release: Release) -> Iterable[Problem]:
         message = (
             f"the lock pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
         )
-        yield place.problem("integrity", message, MEND)
+        yield place.problem("integrity", message, f"check [registries]; else {MEND}")
     elif _overclaims(entry, release):
         message = f"the lock calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
         yield place.problem("integrity", message, MEND)

@@ -33,7 +33,8 @@ def test_add_moves_no_pin_unless_it_names_a_version(team):
     team.publish("lib", version=2)
     app.add(team.id("lib"))
     assert team.pins(app) == {"main@1", "lib@1"}
-    app.add(team.id("lib@2"))
+    app.remove(team.id("lib"))
+    assert str(app.add(team.id("lib@2")).changes[0]) == f"Updated {team.id('lib')} 1 -> 1, 2"
     assert team.pins(app) == {"main@1", "lib@1", "lib@2"}
 
 
@@ -122,3 +123,28 @@ def test_local_packs_fall_under_min_trust(team, library):
     )
     assert refusal(app.add, path=library.root)[0].code == "policy"
     assert refusal(app.add, file=library.pack().path)[0].code == "policy"
+
+
+def test_removing_a_source_keeps_a_requirement_that_the_registry_meets(team, library):
+    library.publish()
+    app = team.workspace("app", config=f'[requires]\n"{team.id("lib")}" = 1 # keep me\n')
+    published = app.lock().entities
+    app.add(file=library.pack().path)
+    assert app.remove(f"{team.owner}/library").entities == published
+    assert "# keep me" in (app.root / "scellis.toml").read_text()
+
+
+def test_a_path_that_nothing_calls_can_be_run(team, library):
+    app = team.workspace("app")
+    app.add(path=library.root)
+    assert app.run(team.id("lib"), x=[2]).tolist() == [-2]
+    app.remove(f"{team.owner}/library")
+    assert team.pins(app) == set()
+
+
+def test_add_does_not_move_a_requirement(team):
+    team.publish("lib")
+    team.publish("lib", version=2)
+    app = team.workspace("app")
+    app.add(team.id("lib@1"))
+    assert "scellis upgrade" in refusal(app.add, team.id("lib@2"))[0].hint

@@ -98,3 +98,15 @@ def test_a_disagreement_is_put_to_the_user(team, disputed):
 def test_upgrade_settles_a_disagreement(team, disputed, version):
     disputed.upgrade(team.id(f"x@{version}"))
     assert team.pins(disputed) == {"main@1", "a@1", "z@1", f"x@{version}"}
+
+
+def test_a_removal_on_one_branch_is_not_undone_by_the_merge(team):
+    team.publish("x")
+    team.publish("y")
+    app = team.workspace("app", config=f'[requires]\n"{team.id("x")}" = 1\n')
+    repository = Repository(app)
+    repository.branch("one", then=lambda each: each.remove(team.id("x")))
+    repository.branch("two", then=lambda each: each.add(team.id("y")))
+    assert repository.merge("one")
+    app.lock()
+    assert team.pins(app) == {"y@1"}

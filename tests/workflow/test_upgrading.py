@@ -113,9 +113,20 @@ def test_a_minimum_age_holds_back_new_pins_only(team):
     app = team.workspace("app", team.block("main", ["old"]), config="[policy]\n")
     app.lock()
     edit(app.root / "scellis.toml", "[policy]", '[policy]\nmin_age = "7 days"')
-    assert not app.lock().changed
+    team.publish("old", version=2)
+    assert not app.lock().changed and not app.upgrade().changed and app.outdated() == []
     for ref in ("young", "young@1"):
         (problem,) = refusal(app.add, team.id(ref))
         assert problem.code == "policy" and "min_age" in problem.message
     edit(app.root / "scellis.toml", "7 days", "soon")
     assert refusal(app.lock)[0].line == 7
+
+
+def test_a_yanked_pin_that_a_dependency_holds_cannot_be_chosen(team):
+    team.publish("deep")
+    team.publish("holder", ["deep"])
+    app = team.workspace("app", team.block("main", ["holder"]))
+    app.lock()
+    app.yank(team.id("deep@1"), reason="wrong")
+    assert "yanked: wrong" in refusal(app.add, team.id("deep@1"))[0].message
+    assert [each.yanked for each in app.outdated()] == ["wrong"]
