@@ -9,7 +9,16 @@ import typer
 from typer.main import get_command_name
 from typer.models import CommandInfo
 
-from scellis.cli import authoring, dependencies, inspecting, operating, releasing, running
+from scellis.cli import (
+    authoring,
+    dependencies,
+    groups,
+    inspecting,
+    operating,
+    releasing,
+    running,
+    serving,
+)
 from scellis.cli.output import print_problems
 from scellis.cli.progress import Bars
 from scellis.entities import progress
@@ -17,7 +26,7 @@ from scellis.entities.errors import Problem, ScellisError
 
 REFUSED, WRONG_USAGE = 1, 2
 
-_MODULES = (authoring, dependencies, inspecting, running, releasing, operating)
+_MODULES = (authoring, dependencies, inspecting, running, releasing, serving, groups, operating)
 
 
 def _print_version(asked: bool) -> None:

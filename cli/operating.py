@@ -2,39 +2,21 @@
 
 import sys
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option, Typer
 
 import scellis
 from scellis.cli.dependencies import report_lock
+from scellis.cli.groups import registry
 from scellis.cli.options import DryRun, Json, Locked, Offline
 from scellis.cli.output import counted, entities, report
 from scellis.entities.home import scellis_home
-from scellis.registry.routes import DEFAULT_PORT, normal_url
+from scellis.registry.routes import normal_url
 
 app = Typer()
-registry = Typer(help="Operate a registry.", no_args_is_help=True)
-app.add_typer(registry, name="registry")
 store = Typer(help="Look after the content store.", no_args_is_help=True)
 app.add_typer(store, name="store")
-
-
-@app.command()
-def serve(
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
-    data: Annotated[Path | None, Option(help="By default, under SCELLIS_HOME.")] = None,
-    timeout: Annotated[float, Option(min=0.001, help="The seconds that a run may take.")] = 30,
-    json: Json = False,
-) -> None:
-    """Serve a registry on 127.0.0.1."""
-    from scellis.registry import server
-
-    def ready(url: str, key: str) -> None:
-        report(json, {"url": url, "key": key}, [f"Serving {url} with the key {key}"])
-
-    server.serve(data or scellis_home() / "registry", port, run_seconds=timeout, ready=ready)
 
 
 @registry.command()

@@ -1,106 +1,93 @@
-"""The OpenAPI description of the HTTP API. Its schemas come from the structs that are sent."""
+"""The OpenAPI description of the HTTP API, made from the declarations of its endpoints."""
 
-from functools import cache
+import inspect
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from starlette.routing import compile_path
 
-from scellis.registry import wire
-from scellis.registry.describe import Description
-from scellis.registry.runs import RunRequest
+from scellis.registry.endpoints import JSON, Content, Endpoint
+from scellis.registry.wire import Refusal
 
 Document = dict[str, Any]
 
-_BINARY = {"type": "string", "format": "binary"}
-_OBJECT = {"type": "object"}
-_RUN_RESULT = {
-    "type": "object",
-    "required": ["outputs", "device", "calls"],
-    "properties": {"outputs": _OBJECT, "device": {}, "calls": {"type": "array", "items": _OBJECT}},
-}
-_STRUCTS = (
-    wire.Query,
-    wire.LogQuery,
-    wire.SignedYank,
-    wire.Accepted,
-    wire.Review,
-    wire.Refusal,
-    Description,
-    RunRequest,
-)
+_REFERENCE = "#/components/schemas/{name}"
 
 
-@cache
-def openapi_document() -> Document:
-    _, schemas = msgspec.json.schema_components(
-        _STRUCTS, ref_template="#/components/schemas/{name}"
-    )
+def openapi_document(endpoints: Sequence[Endpoint]) -> Document:
+    contents = [Refusal, *(each for it in endpoints for each in (it.answer, it.request, it.query))]
+    kinds = list({kind: 0 for it in contents for kind in _parts(it) if not isinstance(kind, str)})
+    found, components = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
+    schemas = dict(zip(kinds, found, strict=True))
+    paths: Document = {}
+    for endpoint in endpoints:
+        operation = _operation(endpoint, schemas)
+        operation["parameters"] = list(_parameters(endpoint, schemas, components))
+        paths.setdefault(template(endpoint), {})[endpoint.method.lower()] = operation
     return {
         "openapi": "3.1.0",
         "info": {"title": "Scellis registry", "version": "1"},
-        "paths": {
-            "/healthz": _get("Whether the registry is ready, and its key", _json(_OBJECT)),
-            "/openapi.json": _get("This description", _json(_OBJECT)),
-            "/v1/checkpoint": _get(
-                "The log's checkpoint, as a signed note",
-                {"text/plain": {"schema": {"type": "string"}}},
-            ),
-            "/v1/entities/{ref}": _get(
-                "Describe an entity", _struct(Description), _in_path("ref", "user/ada/mish@1")
-            ),
-            wire.CLOSURES_PATH: _post(
-                "Whole closures with their evidence, and files",
-                _struct(wire.Query),
-                {wire.ANSWER_TYPE: {"schema": _BINARY}},
-            ),
-            wire.PACKS_PATH: _post(
-                "Publish a Pack", {"application/zip": {"schema": _BINARY}}, _struct(wire.Accepted)
-            ),
-            wire.PACKS_PATH + "/{pack}": _get(
-                "The state of the registry's proofs of a Pack",
-                _struct(wire.Review),
-                _in_path("pack", "kim/stats@1"),
-                {"name": "wait", "in": "query", "schema": {"type": "boolean"}},
-            ),
-            wire.LOG_PATH: _post(
-                "The log's leaves", _struct(wire.LogQuery), {wire.LOG_TYPE: {"schema": _BINARY}}
-            ),
-            wire.YANKS_PATH: _post(
-                "Yank an entity or a Pack, or undo that", _struct(wire.SignedYank), _json(_OBJECT)
-            ),
-            "/v1/run": _post(
-                "Run an entity, without effects", _struct(RunRequest), _json(_RUN_RESULT)
-            ),
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
-        "components": {"schemas": schemas},
     }
 
 
-def _get(summary: str, content: Document, *parameters: Document) -> Document:
-    return {"get": {**_operation(summary, content), "parameters": parameters}}
+def template(endpoint: Endpoint) -> str:
+    """The path without Starlette's converters."""
+    return compile_path(endpoint.path)[1]
 
 
-def _post(summary: str, body: Document, content: Document) -> Document:
-    request = {"required": True, "content": body}
-    return {"post": {**_operation(summary, content), "requestBody": request}}
+def _operation(endpoint: Endpoint, schemas: dict[type, Document]) -> Document:
+    answer = _content(endpoint.answer, schemas)
+    responses: Document = {"200": {"description": "Done", "content": answer}}
+    if endpoint.immutable:
+        responses["206"] = {"description": "The range that was asked for", "content": answer}
+        responses["304"] = {"description": "The ETag in If-None-Match is this content's"}
+    responses["default"] = {"description": "Refused", "content": _content(Refusal, schemas)}
+    summary, _, details = (inspect.getdoc(endpoint.handler) or "").partition("\n")
+    operation = {"summary": summary, "responses": responses, "x-access": endpoint.level}
+    if details:
+        operation["description"] = details.strip()
+    if endpoint.level != "open":  # Whether a token is needed is the operator's choice.
+        operation["security"] = [{}, {"token": []}]
+    if endpoint.request:
+        content = _content(endpoint.request, schemas)
+        if "body" in endpoint.examples:
+            content[JSON]["example"] = endpoint.examples["body"]
+        operation["requestBody"] = {"required": True, "content": content}
+    return operation
 
 
-def _operation(summary: str, content: Document) -> Document:
-    responses = {
-        "200": {"description": "Done", "content": content},
-        "default": {"description": "Refused", "content": _struct(wire.Refusal)},
-    }
-    return {"summary": summary, "responses": responses}
+def _parameters(
+    endpoint: Endpoint, schemas: dict[type, Document], components: Document
+) -> Iterator[Document]:
+    for name in compile_path(endpoint.path)[2]:
+        example = {"example": endpoint.examples[name]} if name in endpoint.examples else {}
+        yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} | example
+    if endpoint.query:
+        struct = components[schemas[endpoint.query]["$ref"].rpartition("/")[2]]
+        for name, schema in struct["properties"].items():
+            required = name in struct.get("required", ())
+            yield {"name": name, "in": "query", "required": required, "schema": schema}
+    if endpoint.immutable:
+        for name in ("Range", "If-Range", "If-None-Match"):
+            yield {"name": name, "in": "header", "schema": {"type": "string"}}
 
 
-def _in_path(name: str, example: str) -> Document:
-    schema = {"type": "string"}
-    return {"name": name, "in": "path", "required": True, "schema": schema, "example": example}
+def _content(content: Content, schemas: dict[type, Document]) -> Document:
+    described: Document = {}
+    for kind in _parts(content):
+        if isinstance(kind, str):
+            binary = {} if kind.startswith("text/") else {"format": "binary"}
+            described[kind] = {"schema": {"type": "string"} | binary}
+        else:
+            described[JSON] = {"schema": schemas[kind]}
+    return described
 
 
-def _struct(kind: type) -> Document:
-    return _json({"$ref": f"#/components/schemas/{kind.__name__}"})
-
-
-def _json(schema: Document) -> Document:
-    return {"application/json": {"schema": schema}}
+def _parts(content: Content | None) -> tuple[type | str, ...]:
+    return content if isinstance(content, tuple) else (content,) if content else ()

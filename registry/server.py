@@ -12,23 +12,21 @@ import socket
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
 
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key
-from scellis.proofs.receipts import Receipts
 from scellis.registry.app import create_app
 from scellis.registry.log import Log
 from scellis.registry.objects import Objects
-from scellis.registry.reviews import Reviews
-from scellis.registry.runs import Runs
+from scellis.registry.services import Services, open_services
+from scellis.registry.settings import Settings
 from scellis.registry.storage import FolderStorage
 
 HOST = "127.0.0.1"
-RUN_SECONDS = 30.0
 GRACE_SECONDS = 5
 
 
@@ -36,27 +34,19 @@ def _announce(url: str, key: str) -> None:
     print(f"Serving at {url} with the key {key}", flush=True)
 
 
-def serve(
-    data: Path,
-    port: int,
-    *,
-    run_seconds: float = RUN_SECONDS,
-    ready: Callable[[str, str], None] = _announce,
-) -> None:
+def serve(settings: Settings, ready: Callable[[str, str], None] = _announce) -> None:
     """Serve until SIGINT or SIGTERM. Port 0 takes a free one. `ready` gets the URL and the key."""
-    if not 0 < run_seconds < math.inf:
-        raise ScellisError.of("input", f"a run's time limit must be positive, not {run_seconds}")
-    with _listen(port) as listener, closing(open_log(data)) as log:
-        reviews = Reviews(log, Receipts(data / "receipts"))
-        runs = Runs(log, data / "receipts", run_seconds)
-        with closing(reviews), closing(runs):
-            server = _Server(log, reviews, runs)
-            if threading.current_thread() is threading.main_thread():
-                # uvicorn raises the signal again once it has stopped, to the earlier handler.
-                for each in (signal.SIGINT, signal.SIGTERM):
-                    signal.signal(each, lambda *_: setattr(server, "should_exit", True))
-            ready(f"http://{HOST}:{listener.getsockname()[1]}", log.public_key)
-            server.run([listener])
+    if not 0 < settings.run_seconds < math.inf:
+        message = f"a run's time limit must be positive, not {settings.run_seconds}"
+        raise ScellisError.of("input", message)
+    with _listen(settings.port) as listener, open_services(settings) as services:
+        server = _Server(services)
+        if threading.current_thread() is threading.main_thread():
+            # uvicorn raises the signal again once it has stopped, to the earlier handler.
+            for each in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(each, lambda *_: setattr(server, "should_exit", True))
+        ready(f"http://{HOST}:{listener.getsockname()[1]}", services.log.public_key)
+        server.run([listener])
 
 
 def open_log(data: Path) -> Log:
@@ -71,9 +61,9 @@ def open_log(data: Path) -> Log:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, log: Log, reviews: Reviews, runs: Runs) -> None:
+    def __init__(self, services: Services) -> None:
         config = uvicorn.Config(
-            create_app(log, reviews, runs),
+            create_app(services),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -82,7 +72,7 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
-        self._workers = reviews, runs
+        self._workers = services.reviews, services.runs
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """End the workers first, or a request that waits for one would hold up the exit."""

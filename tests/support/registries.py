@@ -15,11 +15,10 @@ from scellis.registry.client import Registries
 from scellis.registry.routes import Route
 
 _SERVE = """
-import pathlib, sys
+import sys, msgspec
 from scellis.registry.server import serve
-data, port, seconds = sys.argv[1:]
-serve(pathlib.Path(data), int(port), run_seconds=float(seconds),
-      ready=lambda url, key: print(url, key, flush=True))
+from scellis.registry.settings import Settings
+serve(msgspec.json.decode(sys.argv[1], type=Settings), lambda url, key: print(url, key, flush=True))
 """
 
 
@@ -45,11 +44,14 @@ class RunningRegistry(str):
 
 
 @contextmanager
-def running_registry(data, port=0, run_seconds=30, env=None):
-    """To restart a registry at its URL, pass the `port` that it had."""
-    command = [sys.executable, "-P", "-c", _SERVE, str(data), str(port), str(run_seconds)]
+def running_registry(data, port=0, env=None, stderr=None, **settings):
+    """Takes any field of `Settings`. To restart a registry at its URL, pass its `port`."""
+    settings = json.dumps({"data": data, "port": port, **settings}, default=str)
+    command = [sys.executable, "-P", "-c", _SERVE, settings]
     environment = os.environ | (env or {})
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=environment
+    ) as process:
         announced = process.stdout.readline().split()
         assert announced, "the registry did not start"
         registry = RunningRegistry(announced[0])

@@ -1,0 +1,37 @@
+"""The parts of a serving registry, opened once in each process and handed to every endpoint."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from scellis.proofs.receipts import Receipts
+from scellis.registry.log import Log
+from scellis.registry.reviews import Reviews
+from scellis.registry.runs import Runs
+from scellis.registry.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    settings: Settings
+    log: Log
+    reviews: Reviews
+    runs: Runs
+
+
+@contextmanager
+def open_services(settings: Settings) -> Iterator[Services]:
+    from scellis.registry.server import open_log
+
+    data = Path(settings.data)
+    with ExitStack() as stack:
+        log = stack.enter_context(closing(open_log(data)))
+        reviews = stack.enter_context(closing(Reviews(log, Receipts(data / "receipts"))))
+        runs = stack.enter_context(closing(Runs(log, data / "receipts", settings.run_seconds)))
+        yield Services(
+            settings=settings,
+            log=log,
+            reviews=reviews,
+            runs=runs,
+        )
