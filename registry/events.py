@@ -22,7 +22,40 @@ class OwnerClaimed(_Event, frozen=True, tag="owner/1"):
     keys: tuple[str, ...]
 
 
-class PackPublished(_Event, frozen=True, tag="publish/1"):
+class KeysChanged(_Event, frozen=True, tag="keys/1"):
+    owner: str
+    request: bytes  # a `KeyChange`, as a key of the owner signed it
+    signer: str
+    signature: bytes
+
+
+class OwnerRecovered(_Event, frozen=True, tag="recovery/1"):
+    """The operator replaces all of an owner's keys and repositories by one key."""
+
+    owner: str
+    previous: int  # the position of the owner's last event
+    key: str
+    reason: str
+
+
+class Repository(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where CI jobs run, as an OIDC issuer names it."""
+
+    issuer: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"oidc:{self.issuer}#{self.name}"
+
+
+class Job(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the registry read in a CI job's token."""
+
+    repository: Repository
+    claims: dict[str, str]  # its subject, and those that the owner's binding names
+
+
+class PackPublished(_Event, frozen=True, tag="publish/1", omit_defaults=True):
     """Each entity in the manifest exists from here on, as `community`."""
 
     pack: str
@@ -30,6 +63,11 @@ class PackPublished(_Event, frozen=True, tag="publish/1"):
     signer: str
     signature: bytes  # of the manifest's DSSE envelope
     receipts: str  # the digest of the publisher's receipts, which are kept to be shown
+    job: Job | None = None  # if `signer` is a key that a CI job made for this one Pack
+
+    @property
+    def signed_by(self) -> str:
+        return str(self.job.repository) if self.job else self.signer
 
     @property
     def owner(self) -> str:
@@ -48,7 +86,8 @@ class YankChanged(_Event, frozen=True, tag="yank/1"):
     signature: bytes
 
 
-Event = OwnerClaimed | PackPublished | TierGranted | YankChanged
+OwnerEvent = OwnerClaimed | KeysChanged | OwnerRecovered
+Event = OwnerEvent | PackPublished | TierGranted | YankChanged
 
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
