@@ -2,10 +2,31 @@
 
 from msgspec import Struct
 
+from scellis.entities import limits
 from scellis.registry.routes import DEFAULT_PORT
 
 
 class Settings(Struct, frozen=True, kw_only=True):
     data: str
     port: int = DEFAULT_PORT
+    host: str = "127.0.0.1"
+    public_url: str | None = None
+    proxies: tuple[str, ...] = ()  # the addresses or networks whose X-Forwarded-For is believed
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    workers: int = 1
+    grace_seconds: float = 30.0
+    log_requests: bool = False
+    read_rate: str = "6000/minute"  # for each client; these apply where it is `strict`
+    run_rate: str = "600/minute"
+    write_rate: str = "120/minute"
     run_seconds: float = 30.0
+    run_memory_mib: int = 4096
+    run_workers: int = 2
+    run_queue: int = 256
+    run_request_mib: int = limits.RUN_REQUEST_BYTES // limits.MIB
+
+    @property
+    def strict(self) -> bool:
+        """Whether others than this machine's users can reach the registry."""
+        return self.public_url is not None or self.host not in ("127.0.0.1", "::1", "localhost")
