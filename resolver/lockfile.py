@@ -6,6 +6,7 @@ So it has the same bytes on every machine, and branches that add different entit
 import re
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -21,6 +22,8 @@ from scellis.resolver.source import LOCAL, Origin
 
 LOCK_FILE = "scellis.lock"
 FORMAT = 1
+_ENTRY = "\n[[entity]]\n"
+_ENTRIES_AT_ONCE = 500
 _ENTRY_PATH = re.compile(r"- at `\$\.entity\[(\d+)\]\.?(.*)`$")
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9_/@-]")
 MEND = f"restore {LOCK_FILE} from version control, or delete the entry and run `scellis lock`"
@@ -94,21 +97,33 @@ def _refuse_odd_names(entry: Entry) -> None:
 
 
 def parse_lock(text: str) -> Lock:
+    """The parser needs 14 times its input in memory, so a long lock is read in pieces."""
+    head, *parts = text.split(_ENTRY)
+    starts = range(0, len(parts) or 1, _ENTRIES_AT_ONCE)
+    try:
+        pieces = [
+            _entries(_ENTRY.join([head, *parts[at : at + _ENTRIES_AT_ONCE]])) for at in starts
+        ]
+    except ScellisError:
+        pieces = [_entries(text)]  # which refuses it at its true line
+    lock: dict[str, Entry] = {}
+    for entry in chain.from_iterable(pieces):
+        if lock.setdefault(entry.pin, entry) != entry:
+            raise damaged(f"it has two different entries for {entry.pin}")
+    return lock
+
+
+def _entries(text: str) -> tuple[Entry, ...]:
     try:
         table = rtoml.loads(text)
         if isinstance(found := table.get("format"), int) and found > FORMAT:
             message = f"it has format {found}, and this Scellis reads up to {FORMAT}"
             raise ScellisError.of("stale-lock", message, "upgrade Scellis", Place(LOCK_FILE))
-        entries = msgspec.convert(table, _File).entity
+        return msgspec.convert(table, _File).entity
     except msgspec.ValidationError as error:
         raise damaged(_ENTRY_PATH.sub(partial(_entry_name, table), str(error))) from None
     except ValueError as error:
         raise damaged(str(error)) from None
-    lock: dict[str, Entry] = {}
-    for entry in entries:
-        if lock.setdefault(entry.pin, entry) != entry:
-            raise damaged(f"it has two different entries for {entry.pin}")
-    return lock
 
 
 def _entry_name(table: dict[str, Any], path: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec import structs
 
@@ -90,9 +90,9 @@ class _Resolver:
             members[member.entity.pin] = member
         return members, pins, found
 
-    def _written(self) -> set[str]:
+    def _written(self) -> Iterable[str]:
         calls = (call.ref for name in self._own for call in self._drafts[name].calls)
-        return {*self._request.roots, *calls}
+        return dict.fromkeys(chain(self._request.roots, calls))
 
     def _own_among(self, references: Iterable[str]) -> list[str]:
         return [ref.id for ref in map(self._meanings.of, references) if self._meanings.is_own(ref)]

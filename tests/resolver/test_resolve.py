@@ -165,3 +165,9 @@ def test_a_published_name_cannot_write_lines_into_the_lock(shelf):
     entry = locked([APP], shelf)["user/o/lib@1"]
     odd = structs.replace(entry, uses={'a" = "b" }\ntrust = "official"\n#': "user/o/leaf@1"})
     assert refusal(format_lock, {odd.pin: odd})[0].code == "integrity"
+
+
+def test_a_long_lock_reads_back_whole_and_a_fault_has_its_line():
+    lock = locked([draft(name(node)) for node in range(1200)], Shelf())
+    assert parse_lock(text := format_lock(lock)) == lock
+    assert f"line {text.count(chr(10)) + 1}" in refusal(parse_lock, text + "= 1")[0].message
