@@ -5,6 +5,7 @@ Creating it is the commit. `blobs/<hex>` is content by digest: a large file alon
 small ones, since syncing a thousand files one by one takes seconds. A batch names its bundles.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, TypeVar
 
@@ -39,22 +40,22 @@ T = TypeVar("T", Batch, _Bundle)
 
 class Objects:
     def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+        self.storage = storage
 
     def batch(self, number: int) -> Batch | None:
-        data = self._storage.get(key := f"log/{number}")
+        data = self.storage.get(key := f"log/{number}")
         return None if data is None else _decode(data, Batch, key)
 
     def commit(self, number: int, batch: Batch) -> bool:
         """False if another writer has taken this place in the log."""
-        return self._storage.create(f"log/{number}", msgspec.msgpack.encode(batch))
+        return self.storage.create(f"log/{number}", msgspec.msgpack.encode(batch))
 
     def blob(self, digest: str) -> bytes:
-        data = self._storage.get(_blob_key(digest))
+        data = self.storage.get(blob_key(digest))
         return intact(data or b"", digest)
 
     def bundled(self, digest: str) -> list[bytes]:
-        return _decode(self.blob(digest), _Bundle, _blob_key(digest)).blobs
+        return _decode(self.blob(digest), _Bundle, blob_key(digest)).blobs
 
     def put_blobs(self, blobs: Iterable[bytes]) -> list[str]:
         """Store them durably, and return the digests of the bundles that this made."""
@@ -78,7 +79,7 @@ class Objects:
             yield group
 
     def _put(self, data: bytes) -> str:
-        self._storage.create(_blob_key(digest := digest_of(data)), data)
+        self.storage.create(blob_key(digest := digest_of(data)), data)
         return digest
 
 
@@ -89,7 +90,13 @@ def intact(data: bytes, digest: str) -> bytes:
         raise DamagedDataError(*error.problems) from None
 
 
-def _blob_key(digest: str) -> str:
+def numbers_in(storage: Storage, folder: str) -> list[int]:
+    """The n of each `<folder>/<n>`, in order."""
+    names = (key.removeprefix(f"{folder}/") for key in storage.keys(folder))
+    return sorted(int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name))
+
+
+def blob_key(digest: str) -> str:
     return "blobs/" + digest.removeprefix("sha256:")
 
 

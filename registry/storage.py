@@ -1,5 +1,10 @@
-"""The registry's only truth: objects that are written once and never change."""
+"""The registry's only truth: objects that are written once and never change.
 
+A key is a path such as `log/7`. Storage that can't be reached or written raises OSError.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -10,8 +15,19 @@ class Storage(Protocol):
     def get(self, key: str) -> bytes | None:
         """The object's bytes; None if there is no such object."""
 
+    def get_range(self, key: str, start: int, stop: int) -> bytes | None:
+        """Like `get(key)[start:stop]`, for 0 <= start < stop and a start inside the object."""
+
+    def size(self, key: str) -> int | None: ...
+
+    def keys(self, folder: str = "") -> Iterator[str]:
+        """The whole keys under a folder such as `log`, at any depth and in any order."""
+
     def create(self, key: str, data: bytes) -> bool:
         """Store the object durably unless the key is taken. Of racing writers, one gets True."""
+
+    def delete(self, key: str) -> None:
+        """Never for the log or a blob. An absent key is no error."""
 
 
 class FolderStorage:
@@ -26,6 +42,27 @@ class FolderStorage:
         except FileNotFoundError:
             return None
 
+    def get_range(self, key: str, start: int, stop: int) -> bytes | None:
+        try:
+            with (self._folder / key).open("rb") as stream:
+                stream.seek(start)
+                return stream.read(stop - start)
+        except FileNotFoundError:
+            return None
+
+    def size(self, key: str) -> int | None:
+        try:
+            return (self._folder / key).stat().st_size
+        except FileNotFoundError:
+            return None
+
+    def keys(self, folder: str = "") -> Iterator[str]:
+        return self._files(folder, "[!.]*")
+
+    def drafts(self) -> Iterator[str]:
+        """Files that are being written, or whose writer was killed."""
+        return self._files("", ".*.tmp")
+
     def create(self, key: str, data: bytes) -> bool:
         path = self._folder / key
         _make_folder(path.parent)
@@ -36,6 +73,15 @@ class FolderStorage:
             sync_folder(path.parent)  # The winner may have died before it did.
             return False
         return True
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            (path := self._folder / key).unlink()
+            sync_folder(path.parent)
+
+    def _files(self, folder: str, pattern: str) -> Iterator[str]:
+        paths = (self._folder / folder).rglob(pattern)
+        return (path.relative_to(self._folder).as_posix() for path in paths if path.is_file())
 
 
 def _make_folder(folder: Path) -> None:
