@@ -16,10 +16,10 @@ from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack, build_pack
 from scellis.registry.admission import admit
 from scellis.registry.client import Registries
+from scellis.registry.data import open_log
 from scellis.registry.log import Log
 from scellis.registry.publishing import publish_event
 from scellis.registry.routes import Route
-from scellis.registry.server import open_log
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import dependencies_first
 

@@ -18,6 +18,7 @@ from scellis.cli import (
     releasing,
     running,
     serving,
+    storing,
 )
 from scellis.cli.output import print_problems
 from scellis.cli.progress import Bars
@@ -26,7 +27,17 @@ from scellis.entities.errors import Problem, ScellisError
 
 REFUSED, WRONG_USAGE = 1, 2
 
-_MODULES = (authoring, dependencies, inspecting, running, releasing, serving, groups, operating)
+_MODULES = (
+    authoring,
+    dependencies,
+    inspecting,
+    running,
+    releasing,
+    serving,
+    groups,
+    operating,
+    storing,
+)
 
 
 def _print_version(asked: bool) -> None:

@@ -6,6 +6,7 @@ from typer import Option, Typer
 
 from scellis.cli.options import Json
 from scellis.cli.output import report
+from scellis.cli.storing import DataOption, KeyFile
 from scellis.entities.home import scellis_home
 from scellis.registry.settings import Settings
 
@@ -16,7 +17,8 @@ _DEFAULT = Settings(data="")
 @app.command()
 def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = _DEFAULT.port,
-    data: Annotated[str | None, Option(help="By default, under SCELLIS_HOME.")] = None,
+    data: DataOption = None,
+    key_file: KeyFile = None,
     timeout: Annotated[
         float, Option(help="The seconds that a run may take.")
     ] = _DEFAULT.run_seconds,
@@ -30,6 +32,7 @@ def serve(
 
     settings = Settings(
         data=data or str(scellis_home() / "registry"),
+        key_file=str(key_file) if key_file else None,
         port=port,
         run_seconds=timeout,
     )

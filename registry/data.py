@@ -20,6 +20,7 @@ from scellis.registry.objects import Objects
 from scellis.registry.storage import FolderStorage, Storage
 
 BACKUP_MARK = "backup"
+MIRROR_MARK = "mirror"
 PROBE = "probe"
 
 Location = str | Path | None
@@ -49,15 +50,25 @@ class Data:
     def index_path(self) -> Path:
         return self.cache / "index.sqlite"
 
+    @property
+    def is_backup(self) -> bool:
+        return self.storage.size(BACKUP_MARK) is not None
+
+    @property
+    def is_mirror(self) -> bool:
+        return self.storage.size(MIRROR_MARK) is not None
+
     def public_key(self) -> str:
         """Refuses where there is no registry."""
         with self.refusing_faults():
             return formats.registry_key(self.storage) or self.refuse_absent()
 
     def log(self, *, create: bool = False) -> Log:
-        """The log, to append to. With `create`, an empty place gets a key and a registry."""
+        """A mirror's is read-only. With `create`, an empty place gets a key and a registry."""
         with self.refusing_faults():
             public = formats.registry_key(self.storage) if create else self.public_key()
+            if self.is_mirror:
+                return self._open(self.public_key())
             self._check_writable(public)
             key = self.signing_key(public)
             self._claim(key.public)
@@ -67,7 +78,11 @@ class Data:
         """The log without its signing key. `create_for` is the public key of a new mirror's log."""
         with self.refusing_faults():
             if create_for:
-                self._check_writable(formats.registry_key(self.storage))
+                self._check_writable(public := formats.registry_key(self.storage))
+                if public and not self.is_mirror:
+                    message = f"{self.location} holds a registry that is no mirror"
+                    raise ScellisError.of("conflict", message, "choose an empty place")
+                self.storage.create(MIRROR_MARK, b"")
                 self._claim(create_for)
             return self._open(self.public_key())
 
@@ -110,7 +125,7 @@ class Data:
 
     def _check_writable(self, public: str | None) -> None:
         storage = self.storage
-        if storage.size(BACKUP_MARK) is not None:
+        if self.is_backup:
             message = f"{self.location} is a backup, and writing to it would fork the log"
             raise ScellisError.of("conflict", message, "run `scellis registry restore`")
         # The mark is read again, since another replica may have just made this registry.

@@ -95,7 +95,7 @@ class Log:
         nothing was written. Whenever other events come first it is asked again, on any thread, so
         it must change nothing, and read the log only through the view that it is given.
         """
-        self._require_key()
+        self.check_writable()
         if not (events := decide(view := self.view())):
             return False
         mine = _Append(decide, view.size, events, self._objects.put_blobs(blobs), Future())
@@ -192,12 +192,13 @@ class Log:
 
     def _sign(self, tree: Tree, size: int) -> bytes:
         checkpoint = Checkpoint(size, tree.root(size), int(time.time()))
-        return sign_checkpoint(checkpoint, self._require_key())
+        return sign_checkpoint(checkpoint, self.check_writable())
 
-    def _require_key(self) -> Key:
+    def check_writable(self) -> Key:
         if self._key is None:
-            message = "this is a read-only copy of a registry"
-            raise ScellisError.of("forbidden", message, "send changes to the registry itself")
+            message = "this registry is a read-only mirror"
+            hint = "write to its origin, then run `scellis registry mirror` again"
+            raise ScellisError.of("forbidden", message, hint)
         return self._key
 
 

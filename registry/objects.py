@@ -55,7 +55,7 @@ class Objects:
         return intact(data or b"", digest)
 
     def bundled(self, digest: str) -> list[bytes]:
-        return _decode(self.blob(digest), _Bundle, blob_key(digest)).blobs
+        return unbundle(self.blob(digest), digest)
 
     def put_blobs(self, blobs: Iterable[bytes]) -> list[str]:
         """Store them durably, and return the digests of the bundles that this made."""
@@ -88,6 +88,10 @@ def intact(data: bytes, digest: str) -> bytes:
         return verified(data, digest, "a blob in the registry's data", RESTORE)
     except ScellisError as error:
         raise DamagedDataError(*error.problems) from None
+
+
+def unbundle(data: bytes, digest: str) -> list[bytes]:
+    return _decode(data, _Bundle, blob_key(digest)).blobs
 
 
 def numbers_in(storage: Storage, folder: str) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scellis.proofs.receipts import Receipts
+from scellis.registry.data import Data
 from scellis.registry.log import Log
 from scellis.registry.reviews import Reviews
 from scellis.registry.runs import Runs
@@ -22,13 +23,13 @@ class Services:
 
 @contextmanager
 def open_services(settings: Settings) -> Iterator[Services]:
-    from scellis.registry.server import open_log
-
-    data = Path(settings.data)
+    data = Data(settings.data, Path(settings.key_file) if settings.key_file else None)
     with ExitStack() as stack:
-        log = stack.enter_context(closing(open_log(data)))
-        reviews = stack.enter_context(closing(Reviews(log, Receipts(data / "receipts"))))
-        runs = stack.enter_context(closing(Runs(log, data / "receipts", settings.run_seconds)))
+        log = stack.enter_context(closing(data.log(create=True)))
+        reviews = stack.enter_context(closing(Reviews(log, Receipts(data.cache / "receipts"))))
+        runs = stack.enter_context(
+            closing(Runs(log, data.cache / "receipts", settings.run_seconds))
+        )
         yield Services(
             settings=settings,
             log=log,

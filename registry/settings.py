@@ -8,6 +8,7 @@ from scellis.registry.routes import DEFAULT_PORT
 
 class Settings(Struct, frozen=True, kw_only=True):
     data: str
+    key_file: str | None = None
     port: int = DEFAULT_PORT
     host: str = "127.0.0.1"
     public_url: str | None = None

@@ -14,8 +14,8 @@ from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
 from scellis.registry import log as log_module
 from scellis.registry.checkpoints import open_checkpoint
+from scellis.registry.data import open_log
 from scellis.registry.publishing import commit_pack
-from scellis.registry.server import open_log
 from scellis.registry.storage import FolderStorage
 
 from support.packing import Workshop
@@ -149,7 +149,6 @@ def test_racing_writers_on_one_storage_make_one_log(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "storage").symlink_to(tmp_path / "0/storage")
         shutil.copy(tmp_path / "0/registry.key", tmp_path / name)
-    (tmp_path / "0/storage").mkdir()
     logs += [open_log(tmp_path / name) for name in "12"]
 
     def attempt(number):
@@ -188,7 +187,7 @@ def test_a_failed_write_leaves_the_log_as_it_was(tmp_path, monkeypatch):
 def test_a_large_pack_is_two_objects(tmp_path):
     pack = SHOP.pack(*(SHOP.block(f"b{n}", body=f"return x; // {n}") for n in range(200)))
     commit_pack(pack, open_log(tmp_path))
-    assert len(contents(tmp_path / "storage")) == 2
+    assert len(contents(tmp_path / "storage/log") | contents(tmp_path / "storage/blobs")) == 2
 
 
 def test_the_checkpoints_time_is_renewed(tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ from scellis.packs.pack import build_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt, Receipts
 from scellis.registry import reviews
+from scellis.registry.data import open_log
 from scellis.registry.publishing import commit_pack
-from scellis.registry.server import open_log
 
 from support.closures import closure_from
 from support.packing import KEY
