@@ -6,38 +6,41 @@ from typing import Protocol
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import owner_of
 from scellis.packs.pack import Pack
-from scellis.registry.events import Event, OwnerClaimed, PackPublished
+from scellis.registry.events import Event, Job, OwnerClaimed, PackPublished
+from scellis.registry.ownership import OwnerLedger, Ownership, ownership_in
 
 
-class Ledger(Protocol):
+class Ledger(OwnerLedger, Protocol):
     """What the log has settled so far."""
 
-    def owner(self, folded: str) -> OwnerClaimed | None: ...
     def pack_digest(self, pin: str) -> str | None: ...
     def entity_digests(self, pins: Collection[str]) -> dict[str, str]: ...
 
 
-def check_signer(pack: Pack, ledger: Ledger) -> None:
-    claim = ledger.owner(pack.manifest.owner)
-    if claim and pack.signer not in claim.keys:
-        message = f"{pack.signer} signed {pack.manifest.pin}, but is not a key of {claim.owner}"
-        hint = f"sign with the key that first published under {claim.owner}, or use another owner"
-        raise ScellisError.of("forbidden", message, hint)
+def check_signer(pack: Pack, job: Job | None, ledger: Ledger) -> Ownership | None:
+    """The Pack's owner; None if this Pack would claim it."""
+    owner, pin = ownership_in(ledger, pack.manifest.owner), pack.manifest.pin
+    if owner is None or owner.lets_publish(pack.signer, job):
+        return owner
+    revoked = pack.signer in owner.revoked
+    if revoked and ledger.pack_digest(pin) == pack.digest:
+        return owner  # It signs nothing new.
+    state = "is a revoked key" if revoked else "is not a signer" if job else "is not a key"
+    message = f"{job.repository if job else pack.signer} signed {pin}, but {state} of {owner.name}"
+    hint = f"sign with a key that `scellis key list {owner.name}` shows, or use another owner"
+    raise ScellisError.of("forbidden", message, hint)
 
 
 def admit(
     pack: Pack, published: PackPublished, gates: Sequence[Problem], ledger: Ledger
 ) -> list[Event]:
     """The events to append: none if the log has this very Pack. `gates` is what they found."""
-    check_signer(pack, ledger)
-    claim = ledger.owner(pack.manifest.owner)
-    owner = claim.owner if claim else pack.manifest.name.partition("/")[0]
-    refuse_if_any([*gates, *_conflicts(pack, ledger), *_other_spellings(pack, owner)])
+    owner = check_signer(pack, published.job, ledger)
+    name = owner.name if owner else pack.manifest.name.partition("/")[0]
+    refuse_if_any([*gates, *_conflicts(pack, ledger), *_other_spellings(pack, name)])
     if ledger.pack_digest(pack.manifest.pin):
         return []
-    return (
-        [published] if claim else [OwnerClaimed(published.time, owner, (pack.signer,)), published]
-    )
+    return [published] if owner else [OwnerClaimed(published.time, name, (pack.signer,)), published]
 
 
 def _conflicts(pack: Pack, ledger: Ledger) -> Iterator[Problem]:

@@ -86,8 +86,17 @@ class YankChanged(_Event, frozen=True, tag="yank/1"):
     signature: bytes
 
 
+class EntitiesCopied(_Event, frozen=True, tag="copy/1"):
+    """Entities of another registry, which that registry's own evidence vouches for."""
+
+    url: str
+    registry: str  # its key
+    evidence: str  # the digest of what it answered
+    entities: dict[str, str]  # digests by pin
+
+
 OwnerEvent = OwnerClaimed | KeysChanged | OwnerRecovered
-Event = OwnerEvent | PackPublished | TierGranted | YankChanged
+Event = OwnerEvent | PackPublished | TierGranted | YankChanged | EntitiesCopied
 
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 

@@ -14,7 +14,17 @@ from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import verify
 from scellis.packs.manifest import MANIFEST_TYPE, Manifest
 from scellis.registry import yanks
-from scellis.registry.events import Event, OwnerClaimed, PackPublished, TierGranted, YankChanged
+from scellis.registry.events import (
+    Event,
+    KeysChanged,
+    OwnerClaimed,
+    OwnerRecovered,
+    PackPublished,
+    TierGranted,
+    YankChanged,
+)
+from scellis.registry.ownership import Ownership
+from scellis.registry.signing import Signed, open_request
 
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
 
@@ -35,16 +45,19 @@ class History:
         self.listings: dict[str, Listing] = {}  # by digest
         self.packs: dict[str, str] = {}  # digests by pin
         self.reasons: dict[str, str | None] = {}  # by the target of a yank
+        self.owners: dict[str, Ownership] = {}  # by folded name
         self._key = key
-        self._owners: dict[str, OwnerClaimed] = {}
         self._later_packs: defaultdict[str, list[str]] = defaultdict(list)  # by digest
         self._last_yanks: dict[str, int] = {}
         documents = {digest_of(document): document for document in manifests}
         for position, event in events.items():
             match event:
                 case OwnerClaimed():
-                    if self._owners.setdefault(fold_owner(event.owner), event) is not event:
+                    if fold_owner(event.owner) in self.owners:
                         refuse(f"the owner {event.owner!r} is claimed twice")
+                    self.owners[fold_owner(event.owner)] = Ownership(event, position)
+                case KeysChanged() | OwnerRecovered():
+                    self._change_keys(event, position)
                 case PackPublished():
                     self._publish(event, documents.get(event.manifest))
                 case TierGranted():
@@ -57,6 +70,14 @@ class History:
             return None
         pin, event, *_ = self.listings[digest]
         return yanks.reason_for(pin, [event.pack, *self._later_packs.get(digest, ())], self.reasons)
+
+    def _change_keys(self, event: KeysChanged | OwnerRecovered, position: int) -> None:
+        if not (owner := self.owners.get(fold_owner(event.owner))):
+            refuse(f"the keys of {event.owner!r:.200} change before it is claimed")
+        try:
+            owner.follow(event, position, self._key)
+        except ScellisError as error:
+            refuse(error.problems[0].message)
 
     def _publish(self, event: PackPublished, document: bytes | None) -> None:
         manifest = self._signed_manifest(event, document)
@@ -76,9 +97,10 @@ class History:
 
     def _yank(self, event: YankChanged, position: int) -> None:
         try:
-            yank = yanks.open_yank(event.request, event.signer, event.signature)
-            claim = self._owners.get(yanks.owner_of_target(yank.target))
-            yanks.check_authority(yank, event.signer, claim, self._key)
+            signed = Signed(event.request, event.signer, event.signature)
+            yank = open_request(yanks.Yank, signed, self._key)
+            owner = self.owners.get(yanks.owner_of_target(yank.target))
+            yanks.check_authority(yank, event.signer, owner)
             yanks.check_turn(yank, self._last_yanks.get(yank.target, -1), position)
         except ScellisError as error:
             refuse(error.problems[0].message)
@@ -87,9 +109,11 @@ class History:
     def _signed_manifest(self, event: PackPublished, document: bytes | None) -> Manifest:
         if document is None:
             refuse(f"the manifest of {event.pack!r} is not the one in the log")
-        claim = self._owners.get(event.owner)
-        if claim is None or event.signer not in claim.keys:
-            refuse(f"{event.pack!r} is signed by {event.signer!r}, which is not a key of its owner")
+        owner = self.owners.get(event.owner)
+        if owner is None or not owner.lets_publish(event.signer, event.job):
+            kind = "a repository" if event.job else "a key"
+            message = f"{event.pack!r} is signed by {event.signed_by!r:.600}"
+            refuse(f"{message}, which is not {kind} of its owner")
         if not verify(event.signer, signed_bytes(MANIFEST_TYPE, document), event.signature):
             refuse(f"the signature of {event.pack!r} doesn't hold")
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scellis.proofs.receipts import Receipts
+from scellis.registry.access import Access
 from scellis.registry.data import Data
 from scellis.registry.log import Log
 from scellis.registry.reviews import Reviews
@@ -17,6 +18,7 @@ from scellis.registry.settings import Settings
 class Services:
     settings: Settings
     log: Log
+    access: Access
     reviews: Reviews
     runs: Runs
 
@@ -33,6 +35,12 @@ def open_services(settings: Settings) -> Iterator[Services]:
         yield Services(
             settings=settings,
             log=log,
+            access=Access(
+                data.storage,
+                exposed=settings.strict,
+                private=settings.private,
+                issuers=settings.oidc_issuers,
+            ),
             reviews=reviews,
             runs=runs,
         )

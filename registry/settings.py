@@ -13,6 +13,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     public_url: str | None = None
     proxies: tuple[str, ...] = ()  # the addresses or networks whose X-Forwarded-For is believed
+    private: bool = False
+    oidc_issuers: tuple[str, ...] = ()
     tls_cert: str | None = None
     tls_key: str | None = None
     workers: int = 1

@@ -3,33 +3,44 @@
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
+from msgspec import structs
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.entities.trust import Tier
 from scellis.packs.archive import write_pack
+from scellis.packs.envelope import sign
 from scellis.packs.keys import Key
+from scellis.packs.manifest import MANIFEST_TYPE
 from scellis.packs.pack import Pack
+from scellis.registry.credentials import JobKey, can_publish, publish_headers, publishing_key
+from scellis.registry.signing import sign_request
 from scellis.registry.transport import Transport, retrying
 from scellis.registry.updater import Updater
 from scellis.registry.wire import PACKS_PATH, REVIEW_SECONDS, YANKS_PATH, Accepted, Query, Review
-from scellis.registry.yanks import Yank, is_pack, sign_yank
+from scellis.registry.yanks import Yank, is_pack
 
 GATES_SECONDS = 600
 
 
 def upload(
-    pack: Pack, url: str, transport: Transport, updater: Updater
+    pack: Pack, url: str, transport: Transport, updater: Updater, home: Path
 ) -> tuple[bool, dict[str, Tier], dict[str, str]]:
     """Whether the Pack was new, each entity's tier, and why one with proofs isn't `verified`."""
-    updater.fetch(Query())  # Nothing is sent to a registry whose key or log has changed.
+    owner = pack.manifest.owner  # Without a key, only what is published already will pass.
+    key = pack.key or (publishing_key(home, owner) if can_publish(home, owner) else None)
+    if isinstance(key, JobKey) and key.public != pack.signer:
+        pack = structs.replace(pack, envelope=sign(MANIFEST_TYPE, pack.document, key))
+    registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
     with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
         write_pack(pack, archive)
         request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
+        request["headers"] = publish_headers(pack.digest, url, registry, key) if key else {}
         accepted = retrying(lambda: transport.json(Accepted, url, PACKS_PATH, **request))
     notes = _await_review(pack, url, transport)
     tiers = _logged_tiers(pack, url, updater)
@@ -59,7 +70,7 @@ def send_yank(
         yank = Yank(before.key, before.size, target, undo, reason)
         if before.history.reasons.get(target) == yank.outcome:
             return False
-        transport.json(dict, url, YANKS_PATH, body=msgspec.json.encode(sign_yank(yank, key)))
+        transport.json(dict, url, YANKS_PATH, body=msgspec.json.encode(sign_request(yank, key)))
         return True
 
     changed, history = retrying(attempt), updater.fetch(query).history

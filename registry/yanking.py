@@ -6,19 +6,20 @@ from scellis.entities.errors import ScellisError
 from scellis.registry import yanks
 from scellis.registry.events import Event, YankChanged
 from scellis.registry.log import Log
+from scellis.registry.ownership import ownership_in
+from scellis.registry.signing import Signed, open_request
 from scellis.registry.view import View
-from scellis.registry.wire import SignedYank
 
 
-def commit_yank(signed: SignedYank, log: Log) -> None:
-    yank = yanks.open_yank(signed.request, signed.signer, signed.signature)
+def commit_yank(signed: Signed, log: Log) -> None:
+    yank = open_request(yanks.Yank, signed, log.public_key)
     target, owner = yank.target, yanks.owner_of_target(yank.target)
 
     def decide(view: View) -> list[Event]:
         if not (view.pack_digest(target) or view.entity_digests([target])):
             message = f"{target} is not in this registry"
             raise ScellisError.of("unresolved", message, "check its spelling and version")
-        yanks.check_authority(yank, signed.signer, view.owner(owner), log.public_key)
+        yanks.check_authority(yank, signed.signer, ownership_in(view, owner))
         last = max((position for _, position, _ in view.yanks([target])), default=-1)
         yanks.check_turn(yank, last, view.size)
         return [YankChanged(int(time.time()), signed.request, signed.signer, signed.signature)]

@@ -8,22 +8,20 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import CORE, fold_owner, owner_of, pack_name_fault, parse_ref
-from scellis.packs.envelope import payload_type_of, signed_bytes
-from scellis.packs.keys import Key, verify
-from scellis.registry.events import OwnerClaimed
-from scellis.registry.wire import SignedYank
+from scellis.registry.ownership import Ownership
+from scellis.registry.signing import Request
 
-YANK_TYPE = payload_type_of("yank", 1)
 REASON_LENGTH = 1000
 NO_REASON = "no reason given"
 
 
-class Yank(Struct, frozen=True, forbid_unknown_fields=True):
-    registry: str  # its key
+class Yank(Request, frozen=True):
+    kind = "yank"
+
     seen: Annotated[int, Meta(ge=0)]  # the size of the log
     target: Annotated[str, Meta(max_length=200)]  # the pin of an entity or of a Pack
     undo: bool
@@ -50,30 +48,14 @@ def owner_of_target(target: str) -> str:
     return fold_owner(owner)
 
 
-def sign_yank(yank: Yank, key: Key) -> SignedYank:
-    request = msgspec.json.encode(yank)
-    return SignedYank(request, key.public, key.sign(signed_bytes(YANK_TYPE, request)))
-
-
-def open_yank(request: bytes, signer: str, signature: bytes) -> Yank:
-    if not verify(signer, signed_bytes(YANK_TYPE, request), signature):
-        raise ScellisError.of("integrity", "the signature of a yank doesn't hold")
-    try:
-        return read_yank(request)
-    except (ValueError, RecursionError) as error:
-        raise ScellisError.of("integrity", f"a yank can't be read: {str(error)!r:.200}") from None
-
-
 def read_yank(request: bytes) -> Yank:
     return msgspec.json.decode(request, type=Yank)
 
 
-def check_authority(yank: Yank, signer: str, claim: OwnerClaimed | None, registry: str) -> None:
-    if claim is None or signer not in claim.keys:
+def check_authority(yank: Yank, signer: str, owner: Ownership | None) -> None:
+    if owner is None or signer not in owner.keys:
         message = f"{signer} signed a yank of {yank.target}, but is not a key of its owner"
-        raise ScellisError.of("forbidden", message, "sign with the key that published it")
-    if yank.registry != registry:
-        raise ScellisError.of("forbidden", f"the yank of {yank.target} is for another registry")
+        raise ScellisError.of("forbidden", message, "see `scellis key list OWNER`")
 
 
 def check_turn(yank: Yank, last: int, position: int) -> None:

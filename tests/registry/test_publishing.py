@@ -18,6 +18,7 @@ from scellis.registry.data import open_log
 from scellis.registry.publishing import commit_pack
 from scellis.registry.storage import FolderStorage
 
+from support.owners import signed_for
 from support.packing import Workshop
 from support.registries import client, contents, refused, running_registry
 
@@ -45,7 +46,10 @@ def archive(pack):
 
 def refusal(url, body, status):
     before = contents(url.storage)
-    response = url.request("POST", "/v1/packs", body)
+    headers = {}
+    if not isinstance(body, bytes):
+        body, headers = archive(body), signed_for(url, body)
+    response = url.request("POST", "/v1/packs", body, headers=headers)
     assert (response.status, contents(url.storage)) == (status, before)
     return [(error["code"], error["message"]) for error in response.json()["errors"]]
 
@@ -61,28 +65,28 @@ def test_the_same_pack_again_succeeds_and_changes_nothing(url, home):
 @pytest.mark.parametrize("owner", ["ada", "a_b", "a-b"])
 def test_another_key_is_forbidden(url, owner):
     pack = SHOP.pack(SHOP.block(f"user/{owner}/new"), name=f"{owner}/new", key=Key.generate())
-    assert [code for code, _ in refusal(url, archive(pack), 403)] == ["forbidden"]
+    assert [code for code, _ in refusal(url, pack, 403)] == ["forbidden"]
 
 
 def test_an_owner_keeps_its_first_spelling(url):
     pack = SHOP.pack(SHOP.block("user/a-b/leaf"), name="a-b/more")
-    assert refusal(url, archive(pack), 409) == [
+    assert refusal(url, pack, 409) == [
         ("conflict", "the owner 'a-b' is spelled 'a_b' in this registry")
     ]
 
 
 def test_new_content_under_a_published_version_conflicts(url):
     edited = SHOP.block("leaf", body="return x; // edited")
-    [(code, message)] = refusal(url, archive(SHOP.pack(edited, version=2)), 409)
+    [(code, message)] = refusal(url, SHOP.pack(edited, version=2), 409)
     assert (code, message.split()[0]) == ("conflict", LEAF.pin)
-    [(code, message)] = refusal(url, archive(SHOP.pack(LEAF, OTHER)), 409)
+    [(code, message)] = refusal(url, SHOP.pack(LEAF, OTHER), 409)
     assert code == "conflict" and "the Pack ada/tools@1" in message
 
 
 def test_all_four_gates_are_run_and_listed(url):
     caller = SHOP.block("caller", SHOP.block("user/kim/unpublished"))
     pack = SHOP.pack(caller, SHOP.op("double"), version=2, summary="", license="mine")
-    errors = refusal(url, archive(pack), 422)
+    errors = refusal(url, pack, 422)
     assert {code for code, _ in errors} == {"gate"}
     gates = {message.partition(" gate")[0] for _, message in errors}
     assert gates == {"lockfile", "receipts", "metadata", "licence"}

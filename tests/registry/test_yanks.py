@@ -11,7 +11,8 @@ from scellis.packs.keys import Key
 from scellis.registry import wire
 from scellis.registry.events import YankChanged
 from scellis.registry.known import KnownRegistries
-from scellis.registry.yanks import Yank, sign_yank
+from scellis.registry.signing import sign_request
+from scellis.registry.yanks import Yank
 
 from support.packing import KEY, Workshop
 from support.registries import client, refused
@@ -72,7 +73,7 @@ def test_a_request_counts_once_here_and_from_the_owner(shop, public, home):
     size = KnownRegistries(home).head(public, public.key).size
 
     def send(registry=public.key, seen=size, key=KEY, undo=False):
-        signed = sign_yank(Yank(registry, seen, pin, undo, "bad"), key)
+        signed = sign_request(Yank(registry, seen, pin, undo, "bad"), key)
         return public.request("POST", wire.YANKS_PATH, msgspec.json.encode(signed)).status
 
     assert send(key=Key.generate()) == send(registry=Key.generate().public) == 403
@@ -97,7 +98,7 @@ def test_a_registry_cant_make_up_or_repeat_a_yank(lie, home):
     simulator.publish(workshop.pack(leaf))
     registry = KEY.public if lie == "registry" else simulator.key.public
     key = Key.generate() if lie == "signer" else KEY
-    signed = sign_yank(Yank(registry, 2, leaf.pin, False, "bad"), key)
+    signed = sign_request(Yank(registry, 2, leaf.pin, False, "bad"), key)
     simulator.events += [YankChanged(3, *msgspec.structs.astuple(signed))] * (1 + (lie == "again"))
     with simulator.listening() as url, refused("integrity", "yank"):
         client(url, home).closures({}, [leaf.pin])
@@ -122,7 +123,7 @@ def test_a_replay_finds_what_an_answer_hides(tmp_path, home):
     simulator.publish(workshop.pack(old))
     simulator.publish(workshop.pack(new, version=2))
     simulator.grant(old, "verified")
-    signed = sign_yank(Yank(simulator.key.public, 4, old.pin, False, "bad"), KEY)
+    signed = sign_request(Yank(simulator.key.public, 4, old.pin, False, "bad"), KEY)
     simulator.events.append(YankChanged(3, *msgspec.structs.astuple(signed)))
     with simulator.listening() as url:
         honest = client(url, home).replay([old.pin])[old.pin]
