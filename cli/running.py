@@ -27,6 +27,7 @@ def run(
         list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
     ] = None,
     mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    remote: Annotated[bool, Option("--remote", help="Let its registry run it.")] = False,
     device: Device = "auto",
     timeout: Timeout = None,
     locked: Locked = False,
@@ -47,7 +48,7 @@ def run(
         timeout=timeout,
         ask=ask,
     ) as workspace:
-        entity = workspace.load(ref)
+        entity = workspace.load_remote(ref) if remote else workspace.load(ref)
         write = output and values.writer(output, entity.record)
         result = entity.execute(
             values.read_inputs(given, entity.record), values.read_attrs(attrs, entity.record)

@@ -13,6 +13,11 @@ from scellis.registry.settings import Settings
 app = Typer()
 _DEFAULT = Settings(data="")
 
+Rate = Annotated[
+    str, Option(metavar="RATE", help="For each client of a registry that others reach.")
+]
+Mebibytes = Annotated[int, Option(min=1, metavar="MIB", help="The most that one may take.")]
+
 
 @app.command()
 def serve(
@@ -22,6 +27,33 @@ def serve(
     timeout: Annotated[
         float, Option(help="The seconds that a run may take.")
     ] = _DEFAULT.run_seconds,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to bind.")] = _DEFAULT.host,
+    public_url: Annotated[str | None, Option(metavar="URL", help="As others reach it.")] = None,
+    proxy: Annotated[
+        list[str] | None, Option(metavar="NETWORK", help="Believe its X-Forwarded-For.")
+    ] = None,
+    tls_cert: Annotated[str | None, Option(metavar="FILE", help="A PEM certificate chain.")] = None,
+    tls_key: Annotated[str | None, Option(metavar="FILE", help="Its private key.")] = None,
+    workers: Annotated[int, Option(min=1, max=256, help="Serving processes.")] = _DEFAULT.workers,
+    grace: Annotated[
+        float, Option(help="The seconds that requests get to finish.")
+    ] = _DEFAULT.grace_seconds,
+    log_requests: Annotated[bool, Option("--log-requests", help="Log reads and runs too.")] = False,
+    read_rate: Rate = _DEFAULT.read_rate,
+    run_rate: Rate = _DEFAULT.run_rate,
+    write_rate: Rate = _DEFAULT.write_rate,
+    run_workers: Annotated[
+        int, Option(min=1, help="Runs at once, in each process.")
+    ] = _DEFAULT.run_workers,
+    run_queue: Annotated[int, Option(min=0, help="Runs that may wait.")] = _DEFAULT.run_queue,
+    run_memory: Mebibytes = _DEFAULT.run_memory_mib,
+    run_request: Mebibytes = _DEFAULT.run_request_mib,
+    pack_size: Mebibytes = _DEFAULT.pack_mib,
+    pack_files: Annotated[int, Option(min=1, help="The most in a Pack.")] = _DEFAULT.pack_files,
+    private: Annotated[bool, Option("--private", help="Reading needs a token too.")] = False,
+    oidc_issuer: Annotated[
+        list[str] | None, Option(metavar="URL", help="Believe its CI jobs' tokens.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Serve a registry, on 127.0.0.1 unless told otherwise."""
@@ -35,5 +67,24 @@ def serve(
         key_file=str(key_file) if key_file else None,
         port=port,
         run_seconds=timeout,
+        host=host,
+        public_url=public_url,
+        proxies=tuple(proxy or ()),
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        workers=workers,
+        grace_seconds=grace,
+        log_requests=log_requests,
+        read_rate=read_rate,
+        run_rate=run_rate,
+        write_rate=write_rate,
+        run_workers=run_workers,
+        run_queue=run_queue,
+        run_memory_mib=run_memory,
+        run_request_mib=run_request,
+        pack_mib=pack_size,
+        pack_files=pack_files,
+        private=private,
+        oidc_issuers=tuple(oidc_issuer or ()),
     )
     server.serve(settings, ready)

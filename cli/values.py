@@ -17,11 +17,6 @@ from scellis.runtime.oracle import NUMPY_DTYPES
 _SUFFIXES = (".npy", ".safetensors", ".json")
 _INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"
 _DTYPE_NAMES = {np.dtype(kind): name for name, kind in NUMPY_DTYPES.items()}
-_SAFETENSORS_DTYPES = {
-    "BOOL": "?",
-    **{f"{kind}{size * 8}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
-    **{f"F{size * 8}": f"<f{size}" for size in (2, 4, 8)},
-}
 
 
 def read_inputs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
@@ -60,12 +55,9 @@ def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
             elif kind == ".json":
                 stream.write(json.dumps(to_document(result)).encode() + b"\n")
             else:
-                import safetensors.numpy
+                from scellis.engine.safetensors_format import encode_tensors
 
-                packed = {
-                    name: np.asarray(each, order="C") for name, each in result.outputs.items()
-                }
-                stream.write(safetensors.numpy.save(packed))
+                stream.write(encode_tensors(result.outputs))
 
     return write
 
@@ -104,22 +96,12 @@ def _read_file(name: str, path: Path) -> Any:
 
 def _read_safetensors(name: str, path: Path) -> Any:
     """The file's only tensor, or the one named like the input."""
-    import safetensors
+    from scellis.engine.safetensors_format import Tensors
 
-    try:
-        tensors = dict(safetensors.deserialize(path.read_bytes()))  # type: ignore[no-untyped-call]
-    except safetensors.SafetensorError as error:
-        raise ValueError(error) from None
-    if name not in tensors and len(tensors) != 1:
-        raise ValueError(f"it holds {sorted(tensors)[:20]}, and none is named {name!r}")
-    tensor = tensors.get(name) or next(iter(tensors.values()))
-    if tensor["dtype"] == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
-        flat = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4")
-    elif dtype := _SAFETENSORS_DTYPES.get(tensor["dtype"]):
-        flat = np.frombuffer(tensor["data"], dtype)
-    else:
-        raise ValueError(f"its dtype {tensor['dtype']} is not supported")
-    return flat.reshape(tensor["shape"])
+    tensors = Tensors(path.read_bytes())
+    if name not in tensors.names and len(tensors.names) != 1:
+        raise ValueError(f"it holds {tensors.names[:20]}, and none is named {name!r}")
+    return tensors.array(name if name in tensors.names else tensors.names[0])
 
 
 def _literal(what: str, text: str, hint: str) -> Any:

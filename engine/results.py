@@ -39,22 +39,22 @@ def _output(value: Any) -> Any:
     from scellis.runtime.values import DTYPE_OF
 
     if not isinstance(value, np.ndarray):
-        return _spelled(value)
+        return spelled(value)
     data = value.tolist()
     finite = np.isfinite(value).all()
     return {
         "dtype": DTYPE_OF[value.dtype],
         "shape": list(value.shape),
-        "data": data if finite else _spelled(data),
+        "data": data if finite else spelled(data),
     }
 
 
-def _spelled(value: Any) -> Any:
+def spelled(value: Any) -> Any:
     """JSON has no NaN, infinities or bytes, so they become strings; bytes as Base64."""
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if isinstance(value, list):
-        return [_spelled(each) for each in value]
+        return [spelled(each) for each in value]
     if isinstance(value, dict):
-        return {key: _spelled(each) for key, each in value.items()}
+        return {key: spelled(each) for key, each in value.items()}
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value

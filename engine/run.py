@@ -77,8 +77,9 @@ class Engine:
         mode: str = "prod",
         consent: Consent | None = None,
         timeout: float | None = None,
+        memory: int | None = None,
     ) -> RunResult:
-        """`timeout` replaces the tier's time budget, and unlike that it counts proofs too."""
+        """`timeout` and `memory` replace the tier's budget; `timeout` counts proofs too."""
         _check_options(mode, timeout)
         node = closure.nodes[pin]
         record = runnable(node.entity.record)
@@ -100,7 +101,7 @@ class Engine:
                     "run",
                     (known.number, self._profile, pin, given, attrs, mode),
                     seconds=timeout or budget.seconds,
-                    memory=budget.memory,
+                    memory=memory or budget.memory,
                     callbacks=self._callbacks(closure, pin, consent),
                     untimed=("objection", "gradient"),  # Proofs have limits of their own.
                 )

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Mapping
 
 import msgspec
@@ -9,63 +10,94 @@ from anyio.to_thread import run_sync
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scellis.entities.errors import ScellisError
-from scellis.registry import http_catalog, http_keys, http_running, http_serving, http_upstream
-from scellis.registry.endpoints import Call, Endpoint, json_response
-from scellis.registry.guard import check_host_and_origin
-from scellis.registry.openapi import openapi_document
+from scellis.registry import (
+    http_catalog,
+    http_content,
+    http_keys,
+    http_running,
+    http_serving,
+    http_upstream,
+)
+from scellis.registry.access import Access, UnauthorizedError
+from scellis.registry.endpoints import Call, Endpoint, Level, json_response
+from scellis.registry.guard import Guard
+from scellis.registry.observing import ENDPOINT, NOTABLE, Observed, tell
+from scellis.registry.openapi import openapi_document, template
+from scellis.registry.rates import Rates
 from scellis.registry.refusals import BusyError, status_of
 from scellis.registry.services import Services
 from scellis.registry.wire import decode_request
 
-_AREAS = (http_serving, http_running, http_upstream, http_catalog, http_keys)
+_AREAS = (http_serving, http_running, http_upstream, http_catalog, http_keys, http_content)
 ENDPOINTS: list[Endpoint] = [each for area in _AREAS for each in area.api]
 
+# For every answer that doesn't say otherwise. A cached 404 would hide a later publish.
+_FRESH = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
-def create_app(services: Services) -> Starlette:
+
+def create_app(services: Services) -> ASGIApp:
+    settings = services.settings
+    rates = Rates(settings) if settings.strict else None
     app = Starlette(
-        routes=[_route(each, services) for each in ENDPOINTS],
-        middleware=[Middleware(_Guard)],
+        routes=[_route(each, services, rates) for each in ENDPOINTS],
         exception_handlers=dict.fromkeys(
             (ScellisError, HTTPException, ClientDisconnect, OSError, Exception), _on_error
         ),
     )
+    app.router.redirect_slashes = False
     app.state.openapi = msgspec.json.encode(openapi_document(ENDPOINTS))
-    return app
+    return Observed(_guarded(app, Guard(settings)), settings.log_requests)
 
 
-def _route(endpoint: Endpoint, services: Services) -> Route:
+def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route:
     handler, waits = endpoint.handler, inspect.iscoroutinefunction(endpoint.handler)
+    level, label = endpoint.level, f"{endpoint.method} {template(endpoint)}"
 
     async def respond(request: Request) -> Response:
+        request.scope[ENDPOINT], request.scope[NOTABLE] = label, level == "write"
+        if level != "open":
+            if rates:
+                rates.count(level, request.client.host if request.client else "")
+            await _check_token(services.access, level, request)
+        if level == "write":
+            services.log.check_writable()
         call = Call(request, services)
         if endpoint.query:
             call.query = call.parse_query(endpoint.query)
         if isinstance(endpoint.request, type):
             call.body = decode_request(await call.read(endpoint.most), endpoint.request)
         answer = await (handler(call) if waits else run_sync(handler, call))
-        return answer if isinstance(answer, Response) else json_response(answer)
+        response = answer if isinstance(answer, Response) else json_response(answer)
+        for name, value in _FRESH.items():
+            response.headers.setdefault(name, value)
+        return response
 
     return Route(endpoint.path, respond, methods=[endpoint.method])
 
 
-class _Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+async def _check_token(access: Access, level: Level, request: Request) -> None:
+    if level == "run" and access.guards_runs:
+        await run_sync(access.check_run, request.headers.get("authorization"))
+    elif access.private:
+        await run_sync(access.check_read, request.headers.get("authorization"))
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
+
+def _guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        answering = app
         try:
-            check_host_and_origin(Headers(scope=scope))
+            guard.check(Headers(scope=scope))
         except ScellisError as error:
-            app = _refusal(error, status_of(error))
-        await app(scope, receive, send)
+            answering = _refusal(error, status_of(error))
+        await answering(scope, receive, send)
+
+    return guarded
 
 
 def _refusal(
@@ -73,14 +105,17 @@ def _refusal(
 ) -> Response:
     # A message can quote what a body threw, and JavaScript has strings that UTF-8 hasn't.
     body = json.dumps({"errors": error.errors})
-    return Response(body, status, headers, media_type="application/json")
+    return Response(body, status, {**_FRESH, **(headers or {})}, media_type="application/json")
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
     match error:
+        case UnauthorizedError():
+            return _refusal(error, 401, {"WWW-Authenticate": "Bearer"})
+        case BusyError():
+            return _refusal(error, 429, {"Retry-After": str(error.seconds)})
         case ScellisError():
-            headers = {"Retry-After": "5"} if isinstance(error, BusyError) else None
-            return _refusal(error, status_of(error), headers)
+            return _refusal(error, status_of(error))
         case HTTPException():
             message = f"{request.method} {request.scope['path']!r:.200}: {error.detail}"
             refusal = ScellisError.of("input", message, "/openapi.json lists the endpoints")
@@ -88,6 +123,8 @@ async def _on_error(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return _refusal(ScellisError.of("input", "the request ended early"), 400)
         case OSError():
-            message = f"the registry can't use its disk: {error.strerror}"
-            return _refusal(ScellisError.of("failed", message, "tell its operator"), 503)
+            tell("storage fault", logging.ERROR, error=str(error))
+            message = f"the registry can't use its storage: {error.strerror}"
+            refusal = ScellisError.of("failed", message, "tell its operator")
+            return _refusal(refusal, 503, {"Retry-After": "1"})
     return _refusal(ScellisError.of("failed", "the registry failed; its output says why"), 500)

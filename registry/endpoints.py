@@ -69,6 +69,7 @@ class Endpoint:
     most: int = limits.MIB  # the size of a JSON body
     query: type | None = None
     examples: Mapping[str, Any] = field(default_factory=dict)  # by path parameter, or "body"
+    headers: tuple[str, ...] = ()  # optional ones that the handler reads
     immutable: bool = False  # its handler answers through `caching.immutable`
 
 
@@ -77,6 +78,7 @@ class _Options(TypedDict, total=False):
     most: int
     query: type
     examples: Mapping[str, Any]
+    headers: tuple[str, ...]
     immutable: bool
 
 

@@ -1,33 +1,50 @@
 """The endpoint that runs entities."""
 
-import anyio
-from anyio.to_thread import run_sync
+from msgspec import Struct
 from starlette.responses import Response
 
-from scellis.entities import limits
 from scellis.registry.endpoints import JSON, Call, Endpoints
-from scellis.registry.refusals import BusyError
-from scellis.registry.runs import RunRequest
-
-WAITING_RUNS = 256
-WAITING_RUN_BYTES = 8 * limits.RUN_REQUEST_BYTES
+from scellis.registry.run_messages import (
+    RUN_PATH,
+    SAFETENSORS,
+    RunAnswer,
+    RunRequest,
+    request_from_tensors,
+)
+from scellis.registry.wire import decode_request
 
 api = Endpoints()
-_turn = anyio.CapacityLimiter(1)
-_waiting: list[int] = []
 
 
-@api.post("/v1/run", "run", dict, request=(RunRequest,))
+class RunQuery(Struct):
+    ref: str = ""
+
+
+@api.post(
+    RUN_PATH,
+    "run",
+    (RunAnswer, SAFETENSORS),
+    request=(RunRequest, SAFETENSORS),
+    query=RunQuery,
+    examples={"body": {"ref": "softmax", "inputs": {"x": [1, 2, 3]}}},
+)
 async def run(call: Call) -> Response:
-    """Run an entity, without effects."""
-    body = await call.read(limits.RUN_REQUEST_BYTES, "a run request")
-    if len(_waiting) >= WAITING_RUNS or sum(_waiting) + len(body) > WAITING_RUN_BYTES:
-        most = f"{WAITING_RUNS} runs or {WAITING_RUN_BYTES // limits.MIB} MiB of them"
-        raise BusyError.of("limit", f"at most {most} can wait", "try again later")
-    _waiting.append(len(body))
-    try:
-        return Response(
-            await run_sync(call.services.runs.run, body, limiter=_turn), media_type=JSON
-        )
-    finally:
-        _waiting.remove(len(body))
+    """Run an entity, without effects.
+
+    The answer has the request's type, unless Accept names only the other. In safetensors the
+    metadata `scellis.run.v1` holds the JSON message without its tensors; a request without that
+    names its entity by the query's `ref`.
+    """
+    runs, headers = call.services.runs, call.request.headers
+    from_tensors = SAFETENSORS in headers.get("content-type", "")
+    wanted = [kind for kind in (JSON, SAFETENSORS) if kind in headers.get("accept", "")]
+    as_tensors = wanted == [SAFETENSORS] if len(wanted) == 1 else from_tensors
+    async with runs.receiving(call.chunks(runs.request_bytes, "a run request")) as body:
+
+        def decode() -> RunRequest:
+            if from_tensors:
+                return request_from_tensors(body, call.query.ref)
+            return decode_request(body, RunRequest)
+
+        answer = await runs.run(decode, as_tensors)
+    return Response(answer, media_type=SAFETENSORS if as_tensors else JSON)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from starlette.responses import Response
 
+from scellis.registry import metrics
 from scellis.registry.endpoints import JSON, Call, Endpoints
 
 api = Endpoints()
@@ -25,3 +26,10 @@ async def health(call: Call) -> Health:
 async def openapi(call: Call) -> Response:
     """This description."""
     return Response(call.request.app.state.openapi, media_type=JSON)
+
+
+@api.get("/metrics", "read", metrics.MEDIA_TYPE)
+def prometheus(call: Call) -> Response:
+    """Metrics for Prometheus, summed over the server's processes."""
+    text = metrics.exposition(call.services.log.view().size)
+    return Response(text, media_type=metrics.MEDIA_TYPE)

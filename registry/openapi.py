@@ -73,9 +73,9 @@ def _parameters(
         for name, schema in struct["properties"].items():
             required = name in struct.get("required", ())
             yield {"name": name, "in": "query", "required": required, "schema": schema}
-    if endpoint.immutable:
-        for name in ("Range", "If-Range", "If-None-Match"):
-            yield {"name": name, "in": "header", "schema": {"type": "string"}}
+    conditions = ("Range", "If-Range", "If-None-Match") if endpoint.immutable else ()
+    for name in (*endpoint.headers, *conditions):
+        yield {"name": name, "in": "header", "schema": {"type": "string"}}
 
 
 def _content(content: Content, schemas: dict[type, Document]) -> Document:

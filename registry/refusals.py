@@ -10,6 +10,8 @@ class TooLargeError(ScellisError):
 class BusyError(ScellisError):
     """The request is sound, and may succeed later."""
 
+    seconds = 5  # for Retry-After
+
 
 class DamagedDataError(ScellisError):
     """The registry's own data is at fault, and not the request."""

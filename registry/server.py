@@ -1,102 +1,80 @@
-"""Starting and stopping a registry.
+"""Starting a registry. Its settings are checked and its port is taken before any write."""
 
-Its folder holds `registry.key`, which signs checkpoints, and `storage/`: together they are the
-registry. `index.sqlite` and `receipts/` are caches.
-"""
-
-import asyncio
+import logging
 import math
 import os
-import signal
 import socket
-import sqlite3
-import threading
+import ssl
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-
-import uvicorn
+from ipaddress import ip_network
 
 from scellis.entities.errors import ScellisError
-from scellis.packs.keys import Key
-from scellis.registry.app import create_app
-from scellis.registry.log import Log
-from scellis.registry.objects import Objects
-from scellis.registry.services import Services, open_services
+from scellis.registry.guard import Guard
+from scellis.registry.observing import log_to_stderr, tell
+from scellis.registry.processes import supervise
+from scellis.registry.rates import Rates
+from scellis.registry.serving import serve_on
 from scellis.registry.settings import Settings
-from scellis.registry.storage import FolderStorage
-
-HOST = "127.0.0.1"
-GRACE_SECONDS = 5
 
 
-def _announce(url: str, key: str) -> None:
-    print(f"Serving at {url} with the key {key}", flush=True)
-
-
-def serve(settings: Settings, ready: Callable[[str, str], None] = _announce) -> None:
+def serve(settings: Settings, ready: Callable[[str, str], None]) -> None:
     """Serve until SIGINT or SIGTERM. Port 0 takes a free one. `ready` gets the URL and the key."""
-    if not 0 < settings.run_seconds < math.inf:
-        message = f"a run's time limit must be positive, not {settings.run_seconds}"
-        raise ScellisError.of("input", message)
-    with _listen(settings.port) as listener, open_services(settings) as services:
-        server = _Server(services)
-        if threading.current_thread() is threading.main_thread():
-            # uvicorn raises the signal again once it has stopped, to the earlier handler.
-            for each in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(each, lambda *_: setattr(server, "should_exit", True))
-        ready(f"http://{HOST}:{listener.getsockname()[1]}", services.log.public_key)
-        server.run([listener])
+    _check(settings)
+    with _listen(settings.host, settings.port) as listener:
+        host, port = listener.getsockname()[:2]
+        scheme = "https" if settings.tls_cert else "http"
+        url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+        def announce(key: str) -> None:
+            if settings.strict and not (settings.public_url or url).startswith("https:"):
+                tell("tokens cross the network unencrypted; see --tls-cert", logging.WARNING)
+            ready(url, key)
+
+        log_to_stderr()
+        (serve_on if settings.workers == 1 else supervise)(settings, listener, announce)
 
 
-def open_log(data: Path) -> Log:
-    """Open the registry in a folder, or make one there."""
+def _check(settings: Settings) -> None:
+    for option, seconds in (("timeout", settings.run_seconds), ("grace", settings.grace_seconds)):
+        if not 0 < seconds < math.inf:
+            raise ScellisError.of(
+                "input", f"--{option} is a number of seconds above 0, not {seconds}"
+            )
+    if settings.workers > 1 and os.name != "posix":
+        raise ScellisError.of("input", "--workers needs Linux or macOS", "start several registries")
+    for proxy in settings.proxies:
+        try:
+            ip_network(proxy)
+        except ValueError as error:
+            hint = "write it like 10.0.0.7 or 10.0.0.0/24"
+            raise ScellisError.of("input", f"--proxy: {error}", hint) from None
+    if settings.proxies and not settings.strict:
+        message = "behind a proxy, others could claim owners and run code as if they were local"
+        raise ScellisError.of("input", message, "declare the registry's URL with --public-url")
+    Guard(settings)
+    Rates(settings)
+    if settings.tls_cert or settings.tls_key:
+        _check_certificate(settings.tls_cert, settings.tls_key)
+
+
+def _check_certificate(certificate: str | None, key: str | None) -> None:
+    hint = "give --tls-cert a PEM chain, and --tls-key its key without a passphrase"
+    if not certificate:
+        raise ScellisError.of("input", "--tls-key needs a certificate", hint)
     try:
-        data.mkdir(parents=True, exist_ok=True)
-        objects = Objects(FolderStorage(data / "storage"))
-        return Log(objects, data / "index.sqlite", _signing_key(data / "registry.key", objects))
-    except (OSError, sqlite3.Error) as error:
-        message = f"can't keep a registry in {data}: {error}"
-        raise ScellisError.of("failed", message, "choose another folder with --data") from None
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        message = f"can't use the certificate {certificate} with its key: {error.strerror}"
+        raise ScellisError.of("input", message, hint) from None
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, services: Services) -> None:
-        config = uvicorn.Config(
-            create_app(services),
-            lifespan="off",
-            ws="none",
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=GRACE_SECONDS,
-        )
-        super().__init__(config)
-        self._workers = services.reviews, services.runs
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """End the workers first, or a request that waits for one would hold up the exit."""
-        for each in self._workers:
-            await asyncio.to_thread(each.close)
-        await super().shutdown(sockets)
-
-
-def _listen(port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((HOST, port), backlog=2048)
-    except (OSError, OverflowError) as error:
-        reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
-        message = f"can't listen on {HOST}:{port}: {reason}"
-        raise ScellisError.of("failed", message, "choose another --port; 0 takes any") from None
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        message = f"can't listen on {host}:{port}: {reason}"
+        raise ScellisError.of("failed", message, "check --host and --port; 0 takes any") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _signing_key(path: Path, objects: Objects) -> Key:
-    if not path.exists():
-        if objects.batch(0):
-            message = f"{path} is missing, and clients trust this log under no other key"
-            raise ScellisError.of("integrity", message, "restore it from a backup")
-        with suppress(FileExistsError):
-            Key.generate().save(path)
-    return Key.load(path)

@@ -29,9 +29,7 @@ def open_services(settings: Settings) -> Iterator[Services]:
     with ExitStack() as stack:
         log = stack.enter_context(closing(data.log(create=True)))
         reviews = stack.enter_context(closing(Reviews(log, Receipts(data.cache / "receipts"))))
-        runs = stack.enter_context(
-            closing(Runs(log, data.cache / "receipts", settings.run_seconds))
-        )
+        runs = stack.enter_context(closing(Runs(log, data.cache / "receipts", settings)))
         yield Services(
             settings=settings,
             log=log,

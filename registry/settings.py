@@ -28,6 +28,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     run_workers: int = 2
     run_queue: int = 256
     run_request_mib: int = limits.RUN_REQUEST_BYTES // limits.MIB
+    pack_mib: int = limits.PACK_BYTES // limits.MIB
+    pack_files: int = limits.PACK_FILES
 
     @property
     def strict(self) -> bool:
