@@ -22,6 +22,7 @@ from scellis.packs.pack import Pack, build_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt, Receipts, problems_of
 from scellis.registry.client import Published
+from scellis.registry.credentials import publishing_key
 from scellis.resolver.closure import Closure
 from scellis.resolver.resolve import Resolution
 from scellis.runtime.devices import choose_device
@@ -98,7 +99,7 @@ def _gated_workspace(session: Session) -> Pack:
     key, keyless = Key.generate(), list[Problem]()
     if not pack_name_fault(meta.name):
         with collecting(keyless):
-            key = load_key(session.options.home, meta.owner)
+            key = publishing_key(session.options.home, meta.owner)
     pack = _build(session, resolution, key)
     nodes = resolution.nodes
     public = {pin for pin, node in nodes.items() if node.origin in ("core", "registry")}

@@ -11,6 +11,7 @@ from typer.models import CommandInfo
 
 from scellis.cli import (
     authoring,
+    catalog,
     dependencies,
     groups,
     inspecting,
@@ -31,6 +32,7 @@ _MODULES = (
     authoring,
     dependencies,
     inspecting,
+    catalog,
     running,
     releasing,
     serving,

@@ -7,6 +7,7 @@ No member's name ever becomes a path.
 """
 
 import hashlib
+import stat
 import struct
 import zlib
 from collections.abc import Iterator
@@ -102,6 +103,9 @@ class _Archive:
             _past_limit(f"a Pack unpacks to at most {MAX_EXPANSION} times its size")
         if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in listed):
             _damaged("a member is neither stored nor deflated")  # Others unpack without a bound.
+        for member in listed:
+            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG):
+                _damaged(f"{member.orig_filename!r:.100} is a symbolic link or a special file")
         self.members = {member.orig_filename: member for member in listed}
         if len(self.members) < len(listed):
             _damaged("two members have the same name")

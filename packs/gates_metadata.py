@@ -30,9 +30,18 @@ def field_problems(meta: PackMeta) -> Iterator[Problem]:
 def content_problems(pack: Pack) -> Iterator[Problem]:
     yield from _entity_problems(pack.manifest)
     yield from _name_problems(pack)
+    for holder in _key_holders(pack):
+        yield Problem("gate", f"{holder} holds a private key", hint="take it out of the Pack")
+
+
+def _key_holders(pack: Pack) -> Iterator[str]:
     for digest, name in pack.file_names.items():
         if holds_private_key(pack.read(digest)):
-            yield Problem("gate", f"{name!r} holds a private key", hint="take it out of the Pack")
+            yield repr(name)
+    documents = {f"the record of {pin}": each.document for pin, each in pack.entities.items()}
+    for holder, document in {**documents, "the manifest": pack.document}.items():
+        if holds_private_key(document.replace(b'\\"', b'"')):  # as a JSON string has it
+            yield holder
 
 
 def _field_faults(meta: PackMeta) -> Iterator[tuple[str, str]]:
@@ -64,11 +73,16 @@ def _name_problems(pack: Pack) -> Iterator[Problem]:
         if not EXTRA_NAME.fullmatch(name):
             message = f"{name!r:.200} belongs to no entity, and is neither a README nor a LICENSE"
             yield Problem("gate", message, hint="list it under an entity's `files`")
-    spellings: dict[str, str] = {}
-    for name in dict.fromkeys(name for name, _ in pack.files):
-        if not _is_safe(name):
+    names = dict.fromkeys(name for name, _ in pack.files)
+    paths = dict(names)  # with their folders
+    for name in names:
+        if _is_safe(name):
+            paths |= {name[:end]: None for end, each in enumerate(name) if each == "/"}
+        else:
             hint = "use a path below the record's folder that is valid on Windows too"
             yield Problem("gate", f"{name!r:.200} is not a safe relative path", hint=hint)
+    spellings: dict[str, str] = {}
+    for name in paths:
         folded = unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
         if (twin := spellings.setdefault(folded, name)) != name:
             message = f"{twin!r:.200} and {name!r:.200} differ only in case or Unicode form"

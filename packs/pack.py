@@ -17,6 +17,7 @@ class Pack(SignedManifest, frozen=True, gc=True):
     entities: Mapping[str, Entity]  # by pin
     receipts: tuple[Receipt, ...]  # the publisher's claims: shown, never trusted
     read: ReadBlob  # for each of `blobs`
+    key: Key | None = None  # that signed it here; it also signs the request to publish
 
     @property
     def files(self) -> list[tuple[str, str]]:
@@ -53,7 +54,7 @@ def build_pack(
         return at_hand[digest] if digest in at_hand else closure.read(digest)
 
     signed = structs.asdict(sign_manifest(manifest, key))
-    return Pack(**signed, entities=entities, receipts=tuple(receipts), read=read)
+    return Pack(**signed, entities=entities, receipts=tuple(receipts), read=read, key=key)
 
 
 def manifest_of(

@@ -35,11 +35,11 @@ def nodes_of(releases: Mapping[str, Release]) -> dict[str, Node]:
     return add_up({pin: Member.of(release) for pin, release in releases.items()})
 
 
-def describe(pin: str, closure: Mapping[str, Release]) -> Description:
-    release, node = closure[pin], nodes_of(closure)[pin]
+def describe(release: Release, min_trust: Tier) -> Description:
+    """The gates have seen to it that the declared effects are those of the whole closure."""
     entity = release.entity
     return Description(
-        *split_pin(pin),
+        *split_pin(entity.pin),
         digest=entity.digest,
         summary=entity.record.summary,
         taxonomy=entity.record.taxonomy,
@@ -49,8 +49,8 @@ def describe(pin: str, closure: Mapping[str, Release]) -> Description:
         published=release.published,
         yanked=release.yanked,
         trust=release.tiers[-1],
-        min_trust=node.min_trust,
-        effects=node.effects,
+        min_trust=min_trust,
+        effects=tuple(sorted(entity.effects)),
         uses={written: use.pin for written, use in entity.uses.items()},
         files=entity.files,
         record=entity.record,

@@ -7,6 +7,8 @@ from msgspec import Struct
 from scellis.registry import wire
 from scellis.registry.describe import Description, describe
 from scellis.registry.endpoints import Call, Endpoints
+from scellis.registry.listings import DEPENDANTS_PATH, SEARCH_PATH, Page, Paging, Search
+from scellis.registry.search import dependants, search
 
 HOLD_SECONDS = 10
 
@@ -22,7 +24,21 @@ def entity(call: Call) -> Description:
     """Describe an entity."""
     view = call.services.log.view()
     pin = view.resolve(call.path["ref"])
-    return describe(pin, view.releases([pin]))
+    release = view.release(pin)
+    assert release
+    return describe(release, view.trust([pin])[pin][1])
+
+
+@api.get(SEARCH_PATH, "read", Page, query=Search)
+def find(call: Call) -> Page:
+    """Search the entities by words and filters."""
+    return search(call.services.log.view(), call.query)
+
+
+@api.get(DEPENDANTS_PATH + "/{ref:path}", "read", Page, query=Paging, examples={"ref": "mean"})
+def users(call: Call) -> Page:
+    """List the entities that use one directly."""
+    return dependants(call.services.log.view(), call.path["ref"], call.query)
 
 
 @api.get(
@@ -35,7 +51,9 @@ def entity(call: Call) -> Description:
 async def review(call: Call) -> wire.Review:
     """The state of the registry's proofs of a Pack."""
     pack, reviews = call.path["pack"], call.services.reviews
-    with anyio.move_on_after(HOLD_SECONDS):
-        while call.query.wait and reviews.pending(pack):
-            await anyio.sleep(0.02)
-    return await run_sync(reviews.status, pack)
+    start = anyio.current_time()
+    while (status := await run_sync(reviews.status, pack)).pending and call.query.wait:
+        if (waited := anyio.current_time() - start) > HOLD_SECONDS or reviews.closed:
+            break
+        await anyio.sleep(0.02 + waited / 20)  # Each look asks the storage.
+    return status

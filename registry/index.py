@@ -5,7 +5,7 @@ from its checkpoint's size on sees exactly that log, whatever is committed meanw
 """
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,18 @@ import msgspec
 from sqlite_utils import Database
 
 from scellis.entities.digests import digest_of
-from scellis.entities.entity import open_entity
+from scellis.entities.entity import Entity, open_entity
 from scellis.entities.names import fold_owner, split_pin
 from scellis.entities.records import Kernel, Op
+from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
+from scellis.registry import cataloguing, copies
+from scellis.registry.cataloguing import EACH, Catalogue
 from scellis.registry.events import (
+    EntitiesCopied,
+    KeysChanged,
     OwnerClaimed,
+    OwnerRecovered,
     PackPublished,
     TierGranted,
     YankChanged,
@@ -28,13 +34,15 @@ from scellis.registry.merkle import leaf_hash
 from scellis.registry.objects import Batch, Objects, intact
 from scellis.registry.yanks import read_yank
 
-VERSION = 2
-EACH = "IN (SELECT value FROM json_each(?))"
+__all__ = ["EACH", "Index"]
 
-_TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
+VERSION = 3
+
+_TABLES: dict[str, cataloguing.Table] = {
+    **cataloguing.TABLES,
     "batches": ("number", {"number": int}),
     "events": ("position", {"position": int, "hash": bytes, "leaf": bytes}),
-    "owners": ("owner", {"owner": str, "position": int}),
+    "owners": (("owner", "position"), {"owner": str, "position": int}),
     "packs": (
         "position",
         {"position": int, "pin": str, "owner": str, "digest": str, "time": int, "manifest": bytes},
@@ -53,9 +61,12 @@ _TABLES: dict[str, tuple[str | tuple[str, ...], dict[str, type]]] = {
             "document": bytes,
         },
     ),
+    "copies": ("pin", copies.COLUMNS),
     "holdings": (("pin", "position"), {"pin": str, "position": int}),  # each Pack of an entity
     "yanks": (("target", "position"), {"target": str, "position": int, "reason": str}),
     "grants": (("pin", "position"), {"pin": str, "position": int, "tier": str}),
+    # The one table that loses rows: ops and kernels, by Pack, whose proofs aren't known to be over.
+    "unproven": (("position", "pin"), {"position": int, "pin": str}),
     "blobs": ("digest", {"digest": str, "data": bytes}),  # those in bundles
 }
 
@@ -70,7 +81,7 @@ class Index:
     @property
     def current(self) -> bool:
         """Whether it exists, and in this version's layout."""
-        return bool(self._db.execute("PRAGMA user_version").fetchone()[0] == VERSION)
+        return bool(self._db.execute("PRAGMA user_version").fetchone()[0] == _layout())
 
     def reset(self) -> None:
         self.close()
@@ -82,8 +93,11 @@ class Index:
             db.table(name).create(columns, pk=key)
         db.table("packs").create_index(["pin"], unique=True)
         db.table("entities").create_index(["id", "version"])
-        db.table("entities").create_index(["provable", "position"])
-        db.execute(f"PRAGMA user_version = {VERSION}")
+        db.table("copies").create_index(["id", "version"])
+        db.table("copies").create_index(["owner"])
+        db.table("unproven").create_index(["pin"])
+        Catalogue(db, self.rows).create()
+        db.execute(f"PRAGMA user_version = {_layout()}")
 
     def close(self) -> None:
         if db := self._local.__dict__.pop("db", None):
@@ -121,29 +135,52 @@ class Index:
                 self._insert("events", [(position, leaf_hash(leaf), leaf)])
                 self._apply_event(position, leaf)
 
+    def mark_unproven(self, position: int, pins: Collection[str]) -> None:
+        """Replace what waits for proofs in the Pack at this position."""
+        with self._db.atomic():
+            self.rows("DELETE FROM unproven WHERE position = ?", position)
+            self._insert("unproven", [(position, pin) for pin in pins])
+
     def _apply_event(self, position: int, leaf: bytes) -> None:
         match event := decode_event(leaf):
-            case OwnerClaimed():
+            case OwnerClaimed() | KeysChanged() | OwnerRecovered():
                 self._insert("owners", [(fold_owner(event.owner), position)])
             case PackPublished():
-                document = self.read(event.manifest)
-                manifest = msgspec.json.decode(document, type=Manifest)
-                row = (position, event.pack, manifest.owner, event.manifest, event.time, document)
-                self._insert("packs", [row])
-                self._insert("entities", list(self._entity_rows(position, manifest)))
-                self._insert("holdings", [(pin, position) for pin in manifest.entities])
+                self._apply_pack(position, event)
+            case EntitiesCopied():
+                self._apply_copy(position, event)
             case YankChanged():
                 yank = read_yank(event.request)
                 self._insert("yanks", [(yank.target, position, yank.outcome)])
             case TierGranted():
                 self._insert("grants", [(pin, position, event.tier) for pin in event.entities])
+                self.rows(f"DELETE FROM unproven WHERE pin {EACH}", event.entities)
+                Catalogue(self._db, self.rows).grant(position, event.entities, event.tier)
 
-    def _entity_rows(self, position: int, manifest: Manifest) -> Iterator[tuple[object, ...]]:
-        for pin, digest in manifest.entities.items():
-            entity = open_entity(self.read(digest), digest)
-            provable = isinstance(entity.record, Op | Kernel)
-            needs, files = " ".join(entity.needs), " ".join(entity.files.values())
-            yield pin, *split_pin(pin), position, digest, provable, needs, files, entity.document
+    def _apply_pack(self, position: int, event: PackPublished) -> None:
+        document = self.read(event.manifest)
+        manifest = msgspec.json.decode(document, type=Manifest)
+        row = (position, event.pack, manifest.owner, event.manifest, event.time, document)
+        self._insert("packs", [row])
+        pins = manifest.entities
+        known = {pin for (pin,) in self.rows(f"SELECT pin FROM entities WHERE pin {EACH}", pins)}
+        new = [open_entity(self.read(pins[pin]), pins[pin]) for pin in pins if pin not in known]
+        self._insert("entities", [_entity_row(position, entity) for entity in new])
+        self._insert("holdings", [(pin, position) for pin in pins])
+        self.rows(
+            f"INSERT INTO unproven SELECT ?, pin FROM entities WHERE pin {EACH} AND provable"
+            " AND NOT EXISTS (SELECT 1 FROM grants WHERE grants.pin = entities.pin)",
+            position,
+            pins,
+        )
+        Catalogue(self._db, self.rows).publish(position, new, manifest.license)
+
+    def _apply_copy(self, position: int, event: EntitiesCopied) -> None:
+        self._insert("copies", list(copies.copy_rows(position, event, self.read)))
+        held = copies.Copies(self.rows, position + 1)
+        new = [each.pin for each in held.entries(event.entities) if each.position == position]
+        releases = list(filter(None, map(held.release, new)))
+        Catalogue(self._db, self.rows).copy(position, releases)
 
     def _insert(self, table: str, rows: list[tuple[object, ...]]) -> int:
         """The first row for a key stays. This is several times as fast as `insert_all`."""
@@ -159,6 +196,17 @@ class Index:
             db.execute("PRAGMA busy_timeout = 60000")
             db.execute("PRAGMA synchronous = NORMAL")  # What a crash loses, the log still has.
         return db
+
+
+def _layout() -> int:
+    """Core is indexed too, and only ever grows."""
+    return VERSION << 20 | len(core().releases)
+
+
+def _entity_row(position: int, entity: Entity) -> tuple[object, ...]:
+    pin, provable = entity.pin, isinstance(entity.record, Op | Kernel)
+    needs, files = " ".join(entity.needs), " ".join(entity.files.values())
+    return pin, *split_pin(pin), position, entity.digest, provable, needs, files, entity.document
 
 
 def _as_json(values: Collection[object]) -> str:

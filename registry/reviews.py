@@ -1,13 +1,12 @@
-"""The registry's own run of the proofs, which alone earns `verified`.
+"""The registry's own run of the proofs, which earns `verified`.
 
-One thread works through the Packs that wait. The queue is not stored: the log shows which ops and
-kernels have no tier event, so a restart finds them again, and tries once more those that failed.
+The queue follows from the log: the Packs with an op or a kernel that has no tier event, less those
+whose proofs are over. In each process one thread looks for the oldest that no other has claimed.
 """
 
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from scellis.entities.records import Kernel, Op
 from scellis.packs.pack import Pack
 from scellis.proofs.obligations import earned
 from scellis.proofs.receipts import Receipt, Receipts
+from scellis.registry.claims import Claim, Claims
 from scellis.registry.describe import nodes_of
 from scellis.registry.events import Event, TierGranted
 from scellis.registry.log import Log
@@ -29,87 +29,148 @@ if TYPE_CHECKING:
     from scellis.proofs.prover import Prover
 
 BACKLOG = 1000
+LOOK_SECONDS = 1.0  # between looks for work that came through another process
 
+_AT_A_LOOK = 64
 _WAITING = "the registry has not finished its proofs yet"
 _NO_ADAPTER = f"the registry has no WebGPU adapter to prove on; its operator can {ADAPTER_HINT}"
+_MIRROR = "a mirror runs no proofs"
+
+_logger = logging.getLogger(__name__)
 
 
 class Reviews:
     def __init__(self, log: Log, receipts: Receipts) -> None:
         self._log, self._receipts = log, receipts
-        self._changed = threading.Condition()
-        self._new: deque[str] = deque()
-        self._resumed = deque(log.view().unreviewed_packs())  # These wait for the new ones.
-        self._pending = set(self._resumed)
-        self._notes: dict[str, str] = {}
+        self._wake = threading.Event()
         self._device: tuple[Profile, Prover] | None = None
-        self._closed = False
-        threading.Thread(target=self._work, name="reviews", daemon=True).start()
+        self._adapterless = self._closed = False
+        self._activity = 0.0  # when work last came, or another process was last seen proving
+        self._thread = threading.Thread(target=self._work, name="reviews", daemon=True)
+        if not log.read_only:
+            self._thread.start()
 
     def check_room(self, pack: Pack) -> None:
         provable = any(isinstance(each.record, Op | Kernel) for each in pack.entities.values())
-        if provable and len(self._new) >= BACKLOG:
+        if not provable or (self._adapterless and not self._others_prove):
+            return
+        if len(self._log.view().unproven_packs(BACKLOG)) >= BACKLOG:
             message = f"at most {BACKLOG:,} Packs can wait for the registry's proofs"
             raise BusyError.of("limit", message, "publish again later")
 
     def request(self, pack: str) -> None:
-        if _due(self._log.view(), pack):
-            with self._changed:
-                if pack not in self._pending:
-                    self._pending.add(pack)
-                    self._new.append(pack)
-                    self._changed.notify()
-
-    def pending(self, pack: str) -> bool:
-        return pack in self._pending and not self._closed
+        """A Pack that is published again gets another try at what it has not proven."""
+        if due := _due(view := self._log.view(), pack):
+            if (claims := self._claims(view, pack)).last.over:
+                claims.add(Claim())
+            view.mark_unproven(pack, due)
+            self._activity = time.monotonic()
+            self._wake.set()
 
     def status(self, pack: str) -> Review:
-        pending = pack in self._pending  # first, so that a finished review's grants are in view
-        if not (view := self._log.view()).pack_digest(pack):
-            raise ScellisError.of("unresolved", f"this registry has no Pack {pack!r:.200}")
-        notes = {pin: _WAITING if pending else self._notes.get(pin) for pin in _due(view, pack)}
-        return Review(pack, pending, {pin: note for pin, note in notes.items() if note})
+        """The same from every process, whichever of them runs the proofs."""
+        claim = self._claims(view := self._log.view(), pack).last
+        if claim.notes is not None:
+            due = _due(self._log.view(), pack)  # A later view, since the grant came before.
+            return Review(pack, False, {pin: claim.notes[pin] for pin in due if pin in claim.notes})
+        due = _due(view, pack)
+        if self._log.read_only or not due:
+            return Review(pack, False, dict.fromkeys(due, _MIRROR))
+        if not claim.held:
+            self._adopt(view, pack, due)
+            if self._adapterless and not self._others_prove:
+                return Review(pack, False, dict.fromkeys(due, _NO_ADAPTER))
+        return Review(pack, True, dict.fromkeys(due, _WAITING))
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify()
+        self._closed = True
+        self._wake.set()
+        deadline = time.monotonic() + 2  # for the thread to hand back its claim
+        while self._thread.is_alive() and time.monotonic() < deadline:
+            if self._device:
+                self._device[1].close()
+            self._thread.join(0.05)
         if self._device:
             self._device[1].close()
 
+    @property
+    def _others_prove(self) -> bool:
+        """Whether a process that has an adapter may still come."""
+        return time.monotonic() - self._activity < 3 * LOOK_SECONDS
+
+    def _claims(self, view: View, pack: str) -> Claims:
+        if not (digest := view.pack_digest(pack)):
+            raise ScellisError.of("unresolved", f"this registry has no Pack {pack!r:.200}")
+        return Claims(self._log.storage, digest)
+
+    def _adopt(self, view: View, pack: str, due: list[str]) -> None:
+        """A second try may have been asked of another process, which has died since."""
+        if not view.is_unproven(pack):
+            view.mark_unproven(pack, due)
+
     def _work(self) -> None:
-        while pack := self._next():
-            due: list[str] = []
+        while not self._closed:
+            self._wake.clear()
             try:
-                if due := _due(view := self._log.view(), pack):
-                    self._review(view, due)
+                progressed = self._look()
+            except Exception as error:  # The storage may be back at the next look.
+                progressed = False
+                if not self._closed and not isinstance(error, ScellisError | OSError):
+                    _logger.exception("the queue of proofs failed")
+            if not progressed and not self._closed:
+                self._wake.wait(LOOK_SECONDS)
+
+    def _look(self) -> bool:
+        """Whether a Pack has left the queue."""
+        for _, pack in (view := self._log.view()).unproven_packs(_AT_A_LOOK):
+            claims = self._claims(view, pack)
+            if claims.last.over:
+                view.mark_unproven(pack, [])
+                return True
+            if claims.last.held:
+                self._activity = time.monotonic()
+            elif not (device := self._open_device()):
+                return False
+            elif claims.take():
+                self._review(pack, claims, *device)
+                return True
+        return False
+
+    def _open_device(self) -> "tuple[Profile, Prover] | None":
+        if not (self._device or self._adapterless):
+            from scellis.proofs.prover import Prover
+
+            if profiles := list_profiles():
+                self._device = profiles[0], Prover(profiles[0], self._receipts)
+            self._adapterless = not profiles
+        return self._device
+
+    def _review(self, pack: str, claims: Claims, profile: Profile, prover: "Prover") -> None:
+        due = _due(view := self._log.view(), pack)
+        with claims.renewing():
+            try:
+                notes = self._prove(view, due, profile, prover)
+            except OSError:
+                raise  # No verdict on the Pack: the claim runs out, and it is tried again.
             except Exception as error:  # One Pack must not end the reviews of all others.
                 if not self._closed and not isinstance(error, ScellisError):
-                    logging.getLogger(__name__).exception("the review of %s failed", pack)
-                self._notes |= dict.fromkeys(due, f"the registry's proofs broke off: {error}")
-            with self._changed:
-                self._pending.discard(pack)
+                    _logger.exception("the review of %s failed", pack)
+                notes = dict.fromkeys(due, f"the registry's proofs broke off: {error}")
+        claims.add(Claim() if self._closed else Claim(notes=notes))
 
-    def _next(self) -> str | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed or self._new or self._resumed)
-            return None if self._closed else (self._new or self._resumed).popleft()
-
-    def _review(self, view: View, due: list[str]) -> None:
-        from scellis.proofs.prover import Prover
-
-        if not self._device and (profiles := list_profiles()):
-            self._device = profiles[0], Prover(profiles[0], self._receipts)
-        if not self._device:
-            self._notes |= dict.fromkeys(due, _NO_ADAPTER)
-            return
-        profile, prover = self._device
+    def _prove(
+        self, view: View, due: list[str], profile: Profile, prover: "Prover"
+    ) -> dict[str, str]:
         closure = Closure(nodes_of(view.releases(due)), view.read)
         pins = [*due, *filter(None, (closure.nodes[pin].entity.backward for pin in due))]
         receipts = prover.prove(closure, pins, seconds=REVIEW_SECONDS)
-        self._notes |= _reasons(due, receipts)
         proven = {pin: closure.nodes[pin].entity.digest for pin in earned(closure, pins, receipts)}
         self._log.append(lambda now: _grant(proven, profile, now))
+        return _reasons(due, receipts)
 
 
 def _due(view: View, pack: str) -> list[str]:

@@ -1,0 +1,36 @@
+"""The worker's side of `checking`."""
+
+import msgspec
+
+from scellis.entities.entity import open_entity
+from scellis.entities.errors import Problem
+from scellis.packs.envelope import decode_envelope
+from scellis.packs.gates import gate_problems
+from scellis.packs.manifest import open_manifest
+from scellis.packs.pack import Pack
+from scellis.proofs.receipts import Receipt
+from scellis.resolver.source import Release
+from scellis.runtime.serving import ask, serve
+
+
+def gates(payload: tuple[bytes, bytes, dict[str, bytes]]) -> list[Problem]:
+    envelope, receipts, blobs = payload
+    signed = open_manifest(decode_envelope(envelope))
+    pack = Pack(
+        **msgspec.structs.asdict(signed),
+        entities={pin: open_entity(blobs[d], d) for pin, d in signed.manifest.entities.items()},
+        receipts=msgspec.json.decode(receipts, type=tuple[Receipt, ...]),
+        read=lambda digest: blobs[digest] if digest in blobs else ask("read", digest),
+    )
+    return gate_problems(pack, _find)
+
+
+def _find(pin: str) -> Release | None:
+    if not (found := ask("find", pin)):
+        return None
+    digest, document, origin, pack = found
+    return Release(open_entity(document, digest), origin, pack, ("community",))  # No gate asks.
+
+
+if __name__ == "__main__":
+    serve({"gates": gates})
