@@ -15,6 +15,7 @@ from scellis.cli import (
     dependencies,
     groups,
     inspecting,
+    keys,
     operating,
     releasing,
     running,
@@ -29,16 +30,19 @@ from scellis.entities.errors import Problem, ScellisError
 REFUSED, WRONG_USAGE = 1, 2
 
 _MODULES = (
+    access,
     authoring,
     dependencies,
     inspecting,
     catalog,
     running,
+    keys,
     releasing,
     serving,
     groups,
     operating,
     storing,
+    access,
 )
 
 

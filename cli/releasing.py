@@ -9,24 +9,11 @@ from typer import Argument, Option, Typer
 import scellis
 from scellis.cli.options import Device, Json, Locked, Offline, Timeout
 from scellis.cli.output import counted, entities, note, report
-from scellis.entities.home import scellis_home
 
 if TYPE_CHECKING:
     from scellis.publishing import PackSummary
 
 app = Typer()
-keys = Typer(help="Manage the keys that sign Packs.", no_args_is_help=True)
-app.add_typer(keys, name="key")
-
-
-@keys.command("new")
-def new_key(owner: str, json: Json = False) -> None:
-    """Make a key for an owner. It never overwrites one."""
-    from scellis.packs.keys import key_path, new_key
-
-    public, path = new_key(scellis_home(), owner).public, key_path(scellis_home(), owner)
-    lines = [f"Made the key {public} for {owner}", f"Back up {path}: only it can sign for {owner}"]
-    report(json, {"owner": owner, "key": public, "path": str(path)}, lines)
 
 
 @app.command()

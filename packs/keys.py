@@ -1,7 +1,8 @@
 """Ed25519 keys, and the files that hold them.
 
 A public key is the text `ed25519:<64 lower-case hex digits>`. Each key has that one spelling, so
-keys are compared as text. A key file is JSON that only its owner can read.
+keys are compared as text. A key file is JSON that only its owner can read; the seed in it is hex, or
+sealed under a passphrase.
 """
 
 import os
@@ -16,6 +17,7 @@ from nacl.exceptions import BadSignatureError
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.names import fold_owner, name_fault
+from scellis.packs.passphrases import Sealed, ask_passphrase, seal, unseal
 
 _PREFIX = "ed25519:"
 _PUBLIC = re.compile(_PREFIX + "[0-9a-f]{64}")
@@ -25,19 +27,21 @@ _PRIVATE_MARK = rb'"scellis_private_key"\s*:|-----BEGIN [A-Z0-9 ]{0,32}PRIVATE K
 class _KeyFile(msgspec.Struct, rename={"format": "scellis_private_key"}):
     format: Literal[1]
     algorithm: Literal["ed25519"]
-    seed: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    seed: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")] | Sealed
+    public: str
 
 
 class Key:
     """A private key. Its `repr` shows no secret."""
 
-    def __init__(self, seed: bytes) -> None:
+    def __init__(self, seed: bytes, passphrase: str | None = None) -> None:
+        self.passphrase = passphrase  # that its file has
         public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self.public = _PREFIX + public.hex()
 
     @classmethod
-    def generate(cls) -> Self:
-        return cls(os.urandom(bindings.crypto_sign_SEEDBYTES))
+    def generate(cls, passphrase: str | None = None) -> Self:
+        return cls(os.urandom(bindings.crypto_sign_SEEDBYTES), passphrase)
 
     def sign(self, message: bytes) -> bytes:
         return bindings.crypto_sign(message, self._secret)[: bindings.crypto_sign_BYTES]
@@ -45,21 +49,36 @@ class Key:
     def save(self, path: Path) -> None:
         """Write a key file; FileExistsError if there is one."""
         seed = bindings.crypto_sign_ed25519_sk_to_seed(self._secret)
+        secret = seal(seed, self.passphrase) if self.passphrase else seed.hex()
         with replacing(path, mode=0o600, overwrite=False) as stream:
-            stream.write(msgspec.json.encode(_KeyFile(1, "ed25519", seed.hex())) + b"\n")
+            stream.write(msgspec.json.encode(_KeyFile(1, "ed25519", secret, self.public)) + b"\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Read a key file; FileNotFoundError if there is none."""
-        if os.name == "posix" and path.stat().st_mode & 0o077:
-            message = f"other users have access to the private key {path}"
-            raise ScellisError.of("forbidden", message, f"run `chmod 600 {path}`")
-        try:
-            return cls(bytes.fromhex(msgspec.json.decode(path.read_bytes(), type=_KeyFile).seed))
-        except (ValueError, RecursionError):  # The parser's message could quote the secret.
-            message = f"{path} is not a key file that this Scellis can read"
-            hint = "restore it from a backup, or upgrade Scellis if a newer one wrote it"
-            raise ScellisError.of("integrity", message, hint) from None
+        """Read a key file, asking for its passphrase; FileNotFoundError if there is none."""
+        if isinstance(secret := _read(path).seed, str):
+            return cls(bytes.fromhex(secret))
+        passphrase = ask_passphrase(str(path))
+        return cls(unseal(secret, passphrase, str(path)), passphrase)
+
+
+class LocalKey(msgspec.Struct, frozen=True):
+    owner: str
+    key: str
+    path: str
+    passphrase: bool
+
+
+def _read(path: Path) -> _KeyFile:
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        message = f"other users have access to the private key {path}"
+        raise ScellisError.of("forbidden", message, f"run `chmod 600 {path}`")
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_KeyFile)
+    except (ValueError, RecursionError):  # The parser's message could quote the secret.
+        message = f"{path} is not a key file that this Scellis can read"
+        hint = "restore it from a backup, or upgrade Scellis if a newer one wrote it"
+        raise ScellisError.of("integrity", message, hint) from None
 
 
 def public_bytes(public: str) -> bytes | None:
@@ -90,14 +109,15 @@ def key_path(home: Path, owner: str) -> Path:
     return home / "keys" / f"{fold_owner(owner)}.key"
 
 
-def new_key(home: Path, owner: str) -> Key:
-    path, key = key_path(home, owner), Key.generate()
+def new_key(home: Path, owner: str, key: Key | None = None) -> Key:
+    """Keep `key`, or else a fresh one, as the owner's."""
+    path, key = key_path(home, owner), key or Key.generate()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         key.save(path)
     except FileExistsError:
         message = f"{owner} already has a key, {path}, and a key is never overwritten"
-        hint = "publish with that key, or move its file away first"
+        hint = "publish with that key, or replace it with `scellis key rotate`"
         raise ScellisError.of("conflict", message, hint) from None
     return key
 
@@ -109,3 +129,13 @@ def load_key(home: Path, owner: str) -> Key:
     except FileNotFoundError:
         hint = f"run `scellis key new {owner}`, or copy the owner's key file there"
         raise ScellisError.of("forbidden", f"there is no key for {owner} at {path}", hint) from None
+
+
+def local_key(path: Path) -> LocalKey:
+    """What a key file tells without its passphrase."""
+    file = _read(path)
+    return LocalKey(path.stem, file.public, str(path), isinstance(file.seed, Sealed))
+
+
+def local_keys(home: Path) -> list[LocalKey]:
+    return [local_key(path) for path in sorted((home / "keys").glob("*.key"))]
