@@ -10,6 +10,7 @@ from typer.main import get_command_name
 from typer.models import CommandInfo
 
 from scellis.cli import (
+    access,
     authoring,
     catalog,
     dependencies,
