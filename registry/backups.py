@@ -47,7 +47,9 @@ def back_up(registry: Data, backup: Data) -> Copied:
         _check_continues(registry, backup)
         _place_key(key, backup, "--backup-key-file")
         backup.storage.create(BACKUP_MARK, b"")
-        return _copy(registry.storage, backup.storage, formats.current_version(), public)
+        copied = _copy(registry.storage, backup.storage, formats.current_version(), public)
+        audit(backup.storage, public)
+        return copied
 
 
 def restore(backup: Data, registry: Data) -> Copied:

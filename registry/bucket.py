@@ -15,7 +15,8 @@ from obstore.store import S3Store
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 
-SILENCE_SECONDS = 8.0
+SILENCE_SECONDS = 5.0
+WRITE_SECONDS = 20.0  # On SeaweedFS each rival for a key can add two.
 UPLOAD_SECONDS = 120.0
 PAUSE_SECONDS = 1.0
 ATTEMPTS = 3
@@ -44,6 +45,7 @@ class BucketStorage:
         _require_credentials(url)
         place = parts["bucket"], parts["prefix"].strip("/")
         self._store = _connect(*place, SILENCE_SECONDS)
+        self._writes = _connect(*place, WRITE_SECONDS)
         self._uploads = _connect(*place, UPLOAD_SECONDS)  # A store is silent while it receives.
         self._paused_until = 0.0
 
@@ -72,7 +74,7 @@ class BucketStorage:
 
         So each write carries a random mark, and the mark on the object says who won.
         """
-        store, mark = self._uploads if len(data) >= MIB else self._store, os.urandom(16).hex()
+        store, mark = self._uploads if len(data) >= MIB else self._writes, os.urandom(16).hex()
         with self._reaching():
             for attempt in range(1, ATTEMPTS + 1):
                 try:

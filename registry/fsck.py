@@ -17,8 +17,9 @@ from scellis.entities.entity import open_entity
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
+from scellis.registry.copies import check_copy
 from scellis.registry.data import Data
-from scellis.registry.events import Event, PackPublished, decode_event
+from scellis.registry.events import EntitiesCopied, Event, PackPublished, decode_event
 from scellis.registry.following import Follower, signs
 from scellis.registry.history import History
 from scellis.registry.merkle import Tree, leaf_hash
@@ -109,6 +110,8 @@ class _Auditor:
                 event = self.events[len(self.events)] = decode_event(leaf)
                 if isinstance(event, PackPublished):
                     self._check_pack(event)
+                elif isinstance(event, EntitiesCopied):
+                    check_copy(event, self._read)
 
     def _check_pack(self, event: PackPublished) -> None:
         place = f"{event.pack}: "
