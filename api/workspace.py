@@ -29,9 +29,12 @@ if TYPE_CHECKING:
     from scellis.entities.trust import Effect
     from scellis.inspecting import Graph, Info, Why
     from scellis.loaded import Loaded
+    from scellis.owner_keys import OwnerKeys
     from scellis.proofs.receipts import Receipt
     from scellis.publishing import PackSummary
     from scellis.registry.client import Published
+    from scellis.registry.listings import Page
+    from scellis.remote import Remote
     from scellis.scaffolding import Created
     from scellis.syncing import Synced
     from scellis.upgrading import Outdated, UpgradeReport
@@ -156,6 +159,20 @@ class Workspace:
         with self._session() as session:
             return info(session, ref)
 
+    def search(self, text: str = "", *, registry: str | None = None, **options: object) -> Page:
+        """One page of a registry's entities. `options` are the filters, `limit` and `cursor`."""
+        from scellis.searching import search
+
+        with self._session() as session:
+            return search(session, registry, {"q": text, **options})
+
+    def dependants(self, ref: str, *, registry: str | None = None, **paging: object) -> Page:
+        """One page of the published entities that use this one directly."""
+        from scellis.searching import dependants
+
+        with self._session() as session:
+            return dependants(session, registry, ref, paging)
+
     def audit(self) -> Audit:
         """Yanks, policy, consent and receipts, for the whole closure."""
         from scellis.auditing import audit
@@ -184,6 +201,13 @@ class Workspace:
 
         with self._session() as session:
             return load(session, ref, self._engine, self._mode)
+
+    def load_remote(self, ref: str) -> Remote:
+        """An entity at its present pin, which its registry runs."""
+        from scellis.remote import load_remote
+
+        with self._session() as session:
+            return load_remote(session, ref, self._mode)
 
     def run(self, ref: str, /, attrs: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
         """Run an entity on NumPy arrays. Several outputs come as a dict."""
@@ -230,6 +254,12 @@ class Workspace:
 
         with self._session() as session:
             return yank(session, ref, reason, undo=undo)
+
+    def keys(self, owner: str) -> OwnerKeys:
+        """Who signs for an owner in its registry, and the ways to change that."""
+        from scellis.owner_keys import OwnerKeys
+
+        return OwnerKeys(owner, self._session)
 
     def close(self) -> None:
         """End the workers now, rather than with this process."""
