@@ -17,6 +17,7 @@ from scellis.cli import (
     groups,
     inspecting,
     keys,
+    mirroring,
     operating,
     releasing,
     running,
@@ -42,8 +43,8 @@ _MODULES = (
     serving,
     groups,
     operating,
+    mirroring,
     storing,
-    access,
 )
 
 

@@ -1,8 +1,8 @@
 """Ed25519 keys, and the files that hold them.
 
 A public key is the text `ed25519:<64 lower-case hex digits>`. Each key has that one spelling, so
-keys are compared as text. A key file is JSON that only its owner can read; the seed in it is hex, or
-sealed under a passphrase.
+keys are compared as text. A key file is JSON that only its owner can read; the seed in it is
+hex, or sealed under a passphrase.
 """
 
 import os

@@ -91,6 +91,8 @@ class History:
                 self._later_packs[digest].append(event.pack)
 
     def _grant(self, event: TierGranted) -> None:
+        if event.tier == "official":
+            refuse("the log grants `official`, which is core's alone")
         for pin, digest in event.entities.items():
             if (listing := self.listings.get(digest)) and listing.pin == pin:
                 self.listings[digest] = listing._replace(tiers=(*listing.tiers, event.tier))

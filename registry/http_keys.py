@@ -7,24 +7,27 @@ from anyio.to_thread import run_sync
 
 from scellis.entities import limits
 from scellis.registry import wire
+from scellis.registry.credentials import IDENTITY_HEADER, INVITATION_HEADER, REQUEST_HEADER
 from scellis.registry.endpoints import Call, Endpoints
 from scellis.registry.owning import commit_key_change
 from scellis.registry.publishing import publish
 from scellis.registry.signing import KEYS_PATH, Signed
 from scellis.registry.yanking import commit_yank
 
-ARCHIVE_BYTES = limits.PACK_BYTES + 32 * limits.MIB  # with the zip's own headers
+_ZIP_MIB = 32  # for an archive's own headers
+_CREDENTIALS = (REQUEST_HEADER, INVITATION_HEADER, IDENTITY_HEADER)
 
 api = Endpoints()
 # Writes queue for threads of their own, so they never hold up a read.
 _turn = anyio.CapacityLimiter(32)
 
 
-@api.post(wire.PACKS_PATH, "write", wire.Accepted, request="application/zip")
+@api.post(wire.PACKS_PATH, "write", wire.Accepted, request="application/zip", headers=_CREDENTIALS)
 async def publish_pack(call: Call) -> wire.Accepted:
     """Publish a Pack, with the header Scellis-Request or Scellis-Identity."""
+    most = (call.services.settings.pack_mib + _ZIP_MIB) * limits.MIB
     with tempfile.SpooledTemporaryFile(16 * limits.MIB) as archive:
-        async for chunk in call.chunks(ARCHIVE_BYTES, "a Pack's archive"):
+        async for chunk in call.chunks(most, "a Pack's archive"):
             archive.write(chunk)
         return await run_sync(publish, archive, call.request.headers, call.services, limiter=_turn)
 

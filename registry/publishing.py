@@ -9,7 +9,8 @@ from typing import IO
 import msgspec
 
 from scellis.entities.digests import digest_of
-from scellis.packs.archive import read_pack
+from scellis.entities.limits import MIB
+from scellis.packs.archive import PackLimits, read_pack
 from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import verify
 from scellis.packs.manifest import MANIFEST_TYPE
@@ -25,10 +26,11 @@ from scellis.registry.wire import Accepted
 
 
 def publish(archive: IO[bytes], headers: Mapping[str, str], services: Services) -> Accepted:
-    pack, log = read_pack(archive), services.log
+    settings, log = services.settings, services.log
+    pack = read_pack(archive, PackLimits(settings.pack_mib * MIB, settings.pack_files))
     permit = Permit(pack, headers, services.access, log.public_key)
     services.reviews.check_room(pack)
-    created = commit_pack(pack, log, permit, getattr(services, "upstreams", None))
+    created = commit_pack(pack, log, permit, services.upstreams)
     services.reviews.request(pack.manifest.pin)
     return Accepted(pack.manifest.pin, pack.digest, created)
 
