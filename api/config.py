@@ -16,7 +16,7 @@ from scellis.entities.records import Version
 from scellis.entities.schema import Fault, FieldPath, Schema
 from scellis.entities.trust import Tier
 from scellis.packs.meta import PackMeta
-from scellis.registry.routes import DEFAULT, Route
+from scellis.registry.routes import DEFAULT, Route, normal_url
 from scellis.resolver.merging import sides_of
 
 CONFIG_FILE = "scellis.toml"
@@ -28,6 +28,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 class Registry(Schema, frozen=True, kw_only=True):
     url: str
     key: str | None = None
+    mirror: bool = False
 
 
 class Policy(Schema, frozen=True, kw_only=True):
@@ -57,12 +58,15 @@ class Config(Schema, frozen=True, kw_only=True):
 
     def routes(self) -> dict[str, Route]:
         routes = {
-            owner: Route(each) if isinstance(each, str) else Route(each.url, each.key)
+            owner: Route(each) if isinstance(each, str) else Route(each.url, each.key, each.mirror)
             for owner, each in self.registries.items()
         }
         if url := os.environ.get("SCELLIS_REGISTRY"):
             # Only the address changes: a key in the file still says who must answer there.
-            routes[DEFAULT] = routes.get(DEFAULT, Route(url))._replace(url=url)
+            # Another address may be the origin, so it is not excused as a mirror.
+            written = routes.get(DEFAULT, Route(url))
+            mirror = written.mirror and normal_url(written.url) == normal_url(url)
+            routes[DEFAULT] = Route(url, written.key, mirror)
         return routes
 
 

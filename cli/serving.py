@@ -54,6 +54,10 @@ def serve(
     oidc_issuer: Annotated[
         list[str] | None, Option(metavar="URL", help="Believe its CI jobs' tokens.")
     ] = None,
+    upstream: Annotated[
+        list[str] | None,
+        Option(help="A registry to copy pins from: URL[,key=KEY][,token-env=VARIABLE]."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Serve a registry, on 127.0.0.1 unless told otherwise."""
@@ -66,6 +70,7 @@ def serve(
         data=data or str(scellis_home() / "registry"),
         key_file=str(key_file) if key_file else None,
         port=port,
+        upstreams=tuple(upstream or ()),
         run_seconds=timeout,
         host=host,
         public_url=public_url,

@@ -103,6 +103,15 @@ class Store:
                 raise ScellisError.of("integrity", message, MEND)
         return found
 
+    def yanked(self, registry: str, pins: Collection[str]) -> list[str]:
+        """Those of the pins that are stored as yanked, found without parsing their documents."""
+        query = f"SELECT value, CAST(facts AS BLOB), CAST(checksum AS BLOB) FROM {_RELEASES}"
+        return [
+            pin
+            for pin, facts, checksum in self._rows(query, _as_json(pins), registry)
+            if checksum == _checksum(registry, pin, facts or b"") and _decode_facts(facts).yanked
+        ]
+
     def registries(self) -> list[str]:
         """The keys of the registries that entities came from."""
         return [str(key) for (key,) in self._rows("SELECT DISTINCT registry FROM releases")]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from scellis.registry.copies import Copied
 from scellis.registry.log import Log
 from scellis.registry.merkle import prove_consistency, prove_inclusion
 from scellis.registry.view import Entry, View
@@ -19,19 +20,28 @@ def answer(log: Log, query: Query) -> Iterator[bytes]:
     # An id's last version comes too, so that `bump` sees a number that is taken.
     last = view.highest([ref for ref in query.refs if "@" not in ref])
     entries = view.closure(view.pins(query.refs, query.before) + last)
+    copied = _copies(view, query, entries)
     provable = 0 < query.since <= view.size
     consistency = prove_consistency(log.tree, query.since, view.size) if provable else []
-    evidence = msgspec.msgpack.encode(_evidence(log, view, entries, query.packs))
-    head = Answer(evidence, consistency, [entry.document for entry in entries])
-    files = files_to_send(query, (digest for entry in entries for digest in entry.files.split()))
+    evidence = msgspec.msgpack.encode(_evidence(log, view, entries, copied, query))
+    sent: list[Entry | Copied] = [*entries, *copied]
+    head = Answer(evidence, consistency, [entry.document for entry in sent])
+    files = files_to_send(query, (digest for entry in sent for digest in entry.files.split()))
     return _chunks(part(msgspec.msgpack.encode(head)), view, files)
 
 
 def whole_log(log: Log, query: LogQuery) -> Iterator[bytes]:
     view = log.view()
-    for start in range(0, min(query.size, view.size), _EVENTS_AT_ONCE):
+    for start in range(query.start, min(query.size, view.size), _EVENTS_AT_ONCE):
         rows = view.leaves(start, min(start + _EVENTS_AT_ONCE, query.size), query.owners)
         yield b"".join(part(data) for row in rows for data in row if data is not None)
+
+
+def _copies(view: View, query: Query, entries: list[Entry]) -> list[Copied]:
+    if not view.copies.exist():
+        return []
+    needs = {pin for entry in entries for pin in entry.needs.split()}
+    return view.copies.closure(needs.union(view.copies.pins(query.refs, query.before)))
 
 
 def _packs_to_show(view: View, entries: list[Entry]) -> set[int]:
@@ -42,14 +52,16 @@ def _packs_to_show(view: View, entries: list[Entry]) -> set[int]:
     return first.keys() | view.pack_positions({pack for _, pack in view.holders(in_doubt)})
 
 
-def _evidence(log: Log, view: View, entries: list[Entry], asked: list[str]) -> Evidence:
-    published = _packs_to_show(view, entries) | view.pack_positions(asked)
+def _evidence(
+    log: Log, view: View, entries: list[Entry], copied: list[Copied], query: Query
+) -> Evidence:
+    published = _packs_to_show(view, entries) | view.pack_positions(query.packs)
     targets = [*view.pack_pins(published).values(), *(entry.pin for entry in entries)]
     yanks = {position for _, position, _ in view.yanks(targets)}
     packs = view.packs(published)
-    claims = {claim for _, claim in packs}
+    claims = set(view.owner_events({*query.owners, *(owner for _, owner in packs)}))
     grants = {position for _, position, _ in view.grants([entry.pin for entry in entries])}
-    events = view.events(published | claims | grants | yanks)
+    events = view.events(published | claims | grants | yanks | {each.position for each in copied})
     return Evidence(
         format=1,
         key=log.public_key,
@@ -58,6 +70,7 @@ def _evidence(log: Log, view: View, entries: list[Entry], asked: list[str]) -> E
         events=list(events.values()),
         inclusion=prove_inclusion(log.tree, events, view.size),
         manifests=[manifest for manifest, _ in packs],
+        copies=[view.read(digest) for digest in sorted({each.evidence for each in copied})],
     )
 
 

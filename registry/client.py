@@ -122,7 +122,7 @@ class Registries:
         from scellis.registry.upload import upload
 
         updater = self._connect(route)
-        created, tiers, notes = upload(pack, route.url, self._transport(), updater)
+        created, tiers, notes = upload(pack, route.url, self._transport(), updater, self._home)
         return Published(pack.manifest.pin, pack.digest, route.url, created, tiers, notes)
 
     def pack_digest(self, pin: str) -> str | None:
@@ -162,9 +162,14 @@ class Registries:
             gathering = self._gathering(any_age=True)
             gathering.want_new([*own, *{split_pin(pin)[0] for pin in own}])
             gathering.fetch(alone=route)
-            history = gathering.updaters[route].replay({fold_owner(owner_of(pin)) for pin in own})
-            found |= standings(own, history, gathering.releases)
+            whole = gathering.updaters[route].replay({fold_owner(owner_of(pin)) for pin in own})
+            found |= standings(own, whole, gathering.releases)
         return found
+
+    def link(self, owner: str, purpose: str) -> "tuple[str, Transport, Updater]":
+        """The URL of the owner's registry, and the means to talk to it."""
+        route = self._online(owner, purpose)
+        return route.url, self._transport(), self._connect(route)
 
     def forget(self, url: str) -> bool:
         """Drop the key and the log's head that are pinned for a URL; say whether there were any."""

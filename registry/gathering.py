@@ -14,14 +14,16 @@ from scellis.entities.names import CORE, owner_of, split_pin
 from scellis.entities.trust import RANK, Tier
 from scellis.packs.builtins import core
 from scellis.packs.store import Store, Stored, Transaction
-from scellis.registry.describe import file_names
+from scellis.registry.downloads import Expected, files_of
+from scellis.registry.identities import Identities
 from scellis.registry.known import KnownRegistries
 from scellis.registry.routes import Route, Router
+from scellis.registry.weighing import Answered, weigh
 from scellis.registry.wire import Query
 from scellis.resolver.source import Found, Release
 
 if TYPE_CHECKING:
-    from scellis.registry.updater import Updater
+    from scellis.registry.updater import Fetched, Updater
     from scellis.registry.vendor import Vendor
 
 
@@ -36,7 +38,7 @@ class _Wanted:
     """What one registry has yet to be asked."""
 
     refs: dict[str, bool] = field(default_factory=dict)  # True where only a fresh answer will do
-    blobs: dict[str, str] = field(default_factory=dict)  # a name for each digest
+    blobs: dict[str, Expected] = field(default_factory=dict)
 
 
 class Gathering:
@@ -53,11 +55,12 @@ class Gathering:
         before: int | None = None,
         vendor: "Vendor | None" = None,
     ) -> None:
-        self._router, self._store, self._known, self._connect = router, store, known, connect
+        self._router, self._store, self._connect = router, store, connect
         self._mend = mend and connect is not None
         self._before, self._vendor = before, vendor
         self._wanted: defaultdict[Route, _Wanted] = defaultdict(_Wanted)
-        self._identities: dict[Route, str | None] = {}
+        self._identities = Identities(router, known, store, offline=connect is None)
+        self._needed: set[str] = set()  # pins that an entity of another registry needs
         self._settled: set[str] = set()  # pins that were looked for, found or not
         self._stored: dict[str, Stored] = {}
         self._newest: dict[str, str] = {}
@@ -104,26 +107,33 @@ class Gathering:
                 self._store.read(damaged)  # which refuses it
         for entity in foreign:
             if not lacking.isdisjoint(entity.files.values()):
-                names = file_names([entity])
+                known = self.releases.get(entity.pin)
+                names = files_of(entity, known.pack if known else entity.pin)
                 blobs = self._wanted[self._route(entity.pin)].blobs
                 blobs.update({digest: names[digest] for digest in names.keys() & lacking})
 
     def fetch(self, *, files: bool = False, alone: Route | None = None) -> None:
         """Ask for all that is wanted, or ask one registry `alone`; store it in one transaction."""
         if self._wanted:
-            connect = self._connect or self._refuse_offline()
+            if not self._connect:
+                self._refuse_offline()
             if self._mend:
                 self._store.check()  # Rows written into a damaged database could stay unreadable.
-            updaters = self.updaters
             with self._store.transaction() as transaction:
-                while self._wanted and not (alone and updaters):
+                while self._wanted and not (alone and self.updaters):
                     # Private Packs build on public ones, so the default registry goes last.
                     route = min(self._wanted, key=lambda each: each == self._router.default)
-                    if route not in updaters:
-                        updaters[route] = connect(route)
-                    self._ask(route, updaters[route], transaction, files)
-            for updater in updaters.values():
+                    wanted = self._wanted.pop(route)
+                    try:
+                        self._ask(route, wanted, transaction, files)
+                    except ScellisError as error:
+                        down = error.code == "failed" and route == self._router.default
+                        if alone or not down or not self._use_copies(wanted, transaction, files):
+                            raise
+                        del self.updaters[route]  # It gave no head to remember.
+            for updater in self.updaters.values():
                 updater.remember()
+            self._identities.remember()
         self.report.files = len(self._files)
 
     def _by_route(self, refs: Iterable[str]) -> dict[Route, list[str]]:
@@ -165,7 +175,7 @@ class Gathering:
         return taken
 
     def _at_hand(self, route: Route, pins: list[str]) -> dict[str, Stored]:
-        key = self._identity(route)
+        key = self._identities.of(route)
         vendored = self._vendor.releases(route, pins) if self._vendor else {}
         others = [pin for pin in pins if pin not in vendored]
         stored = self._store.releases(key, others, skip_damaged=self._mend) if key else {}
@@ -173,18 +183,6 @@ class Gathering:
         if self._vendor and key and vendored:
             stored |= self._vendor.updated(vendored, key, self._store)
         return stored
-
-    def _identity(self, route: Route) -> str | None:
-        """The key under which this registry's facts are stored."""
-        if route not in self._identities:
-            key = route.key or self._known.key(route.url)
-            if key is None and not self._connect and route == self._router.default:
-                # Offline we can't ask who is at a new default URL. If all that is stored came
-                # from one registry, no other is meant.
-                keys = self._store.registries()
-                key = keys[0] if len(keys) == 1 else None
-            self._identities[route] = key
-        return self._identities[route]
 
     def _want_lost_evidence(self) -> None:
         evidence = {each.evidence for each in self._stored.values()}
@@ -195,7 +193,19 @@ class Gathering:
             del self._stored[pin]
             self._wanted[self._route(pin)].refs.setdefault(pin, False)
 
-    def _ask(self, route: Route, updater: "Updater", transaction: Transaction, files: bool) -> None:
+    def _ask(self, route: Route, wanted: _Wanted, transaction: Transaction, files: bool) -> None:
+        fetched = self._fetch(route, wanted, transaction, files)
+        # A registry is believed only about the owners that are routed to it.
+        mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
+        answer = Answered(route.url, fetched.key, fetched.evidence, may_lag=route.mirror)
+        mine = self._record(answer, mine, transaction)
+        self._choose_newest(wanted.refs, mine)
+        self._settled.update(wanted.refs)
+        self._want_needs(route, mine, fresh=any(wanted.refs.values()))
+
+    def _fetch(
+        self, route: Route, wanted: _Wanted, transaction: Transaction, files: bool
+    ) -> "Fetched":
         def keep(digest: str, data: bytes) -> None:
             if digest in self._kept:  # by an attempt that broke off
                 return
@@ -205,39 +215,67 @@ class Gathering:
             self.report.fetched += 1
             self.report.size += len(data)
 
-        wanted = self._wanted.pop(route)
+        if route not in self.updaters:
+            self.updaters[route] = (self._connect or self._refuse_offline())(route)
+        blobs = [digest for digest in wanted.blobs if digest not in self._kept]
+        query = Query(list(wanted.refs), files, blobs, before=self._before)
         fresh = any(wanted.refs.values())
-        query = Query(list(wanted.refs), files, list(wanted.blobs), before=self._before)
-        fetched = updater.fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
-        # A registry is believed only about the owners that are routed to it.
-        mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
-        if news := self._news(route, mine):
-            evidence = digest_of(fetched.evidence)
-            transaction.put_blob(evidence, fetched.evidence)
-            transaction.put_releases(fetched.key, news, evidence)
+        fetched = self.updaters[route].fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
+        self._identities.note(route, fetched)
+        return fetched
+
+    def _use_copies(self, wanted: _Wanted, transaction: Transaction, files: bool) -> bool:
+        """Whether copies stand in for the default registry. They give no new pin of their own."""
+        default = self._router.default
+        if any(new and ref not in self._needed for ref, new in wanted.refs.items()):
+            return False
+        rest = _Wanted(dict.fromkeys(wanted.refs, False), wanted.blobs)
+        taken: dict[str, Release] = {}
+        for route, key in self._identities.copiers():
+            fetched = self._fetch(route, rest, transaction, files)
+            answers: defaultdict[bytes, dict[str, Release]] = defaultdict(dict)
+            for pin, copy in fetched.copies.items():
+                if copy.key == key and self._route(pin) == default and pin not in taken:
+                    answers[copy.evidence][pin] = fetched.releases[pin]
+            for evidence, releases in answers.items():
+                answer = Answered(route.url, key, evidence, may_lag=True)
+                taken |= self._record(answer, releases, transaction)
+            rest = _Wanted({ref: False for ref in rest.refs if ref not in taken})
+            if not rest.refs:
+                self._want_needs(default, taken, fresh=False)
+                return True
+        return False
+
+    def _record(
+        self, answer: Answered, releases: Mapping[str, Release], transaction: Transaction
+    ) -> dict[str, Release]:
+        """Store what is new, and return the releases that count: of a lagging log, stored ones."""
+        weighed = weigh(answer, releases, self._stored, self._store, self._read_evidence)
+        held = {pin: each.release for pin, each in self._stored.items() if pin in self.evidence}
+        news = [v for pin, v in releases.items() if pin not in weighed and held.get(pin) != v]
+        if news:
+            evidence = digest_of(answer.evidence)
+            transaction.put_blob(evidence, answer.evidence)
+            transaction.put_releases(answer.key, news, evidence)
             self.evidence |= {each.entity.pin: evidence for each in news}
-            self.used_store = True
-        self._choose_newest(wanted.refs, mine)
-        self.releases |= mine
-        self._settled.update(wanted.refs, mine)
-        needs = {pin for each in mine.values() for pin in each.entity.needs}
+        self.evidence |= {pin: each.evidence for pin, each in weighed.items()}
+        self.used_store |= bool(news or weighed)
+        counted = {**releases, **{pin: each.release for pin, each in weighed.items()}}
+        self.releases |= counted
+        self._settled.update(counted)
+        return counted
+
+    def _read_evidence(self, digest: str) -> bytes:
+        return (self._vendor and self._vendor.evidence.get(digest)) or self._store.read(digest)
+
+    def _want_needs(self, route: Route, releases: Mapping[str, Release], *, fresh: bool) -> None:
+        needs = {pin for each in releases.values() for pin in each.entity.needs}
         for other, pins in self._by_route(needs - self._settled).items():
             if other == route:
                 message = f"the registry at {route.url} left {min(pins)!r} out of a closure"
                 raise ScellisError.of("integrity", message, "tell its operator")
             self._wanted[other].refs.update(dict.fromkeys(pins, fresh))
-
-    def _news(self, route: Route, releases: Mapping[str, Release]) -> list[Release]:
-        """The releases to store. They may add to the facts of a locked pin, but take none back."""
-        news = []
-        for pin, release in releases.items():
-            before = self._stored[pin].release if pin in self._stored else None
-            if before and not _continues(before, release):
-                message = f"the registry at {route.url} denies what it proved about {pin} before"
-                raise ScellisError.of("integrity", message, "tell its operator")
-            if release != before or pin not in self.evidence:
-                news.append(release)
-        return news
+            self._needed.update(pins)
 
     def _choose_newest(self, refs: Iterable[str], releases: Mapping[str, Release]) -> None:
         best = {ref: (False, 0) for ref in refs if "@" not in ref}
@@ -253,7 +291,9 @@ class Gathering:
         if new_pins := [ref for ref, new in refs.items() if new]:
             message = f"a new pin, like the newest version, needs its registry: {_some(new_pins)}"
             raise ScellisError.of("offline", message, "drop --offline")
-        lacking = list(refs) or [n for each in self._wanted.values() for n in each.blobs.values()]
+        lacking = list(refs) or [
+            v.name for each in self._wanted.values() for v in each.blobs.values()
+        ]
         urls = ", ".join(route.url for route in self._wanted)
         message = f"the store lacks {_some(lacking)}, from {urls}"
         raise ScellisError.of(
@@ -263,11 +303,6 @@ class Gathering:
 
 def _has_held(release: Release, tier: Tier | None) -> bool:
     return tier is None or any(RANK[held] >= RANK[tier] for held in release.tiers)
-
-
-def _continues(before: Release, now: Release) -> bool:
-    same = before.entity.digest == now.entity.digest
-    return same and now.tiers[: len(before.tiers)] == before.tiers
 
 
 def _some(names: list[str], shown: int = 5) -> str:

@@ -21,12 +21,16 @@ class _Address(NamedTuple):
     key: str
 
 
+class _Upstreams(NamedTuple):
+    keys: dict[str, str]  # by URL
+
+
 class Head(NamedTuple):
     size: int = 0
     root: bytes = b""
 
 
-T = TypeVar("T", _Address, Head)
+T = TypeVar("T", _Address, _Upstreams, Head)
 
 
 def forget_hint(url: str) -> str:
@@ -41,22 +45,33 @@ class KnownRegistries:
         address = self._read(url, _Address, url)
         return address.key if address else None
 
-    def head(self, url: str, key: str) -> Head:
+    def head(self, url: str, key: str, *, mirror: bool = False) -> Head:
         """A head belongs to the key, so a log can't be rolled back by moving it to another URL."""
-        return self._read(key, Head, url) or Head()
+        return self._read(_head_name(url, key, mirror), Head, url) or Head()
 
-    def remember(self, url: str, key: str, head: Head) -> None:
+    def remember(self, url: str, key: str, head: Head, *, mirror: bool = False) -> None:
         if self.key(url) != key:
             self._write(url, _Address(url, key))
-        if head.size > self.head(url, key).size:
-            self._write(key, head)
+        if head.size > self.head(url, key, mirror=mirror).size:
+            self._write(_head_name(url, key, mirror), head)
+
+    def upstreams(self, url: str, key: str) -> dict[str, str]:
+        """The keys, by URL, of the registries that this one was seen to hold copies of."""
+        found = self._read(f"upstreams of {key}", _Upstreams, url)
+        return found.keys if found else {}
+
+    def remember_upstreams(self, url: str, key: str, keys: dict[str, str]) -> None:
+        if (merged := keys | (known := self.upstreams(url, key))) != known:
+            self._write(f"upstreams of {key}", _Upstreams(merged))
 
     def forget(self, url: str) -> bool:
         """Whether there was anything to forget."""
         known = self._path(url).exists()
         try:
             if key := self.key(url):
-                self._path(key).unlink(missing_ok=True)
+                own = self._path(_head_name(url, key, True))  # A mirror's origin keeps its head.
+                (own if own.exists() else self._path(key)).unlink(missing_ok=True)
+                self._path(f"upstreams of {key}").unlink(missing_ok=True)
         except ScellisError:
             pass  # The file is damaged, which is one reason to be here.
         self._path(url).unlink(missing_ok=True)
@@ -77,11 +92,15 @@ class KnownRegistries:
             raise ScellisError.of("integrity", message, hint)
         return msgspec.json.decode(body, type=kind)
 
-    def _write(self, name: str, value: _Address | Head) -> None:
+    def _write(self, name: str, value: _Address | _Upstreams | Head) -> None:
         body = msgspec.json.encode(value)
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(name)) as stream:
             stream.write(_checksum(name, body) + b"\n" + body)
+
+
+def _head_name(url: str, key: str, mirror: bool) -> str:
+    return f"{key} at {url}" if mirror else key
 
 
 def _checksum(name: str, body: bytes) -> bytes:

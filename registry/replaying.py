@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import IO
+from copy import deepcopy
+from typing import IO, NamedTuple
 
 from msgspec import Struct
 
@@ -12,10 +13,18 @@ from scellis.entities.limits import MIB
 from scellis.entities.names import fold_owner, owner_of, split_pin
 from scellis.entities.trust import Tier
 from scellis.registry import wire, yanks
-from scellis.registry.events import Event, OwnerClaimed, PackPublished, TierGranted, decode_event
+from scellis.registry.events import (
+    EntitiesCopied,
+    Event,
+    OwnerEvent,
+    PackPublished,
+    TierGranted,
+    decode_event,
+)
 from scellis.registry.history import History, refuse
 from scellis.registry.known import Head
 from scellis.registry.merkle import Tree, leaf_hash
+from scellis.registry.verifier import copied_owners, copy_events
 from scellis.resolver.source import Release
 
 LOG_EVENTS = 10_000_000
@@ -31,39 +40,64 @@ class Standing(Struct, frozen=True):
     withheld: list[str]  # in words: what the registry's ordinary answer left out
 
 
-def read_log(stream: IO[bytes], key: str, head: Head, owners: Collection[str]) -> History:
+class Replayed(NamedTuple):
+    history: History
+    copied: set[str]  # pins
+
+
+def read_log(stream: IO[bytes], key: str, head: Head, owners: Collection[str]) -> Replayed:
     """The history of these owners. Of other events, only the hashes are kept."""
+    tree, events, manifests, kept = Tree(), dict[int, Event](), list[bytes](), 0
+    for position, leaf in enumerate(_leaves(stream, head, tree)):
+        if _concerns(event := decode_event(leaf), owners):
+            events[position] = event
+            kept += len(leaf)
+            if isinstance(event, PackPublished):
+                manifests.append(wire.read_part(stream, PART_BYTES))
+                kept += len(manifests[-1])
+            _check_kept(kept)
+    copied = {pin for event in copy_events(events.values()) for pin in event.entities}
+    return Replayed(History(key, events, manifests), copied)
+
+
+def read_leaves(stream: IO[bytes], head: Head, earlier: Tree) -> list[bytes]:
+    """The leaves that follow those of `earlier`."""
+    leaves, kept = [], 0
+    for leaf in _leaves(stream, head, deepcopy(earlier)):
+        leaves.append(leaf)
+        _check_kept(kept := kept + len(leaf))
+    return leaves
+
+
+def _leaves(stream: IO[bytes], head: Head, tree: Tree) -> Iterator[bytes]:
+    """They count only if the iteration ends without a refusal."""
     if head.size > LOG_EVENTS:
         raise ScellisError.of("limit", f"a log is replayed up to {LOG_EVENTS:,} events")
-    tree, events, manifests, kept = Tree(), dict[int, Event](), list[bytes](), 0
-    with progress.task("Replaying the log", head.size) as advance:
-        for position in range(head.size):
+    with progress.task("Replaying the log", count := head.size - len(tree)) as advance:
+        for _ in range(count):
             tree.extend([leaf_hash(leaf := wire.read_part(stream, PART_BYTES))])
-            if _concerns(event := decode_event(leaf), owners):
-                events[position] = event
-                kept += len(leaf)
-                if isinstance(event, PackPublished):
-                    manifests.append(wire.read_part(stream, PART_BYTES))
-                    kept += len(manifests[-1])
-            if kept > wire.ANSWER_BYTES:
-                message = f"a replay keeps at most {wire.ANSWER_BYTES // MIB:,} MiB of a log"
-                raise ScellisError.of("limit", message)
+            yield leaf
             advance(1)
     if stream.read(1) or tree.root(head.size) != head.root:
         refuse("its events are not the log that the checkpoint signs")
-    return History(key, events, manifests)
+
+
+def _check_kept(size: int) -> None:
+    if size > wire.ANSWER_BYTES:
+        message = f"a replay keeps at most {wire.ANSWER_BYTES // MIB:,} MiB of a log"
+        raise ScellisError.of("limit", message)
 
 
 def standings(
-    pins: Collection[str], history: History, told: Mapping[str, Release]
+    pins: Collection[str], replayed: Replayed, told: Mapping[str, Release]
 ) -> dict[str, Standing]:
     """`told` is the ordinary answer for the pins and their ids. What the log lacks is left out."""
-    digests: dict[str, str] = {}
+    history, digests = replayed.history, dict[str, str]()
     for digest, listing in history.listings.items():
         if digests.setdefault(listing.pin, digest) != digest:
             refuse(f"its log has two digests for {listing.pin!r:.200}")
     newest = _newest([pin for pin, digest in digests.items() if history.yanked(digest) is None])
-    found = {}
+    found = dict(_copy_standings(pins, replayed.copied, told))
     for pin in filter(digests.__contains__, pins):
         tiers, yanked = history.listings[digests[pin]].tiers, history.yanked(digests[pin])
         latest = newest.get(split_pin(pin)[0])
@@ -74,9 +108,22 @@ def standings(
     return found
 
 
+def _copy_standings(
+    pins: Collection[str], copied: set[str], told: Mapping[str, Release]
+) -> Iterator[tuple[str, Standing]]:
+    """A copy's facts are fixed by its event, so only a whole copy can be left out."""
+    newest = _newest([pin for pin in copied if pin not in told or told[pin].yanked is None])
+    for pin in pins:
+        if pin in copied and pin in told:
+            live = newest.get(split_pin(pin)[0])
+            yield pin, Standing(live, told[pin].yanked, told[pin].tiers[-1], [])
+
+
 def _concerns(event: Event, owners: Collection[str]) -> bool:
-    if isinstance(event, OwnerClaimed | PackPublished):
+    if isinstance(event, OwnerEvent | PackPublished):
         return fold_owner(event.owner) in owners
+    if isinstance(event, EntitiesCopied):
+        return not copied_owners(event).isdisjoint(owners)
     if isinstance(event, TierGranted):
         return any(fold_owner(owner_of(pin)) in owners for pin in event.entities)
     with suppress(ValueError, RecursionError, ScellisError):

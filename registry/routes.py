@@ -15,6 +15,7 @@ DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
 class Route(NamedTuple):
     url: str
     key: str | None = None  # the registry's public key; without one it is pinned at first use
+    mirror: bool = False  # It may be older than its origin.
 
 
 class Router:
@@ -22,12 +23,13 @@ class Router:
 
     def __init__(self, routes: Mapping[str, Route]) -> None:
         self._routes: dict[str, Route] = {}
-        for name, (url, key) in routes.items():
-            route = Route(normal_url(url), key)
+        for name, given in routes.items():
+            route = given._replace(url=normal_url(given.url))
             if self._routes.setdefault(fold_owner(name), route) != route:
                 message = f"the owner {name} is routed to two registries"
                 raise ScellisError.of("input", message, "`-` and `_` are the same in an owner")
         self.default = self._routes.get(DEFAULT, Route(DEFAULT_URL))
+        self.others = list(dict.fromkeys(v for v in self._routes.values() if v != self.default))
 
     def route(self, owner: str) -> Route:
         return self._routes.get(fold_owner(owner), self.default)

@@ -12,6 +12,7 @@ from scellis.registry.log import Log
 from scellis.registry.reviews import Reviews
 from scellis.registry.runs import Runs
 from scellis.registry.settings import Settings
+from scellis.registry.upstreams import Upstreams
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +22,13 @@ class Services:
     access: Access
     reviews: Reviews
     runs: Runs
+    upstreams: Upstreams
 
 
 @contextmanager
 def open_services(settings: Settings) -> Iterator[Services]:
     data = Data(settings.data, Path(settings.key_file) if settings.key_file else None)
+    upstreams = Upstreams(settings.upstreams, data.storage)
     with ExitStack() as stack:
         log = stack.enter_context(closing(data.log(create=True)))
         reviews = stack.enter_context(closing(Reviews(log, Receipts(data.cache / "receipts"))))
@@ -41,4 +44,5 @@ def open_services(settings: Settings) -> Iterator[Services]:
             ),
             reviews=reviews,
             runs=runs,
+            upstreams=upstreams,
         )

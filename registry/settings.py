@@ -15,6 +15,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     proxies: tuple[str, ...] = ()  # the addresses or networks whose X-Forwarded-For is believed
     private: bool = False
     oidc_issuers: tuple[str, ...] = ()
+    upstreams: tuple[str, ...] = ()
     tls_cert: str | None = None
     tls_key: str | None = None
     workers: int = 1

@@ -26,18 +26,18 @@ class Tokens:
     def get(self, url: str) -> str | None:
         token, chosen = os.environ.get("SCELLIS_TOKEN"), os.environ.get("SCELLIS_REGISTRY")
         if token and chosen and normal_url(chosen) == url:
-            return _checked(token, url, "SCELLIS_TOKEN")
+            return checked_token(token, url, "SCELLIS_TOKEN")
         path = self._path(url)
         try:
             if os.name == "posix" and path.stat().st_mode & 0o077:
                 message = f"other users have access to the token {path}"
                 raise ScellisError.of("forbidden", message, f"run `chmod 600 {path}`")
-            return _checked(path.read_text("latin-1"), url, str(path))
+            return checked_token(path.read_text("latin-1"), url, str(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def save(self, url: str, token: str) -> None:
-        token = _checked(token, url, "the input")
+        token = checked_token(token, url, "the input")
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(self._path(url), mode=0o600) as stream:
             stream.write(token.encode())
@@ -60,7 +60,7 @@ def is_loopback(url: str) -> bool:
     return host == "localhost"
 
 
-def _checked(token: str, url: str, source: str) -> str:
+def checked_token(token: str, url: str, source: str) -> str:
     if not _TOKEN.fullmatch(token := token.strip()):
         hint = f"a token is 1 to {TOKEN_LENGTH:,} ASCII characters without spaces"
         raise ScellisError.of("input", f"{source} doesn't hold a token", hint)
@@ -68,3 +68,6 @@ def _checked(token: str, url: str, source: str) -> str:
         message = f"a token is never sent to {url}, since anyone on the way could read it"
         raise ScellisError.of("forbidden", message, "use the registry's https URL")
     return token
+
+
+_checked = checked_token

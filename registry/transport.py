@@ -3,9 +3,9 @@
 import io
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 import msgspec
 import urllib3
@@ -16,7 +16,7 @@ from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.registry.connections import SILENCE_SECONDS, OverrunError, pool_for
-from scellis.registry.tokens import Tokens, is_loopback
+from scellis.registry.tokens import is_loopback
 from scellis.registry.wire import Refusal
 
 CONNECT_SECONDS = 10
@@ -50,8 +50,12 @@ def retrying(attempt: Callable[[], T]) -> T:
         raise ScellisError(*error.problems) from None  # so that no caller starts over
 
 
+class TokenSource(Protocol):
+    def get(self, url: str, /) -> str | None: ...
+
+
 class Transport:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: TokenSource) -> None:
         self._tokens = tokens
         self._pools: dict[str, urllib3.PoolManager] = {}
 
@@ -63,9 +67,10 @@ class Transport:
         body: bytes | IO[bytes] | None = None,
         content_type: str = "application/json",
         patience: float = SILENCE_SECONDS,
+        headers: Mapping[str, str] | None = None,
     ) -> Iterator[IO[bytes]]:
         """GET, or POST a body, once, and yield the answer as it arrives."""
-        headers = {"Content-Type": content_type}
+        headers = {"Content-Type": content_type, **(headers or {})}
         if token := self._tokens.get(url):
             headers["Authorization"] = f"Bearer {token}"
         if url not in self._pools:
@@ -86,6 +91,10 @@ class Transport:
             with response, io.BufferedReader(response, MIB // 4) as stream:
                 if response.status != 200:
                     raise _refusal(url, response, stream.read(JSON_BYTES), token)
+                if response.headers.get("Content-Encoding", "identity").lower() != "identity":
+                    message = f"the registry at {url} sent a compressed answer"
+                    hint = "none is ever unpacked: turn compression off in its gateway"
+                    raise ScellisError.of("integrity", message, hint)
                 yield stream
         except OverrunError as error:
             raise ScellisError.of("limit", f"the registry at {url} {error}") from None

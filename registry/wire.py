@@ -28,6 +28,9 @@ LENGTH_BYTES = 4
 REVIEW_SECONDS = 1800  # for the proofs of one Pack, and for a client to wait for them
 
 T = TypeVar("T")
+# An empty item takes two bytes to send, and several times that to hold.
+_FEW = Meta(max_length=20 * limits.CLOSURE_ENTITIES)
+_Items = Annotated[list[bytes], _FEW]
 
 
 class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -39,19 +42,15 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     since: Annotated[int, Meta(ge=0)] = 0  # the size of the log when the client last saw it
     before: Annotated[int, Meta(ge=0, le=2**62)] | None = None  # an id prefers what is this old
     packs: list[str] = []  # Packs whose events are wanted too
+    owners: list[str] = []  # folded; their keys' events are wanted too
 
 
 class LogQuery(Struct, forbid_unknown_fields=True):
-    """Asks for the first `size` leaves, each as a part. A manifest of `owners` follows its leaf."""
+    """Asks for the leaves up to `size`, each as a part. A manifest of `owners` follows its leaf."""
 
     size: Annotated[int, Meta(ge=0)]
     owners: set[str] = set()  # folded
-
-
-class SignedYank(Struct, forbid_unknown_fields=True):
-    request: bytes
-    signer: str
-    signature: bytes
+    start: Annotated[int, Meta(ge=0, le=2**62)] = 0
 
 
 class Evidence(Struct, array_like=True, forbid_unknown_fields=True):
@@ -60,16 +59,17 @@ class Evidence(Struct, array_like=True, forbid_unknown_fields=True):
     format: Literal[1]
     key: str
     checkpoint: bytes
-    positions: list[int]  # ascending
-    events: list[bytes]  # the leaves at those positions
-    inclusion: list[bytes]
-    manifests: list[bytes]  # one for each publish event
+    positions: Annotated[list[int], _FEW]  # ascending
+    events: _Items  # the leaves at those positions
+    inclusion: _Items
+    manifests: _Items  # one for each publish event
+    copies: _Items = []  # the upstream's evidence for each copy event
 
 
 class Answer(Struct, array_like=True, forbid_unknown_fields=True):
     evidence: bytes  # an encoded `Evidence`
-    consistency: list[bytes]  # from the query's `since`
-    documents: list[bytes]
+    consistency: _Items  # from the query's `since`
+    documents: Annotated[list[bytes], Meta(max_length=limits.CLOSURE_ENTITIES)]
 
 
 class Accepted(Struct):
@@ -105,11 +105,17 @@ def part(data: bytes) -> bytes:
 
 
 def read_part(stream: IO[bytes], most: int) -> bytes:
-    length = stream.read(LENGTH_BYTES)
-    if (size := int.from_bytes(length, "big")) > most:
+    return read_exactly(stream, read_length(stream, most))
+
+
+def read_length(stream: IO[bytes], most: int) -> int:
+    if (size := int.from_bytes(read_exactly(stream, LENGTH_BYTES), "big")) > most:
         raise ScellisError.of("integrity", f"a part claims {size:,} bytes; the most is {most:,}")
-    data = stream.read(size)
-    if len(length) + len(data) < LENGTH_BYTES + size:
+    return size
+
+
+def read_exactly(stream: IO[bytes], size: int) -> bytes:
+    if len(data := stream.read(size)) < size:
         raise ScellisError.of("integrity", "the answer ends early")
     return data
 
