@@ -108,6 +108,7 @@ class Engine:
         if self._profile is None and self._device != REFERENCE:
             notes.append(_NO_ADAPTER)
         device = self._profile.name if self._profile else REFERENCE
+        outputs = {port.name: outputs[port.name] for port in record.outputs if port.name in outputs}
         return RunResult(outputs, device, [Call(*each) for each in calls], notes)
 
     def _prepare(self) -> None:
