@@ -37,7 +37,8 @@ class Tensors:
             flat = np.frombuffer(tensor["data"], dtype)
         else:
             raise ValueError(f"the dtype {tensor['dtype']} of {name!r:.60} is not supported")
-        return flat.reshape(tensor["shape"])
+        array: Array = flat.reshape(tensor["shape"])
+        return array
 
     def arrays(self) -> dict[str, Array]:
         return {name: self.array(name) for name in self.names}

@@ -49,7 +49,7 @@ def _operation(endpoint: Endpoint, schemas: dict[type, Document]) -> Document:
         responses["304"] = {"description": "The ETag in If-None-Match is this content's"}
     responses["default"] = {"description": "Refused", "content": _content(Refusal, schemas)}
     summary, _, details = (inspect.getdoc(endpoint.handler) or "").partition("\n")
-    operation = {"summary": summary, "responses": responses, "x-access": endpoint.level}
+    operation: Document = {"summary": summary, "responses": responses, "x-access": endpoint.level}
     if details:
         operation["description"] = details.strip()
     if endpoint.level != "open":  # Whether a token is needed is the operator's choice.

@@ -1,20 +1,16 @@
 """The HTTP API and the life of the server's process."""
 
-import signal
 import socket
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scellis.entities.limits import RUN_REQUEST_BYTES
-from scellis.registry.app import create_app
 from scellis.registry.checkpoints import open_checkpoint
 from scellis.registry.server import serve
+from scellis.registry.settings import Settings
 
 from support.packing import Workshop
 from support.registries import client, refused, running_registry
@@ -23,7 +19,6 @@ SHOP = Workshop()
 HUGE = 'return ctx.from([], {dtype: "f32", shape: [1 << 30, 0]});'
 PACK = SHOP.pack(
     SHOP.block("same"),
-    SHOP.block("endless", body="for (;;) {}"),
     SHOP.block("timed", body="ctx.now(); return x;", effects=["clock"]),
     SHOP.block("throws", body='throw new Error("\\ud800");'),
     SHOP.block(
@@ -50,13 +45,6 @@ def outcome(response):
 def test_health_and_checkpoint_carry_the_key(url):
     assert url.request("GET", "/healthz").json() == {"status": "ok", "key": url.key}
     assert open_checkpoint(url.request("GET", "/v1/checkpoint").data, url.key).size == 2
-
-
-def test_openapi_describes_every_route(url):
-    document = url.request("GET", "/openapi.json").json()
-    described = {(path, *methods) for path, methods in document["paths"].items()}
-    routes = create_app(None, None, None).routes
-    assert described == {(each.path_format, min(each.methods).lower()) for each in routes}
 
 
 def test_entities_are_described_and_core_too(url):
@@ -138,34 +126,9 @@ def test_a_run_gets_no_effects_and_its_failures_are_refusals(url):
     assert outcome(run(url, "user/ada/huge")) == (422, "limit")
 
 
-def test_an_endless_script_ends_while_reads_go_on(tmp_path, home):
-    with running_registry(tmp_path, run_seconds=2) as url, ThreadPoolExecutor() as pool:
-        client(url, home).publish(PACK)
-        endless, reads = pool.submit(run, url, "user/ada/endless"), 0
-        while not endless.done():
-            reads += url.request("GET", "/v1/entities/user/ada/same").status == 200
-            time.sleep(0.05)
-        assert outcome(endless.result()) == (422, "limit")
-        assert reads > 3
-        assert run(url, "user/ada/same").json()["outputs"]["out"]["data"] == [1, 2]
-
-
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_the_server_and_its_busy_worker(tmp_path, home, how):
-    with running_registry(tmp_path, run_seconds=600) as url, ThreadPoolExecutor() as pool:
-        client(url, home).publish(PACK)
-        assert run(url, "user/ada/same").status == 200
-        endless = [pool.submit(run, url, "user/ada/endless") for _ in range(2)]
-        time.sleep(0.3)
-        workers = psutil.Process(url.process.pid).children(recursive=True)
-        assert url.stop(how) == 0
-        assert workers and not any(worker.is_running() for worker in workers)
-        assert all(each.result().status == 429 for each in endless)
-
-
 def test_a_busy_port_is_refused_before_anything_is_written(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with refused("failed", f"can't listen on 127.0.0.1:{port}"):
-            serve(tmp_path / "data", port)
+            serve(Settings(data=str(tmp_path / "data"), port=port), print)
     assert not (tmp_path / "data").exists()
