@@ -25,6 +25,7 @@ from scellis.registry import (
     http_upstream,
 )
 from scellis.registry.access import Access, UnauthorizedError
+from scellis.registry.caching import Recent
 from scellis.registry.endpoints import Call, Endpoint, Level, json_response
 from scellis.registry.guard import Guard
 from scellis.registry.observing import ENDPOINT, NOTABLE, Observed, tell
@@ -51,6 +52,7 @@ def create_app(services: Services) -> ASGIApp:
         ),
     )
     app.router.redirect_slashes = False
+    app.state.recent = Recent()
     app.state.openapi = msgspec.json.encode(openapi_document(ENDPOINTS))
     return Observed(_guarded(app, Guard(settings)), settings.log_requests)
 

@@ -1,6 +1,8 @@
-"""Answers that never change: validators, conditional requests and one range (RFC 9110)."""
+"""Answers that others or this process can keep: validators, conditions, one range, and memory."""
 
 import re
+from collections import OrderedDict
+from collections.abc import Hashable
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -9,6 +11,24 @@ from scellis.registry.endpoints import Call
 
 _FOREVER = "max-age=31536000, immutable"
 _RANGE = re.compile(r"bytes=([0-9]{1,18})?-([0-9]{1,18})?", re.IGNORECASE)
+
+
+class Recent:
+    """The latest small answers, which spare a trip to a thread. For the event loop alone."""
+
+    MOST, LARGEST = 2048, 16 * 1024
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, bytes] = OrderedDict()
+
+    def get(self, key: Hashable) -> bytes | None:
+        return self._kept.get(key)
+
+    def keep(self, key: Hashable, data: bytes) -> None:
+        if len(data) <= self.LARGEST:
+            self._kept[key] = data
+            if len(self._kept) > self.MOST:
+                self._kept.popitem(last=False)
 
 
 def immutable(call: Call, data: bytes, digest: str, media_type: str) -> Response:

@@ -70,6 +70,7 @@ class Endpoint:
     query: type | None = None
     examples: Mapping[str, Any] = field(default_factory=dict)  # by path parameter, or "body"
     headers: tuple[str, ...] = ()  # optional ones that the handler reads
+    by_log: bool = False  # its JSON depends on nothing but the path and the log, so it can be kept
     immutable: bool = False  # its handler answers through `caching.immutable`
 
 
@@ -79,6 +80,7 @@ class _Options(TypedDict, total=False):
     query: type
     examples: Mapping[str, Any]
     headers: tuple[str, ...]
+    by_log: bool
     immutable: bool
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from anyio.to_thread import run_sync
 from starlette.responses import Response
 
 from scellis.entities.digests import digest_of
@@ -9,6 +10,7 @@ from scellis.entities.errors import ScellisError
 from scellis.packs.builtins import core
 from scellis.registry.caching import immutable
 from scellis.registry.endpoints import Call, Endpoints
+from scellis.registry.log import Log
 from scellis.registry.objects import blob_key, intact
 
 BLOB_TYPE = "application/octet-stream"
@@ -24,20 +26,12 @@ api = Endpoints()
     immutable=True,
     examples={"digest": min(core().blobs)},
 )
-def blob(call: Call) -> Response:
+async def blob(call: Call) -> Response:
     """A file, an entity's document or a manifest, by its digest."""
-    digest, log = call.path["digest"], call.services.log
-    if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
-        hint = "write sha256: and 64 lower-case hex digits"
-        raise ScellisError.of("input", f"{digest!r:.100} is not a digest", hint)
-    data = core().blobs.get(digest)
-    if data is None:
-        data = log.view().bundled([digest]).get(digest)
-    if data is None:
-        data = log.storage.get(blob_key(digest))
-    if data is None:
-        raise ScellisError.of("unresolved", f"this registry has no blob {digest}")
-    return immutable(call, intact(data, digest), digest, BLOB_TYPE)
+    digest, recent = call.path["digest"], call.request.app.state.recent
+    if (data := recent.get(digest)) is None:
+        recent.keep(digest, data := await run_sync(_read_blob, call.services.log, digest))
+    return immutable(call, data, digest, BLOB_TYPE)
 
 
 @api.get("/v1/batches/{number}", "read", BATCH_TYPE, immutable=True, examples={"number": "0"})
@@ -49,3 +43,17 @@ def batch(call: Call) -> Response:
     if (data := call.services.log.storage.get(f"log/{number}")) is None:
         raise ScellisError.of("unresolved", f"the log has no batch {number} yet")
     return immutable(call, data, digest_of(data), BATCH_TYPE)
+
+
+def _read_blob(log: Log, digest: str) -> bytes:
+    if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
+        hint = "write sha256: and 64 lower-case hex digits"
+        raise ScellisError.of("input", f"{digest!r:.100} is not a digest", hint)
+    data = core().blobs.get(digest)
+    if data is None:
+        data = log.view().bundled([digest]).get(digest)
+    if data is None:
+        data = log.storage.get(blob_key(digest))
+    if data is None:
+        raise ScellisError.of("unresolved", f"this registry has no blob {digest}")
+    return intact(data, digest)
