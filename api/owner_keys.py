@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from filelock import FileLock
 from msgspec import Struct
 
@@ -52,10 +51,7 @@ class OwnerKeys:
         self, repository: str, *, issuer: str | None = None, claims: Mapping[str, str] | None = None
     ) -> Signers:
         place = Repository(issuer or GITHUB, repository)
-        try:
-            binding = msgspec.convert({"repository": place, "claims": claims or {}}, Binding)
-        except msgspec.ValidationError as error:
-            raise ScellisError.of("input", f"these claims can't be bound: {error}") from None
+        binding = Binding(place, dict(claims or {}))
         return self._change(lambda owner: owner.bindings.get(place) == binding, trust=binding)
 
     def distrust(self, repository: str, *, issuer: str | None = None) -> Signers:

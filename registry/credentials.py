@@ -16,7 +16,7 @@ from msgspec import Struct
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key, key_path, load_key
 from scellis.registry.signing import Request, sign_request
-from scellis.registry.tokens import _checked as checked_token
+from scellis.registry.tokens import checked_token
 
 REQUEST_HEADER = "Scellis-Request"
 INVITATION_HEADER = "Scellis-Invitation"

@@ -15,6 +15,7 @@ from scellis.registry.signing import KEYS_PATH, Signed
 from scellis.registry.yanking import commit_yank
 
 _ZIP_MIB = 32  # for an archive's own headers
+_KEY_CHANGE_BYTES = 32 * 1024  # Each answer about the owner will carry it.
 _CREDENTIALS = (REQUEST_HEADER, INVITATION_HEADER, IDENTITY_HEADER)
 
 api = Endpoints()
@@ -39,7 +40,7 @@ async def yank(call: Call) -> dict[str, str]:
     return {}
 
 
-@api.post(KEYS_PATH, "write", dict, request=Signed)
+@api.post(KEYS_PATH, "write", dict, request=Signed, most=_KEY_CHANGE_BYTES)
 async def change_keys(call: Call) -> dict[str, str]:
     """Change the keys of an owner, or the repositories that it trusts."""
     await run_sync(commit_key_change, call.body, call.services.log, limiter=_turn)

@@ -38,7 +38,7 @@ class Rekeying:
             if done(owner):
                 return False
             change = KeyChange(registry, owner.name, owner.position, **fields)
-            body = msgspec.json.encode(sign_request(change, key))
+            body = msgspec.json.encode(sign_request(_checked(change), key))
             self._transport.json(dict, self.url, KEYS_PATH, body=body)
             return True
 
@@ -47,3 +47,11 @@ class Rekeying:
             message = f"the registry at {self.url} accepted the request, but its log lacks it"
             raise ScellisError.of("integrity", message, "tell its operator")
         return changed
+
+
+def _checked(change: KeyChange) -> KeyChange:
+    """A Struct's limits hold only when it is decoded."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(change), type=KeyChange)
+    except ValueError as error:
+        raise ScellisError.of("input", f"this change can't be signed: {error}") from None

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from scellis.cli.main import invoke
+
+from support.issuers import running_issuer
+from support.registries import running_registry
+from support.teams import Team
+
+
+@pytest.fixture(scope="package")
+def issuer():
+    with running_issuer() as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="package")
+def url(tmp_path_factory, issuer):
+    data = tmp_path_factory.mktemp("owners")
+    with running_registry(data, oidc_issuers=[issuer.url]) as url:
+        url.data = data
+        yield url
+
+
+@pytest.fixture(scope="package")
+def elsewhere(tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("elsewhere")) as url:
+        yield url
+
+
+@pytest.fixture
+def team(url, tmp_path, home, monkeypatch):
+    """An owner that has published `lib@1` with the key in this test's home."""
+    monkeypatch.setenv("SCELLIS_REGISTRY", url)
+    team = Team(tmp_path, home)
+    team.publish("lib")
+    return team
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run a command line. It must succeed, or else be `refused` with that code."""
+    monkeypatch.chdir(tmp_path)
+
+    def cli(*arguments, refused=None):
+        status = invoke([*map(str, arguments), "--json"])
+        document = json.loads(capsys.readouterr().out)
+        if refused is None:
+            assert status == 0, document
+            return document
+        assert status != 0 and document["errors"][0]["code"] == refused, document
+        return document["errors"][0]["message"]
+
+    return cli

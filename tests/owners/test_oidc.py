@@ -1,0 +1,116 @@
+"""Publishing from CI, with a real registry and an issuer on loopback."""
+
+import time
+
+import pytest
+
+from scellis.packs.keys import key_path
+from scellis.registry import issuers
+from scellis.registry.issuers import Issuers
+from scellis.registry.oidc import audience_of
+
+from support.issuers import REPOSITORY, RUNNER_SECRET, rsa_key, running_issuer
+from support.owners import post_pack, said, small_pack
+from support.registries import client, refused
+
+
+@pytest.fixture
+def audience(team, issuer, cli):
+    trust = ("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url)
+    return cli(*trust, "--claim", "ref=refs/heads/main")["audience"]
+
+
+def post(url, pack, token):
+    return post_pack(url, pack, {"Scellis-Identity": token})
+
+
+def test_a_job_publishes_without_a_key(team, issuer, audience, home, cli, monkeypatch):
+    second, third = (team.workspace(f"v{n}", team.block("lib", version=n)) for n in (2, 3))
+    app = team.workspace("app", team.block("main", ["lib"]))
+    for workspace in (app, second, third):
+        workspace.lock()
+    file = third.pack().path
+    key_path(home, team.owner).unlink()
+
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{issuer.url}/token?api-version=2.0")
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "wrong")
+    with refused("failed", "status 403"):
+        second.publish()
+    monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", RUNNER_SECRET)
+    assert [second.publish().created for _ in range(2)] == [True, False]
+    signer = f"oidc:{issuer.url}#{REPOSITORY}"
+    with refused("consent", f"DIFFERENT SIGNER: {signer}"):
+        app.upgrade()
+    app.upgrade(yes=True)
+
+    monkeypatch.delenv("ACTIONS_ID_TOKEN_REQUEST_URL")
+    monkeypatch.setenv("SCELLIS_OIDC_TOKEN", issuer.token(audience))
+    assert cli("publish", file)["created"]
+    assert app.upgrade().changed  # The same repository, so no question.
+    monkeypatch.chdir(app.root)
+    assert cli("info", team.id("lib@3"))["signer"] == signer
+    cli("audit")
+    assert list(home.glob("keys/*")) == []
+
+
+def test_a_token_that_is_wrong_in_any_way(team, url, elsewhere, issuer, audience):
+    pack, past = small_pack(team.owner), int(time.time()) - 600
+    for token, reason in [
+        (issuer.token(audience_of(elsewhere.key)), "another audience"),
+        (issuer.token([audience, "more"]), "another audience"),
+        (issuer.token(audience_of(url.key, small_pack("kim").digest)), "another audience"),
+        (issuer.token(audience, exp=past), "expired"),
+        (issuer.token(audience, nbf=past + 1200), "not yet valid"),
+        (issuer.token(audience, exp=None), '"exp"'),
+        (issuer.token(audience, jti=None), '"jti"'),
+        (issuer.token(audience, key=rsa_key()), "verification failed"),
+        (issuer.token(audience, algorithm="none"), "algorithm"),
+        (issuer.token(audience, algorithm="HS256", key="k" * 32), "algorithm"),
+        (issuer.token(audience, repository="acme/other"), "doesn't trust"),
+        (issuer.token(audience, repository=[REPOSITORY]), "doesn't trust"),
+        (issuer.token(audience, ref="refs/heads/fork"), "'ref'"),
+        ("not.a.token", "refused"),
+    ]:
+        refusal = said(post(url, pack, token))
+        assert refusal.startswith("403") and reason in refusal
+    assert "doesn't trust" in said(post(url, small_pack("unclaimed"), issuer.token(audience)))
+    assert post(url, pack, issuer.token(audience)).json()["created"]
+
+
+def test_a_token_publishes_one_pack(team, url, issuer, audience, home, cli):
+    token, pack = issuer.token(audience), small_pack(team.owner)
+    assert post(url, small_pack(team.owner, license="mine"), token).status == 422
+    assert [post(url, pack, token).json()["created"] for _ in range(2)] == [True, False]
+    later = small_pack(team.owner, "later", pack.key)
+    assert "was used" in said(post(url, later, token))
+    with refused("forbidden"):
+        client(url, home).publish(later)  # The job's key is no key of the owner.
+    cli("key", "distrust", team.owner, REPOSITORY, "--issuer", issuer.url)
+    assert "doesn't trust" in said(post(url, later, issuer.token(audience)))
+
+
+def test_an_issuer_that_the_operator_did_not_allow_is_never_asked(team, url, elsewhere, cli):
+    with running_issuer() as own:
+        cli("key", "trust", team.owner, REPOSITORY, "--issuer", own.url)
+        for registry in (url, elsewhere):
+            token = own.token(audience_of(registry.key))
+            assert "doesn't allow the issuer" in said(post(registry, small_pack(team.owner), token))
+        assert own.asked == []
+
+
+def test_an_issuers_keys_are_cached_and_follow_its_rotation(monkeypatch):
+    with running_issuer() as own:
+        allowed = Issuers([own.url])
+        for _ in range(2):
+            assert allowed.claims_of(own.token("a"), ["a"])["repository"] == REPOSITORY
+        own.key, own.kid = rsa_key(), "second"
+        with refused("forbidden", "no such key"):
+            allowed.claims_of(own.token("a"), ["a"])
+        assert len(own.asked) == 2
+        monkeypatch.setattr(issuers, "RETRY_SECONDS", 0)
+        assert allowed.claims_of(own.token("a"), ["a"])
+        own.discovery["issuer"] += "/other"
+        with refused("failed", "another issuer"):
+            Issuers([own.url]).claims_of(own.token("a"), ["a"])
+    with refused("input", "https"):
+        Issuers(["issuer.test"])
