@@ -28,7 +28,7 @@ SENT_BYTES = 32 * MIB  # The worker asks for further files one by one.
 # The worker that was used last goes first, so a second one starts only under load.
 _idle: queue.LifoQueue[Worker] = queue.LifoQueue()
 for _ in range(WORKERS):
-    _idle.put(Worker("scellis.registry.checking_worker"))
+    _idle.put(Worker("scellis.packs.gates_worker"))
 
 
 def checked(pack: Pack, find: Find) -> list[Problem]:

@@ -5,6 +5,7 @@ whose proofs are over. In each process one thread looks for the oldest that no o
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Collection, Iterable
@@ -45,14 +46,14 @@ class Reviews:
         self._wake = threading.Event()
         self._device: tuple[Profile, Prover] | None = None
         self._adapterless = self._closed = False
-        self._activity = 0.0  # when work last came, or another process was last seen proving
+        self._requested = self._other_proving = -math.inf  # when each was last so
         self._thread = threading.Thread(target=self._work, name="reviews", daemon=True)
         if not log.read_only:
             self._thread.start()
 
     def check_room(self, pack: Pack) -> None:
         provable = any(isinstance(each.record, Op | Kernel) for each in pack.entities.values())
-        if not provable or (self._adapterless and not self._others_prove):
+        if not provable or (self._adapterless and not _recent(self._other_proving)):
             return
         if len(self._log.view().unproven_packs(BACKLOG)) >= BACKLOG:
             message = f"at most {BACKLOG:,} Packs can wait for the registry's proofs"
@@ -64,7 +65,7 @@ class Reviews:
             if (claims := self._claims(view, pack)).last.over:
                 claims.add(Claim())
             view.mark_unproven(pack, due)
-            self._activity = time.monotonic()
+            self._requested = time.monotonic()
             self._wake.set()
 
     def status(self, pack: str) -> Review:
@@ -78,7 +79,7 @@ class Reviews:
             return Review(pack, False, dict.fromkeys(due, _MIRROR))
         if not claim.held:
             self._adopt(view, pack, due)
-            if self._adapterless and not self._others_prove:
+            if self._adapterless and not _recent(max(self._requested, self._other_proving)):
                 return Review(pack, False, dict.fromkeys(due, _NO_ADAPTER))
         return Review(pack, True, dict.fromkeys(due, _WAITING))
 
@@ -96,11 +97,6 @@ class Reviews:
             self._thread.join(0.05)
         if self._device:
             self._device[1].close()
-
-    @property
-    def _others_prove(self) -> bool:
-        """Whether a process that has an adapter may still come."""
-        return time.monotonic() - self._activity < 3 * LOOK_SECONDS
 
     def _claims(self, view: View, pack: str) -> Claims:
         if not (digest := view.pack_digest(pack)):
@@ -132,7 +128,7 @@ class Reviews:
                 view.mark_unproven(pack, [])
                 return True
             if claims.last.held:
-                self._activity = time.monotonic()
+                self._other_proving = time.monotonic()
             elif not (device := self._open_device()):
                 return False
             elif claims.take():
@@ -153,7 +149,7 @@ class Reviews:
         due = _due(view := self._log.view(), pack)
         with claims.renewing():
             try:
-                notes = self._prove(view, due, profile, prover)
+                notes = self._prove(view, pack, profile, prover)
             except OSError:
                 raise  # No verdict on the Pack: the claim runs out, and it is tried again.
             except Exception as error:  # One Pack must not end the reviews of all others.
@@ -162,10 +158,10 @@ class Reviews:
                 notes = dict.fromkeys(due, f"the registry's proofs broke off: {error}")
         claims.add(Claim() if self._closed else Claim(notes=notes))
 
-    def _prove(
-        self, view: View, due: list[str], profile: Profile, prover: "Prover"
-    ) -> dict[str, str]:
-        closure = Closure(nodes_of(view.releases(due)), view.read)
+    def _prove(self, view: View, pack: str, profile: Profile, prover: "Prover") -> dict[str, str]:
+        due = _due(view, pack)
+        # A listed kernel is proven through its op, which may have a tier already.
+        closure = Closure(nodes_of(view.releases(_provable(view, pack))), view.read)
         pins = [*due, *filter(None, (closure.nodes[pin].entity.backward for pin in due))]
         receipts = prover.prove(closure, pins, seconds=REVIEW_SECONDS)
         proven = {pin: closure.nodes[pin].entity.digest for pin in earned(closure, pins, receipts)}
@@ -173,10 +169,19 @@ class Reviews:
         return _reasons(due, receipts)
 
 
+def _recent(moment: float) -> bool:
+    """Whether a process that has an adapter may not have had its look since."""
+    return time.monotonic() - moment < 3 * LOOK_SECONDS
+
+
 def _due(view: View, pack: str) -> list[str]:
     """The Pack's ops and kernels that have no tier event."""
+    return _ungranted(view, _provable(view, pack))
+
+
+def _provable(view: View, pack: str) -> list[str]:
     manifest = view.manifest(pack)
-    return _ungranted(view, view.provable(manifest.entities) if manifest else [])
+    return view.provable(manifest.entities) if manifest else []
 
 
 def _ungranted(view: View, pins: Collection[str]) -> list[str]:

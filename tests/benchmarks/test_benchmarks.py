@@ -50,3 +50,10 @@ def test_a_row_past_a_limit_fails_the_scaling_check(monkeypatch):
     larger = [(12, 12, 1023), (13, 10, 100), (10, 13, 100), (10, 10, 1024)]
     rows = [Row("chain", "lock", 10, Cost(1, 1, 50), Cost(*each)) for each in larger]
     assert [row.within_limits for row in rows] == [True, False, False, False]
+
+
+def test_the_quick_form_of_the_catalog_check_verifies_each_answer(tmp_path):
+    table = benchmark("--quick", "--keep", str(tmp_path), module="benchmarks.catalog")
+    works = {line.split()[1].rstrip(":") for line in table.splitlines()[2:]}
+    assert works == {"start-up", "search", "lookup", "dependants", "publish", "resident"}
+    assert len((tmp_path / "pins.txt").read_text().split()) == 400

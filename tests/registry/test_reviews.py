@@ -1,7 +1,11 @@
 """`verified` comes from the registry's own proofs, never from a Pack's receipts."""
 
+import subprocess
+import sys
+import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -11,12 +15,13 @@ from scellis.packs.manifest import PackMeta
 from scellis.packs.pack import build_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt, Receipts
-from scellis.registry import reviews
+from scellis.registry import claims, reviews
 from scellis.registry.data import open_log
+from scellis.registry.granting import grant
 from scellis.registry.publishing import commit_pack
 
 from support.closures import closure_from
-from support.packing import KEY
+from support.packing import KEY, enter
 from support.registries import client, refused, running_registry
 
 RECORD = """
@@ -66,7 +71,7 @@ def claimed_pack(folder, name, factor, dispatch=""):
 
 
 def test_only_a_right_kernel_is_verified_and_only_it_runs(adapter, tmp_path, home):
-    with running_registry(tmp_path / "data") as url:
+    with running_registry(tmp_path / "data", workers=2) as url:
         right = client(url, home).publish(claimed_pack(tmp_path, "right", "2.0"))
         wrong = client(url, home).publish(claimed_pack(tmp_path, "wrong", "3.0"))
         assert (set(right.tiers.values()), right.notes) == ({"verified"}, {})
@@ -106,24 +111,97 @@ def test_an_endless_shader_ends_at_the_limit_and_holds_up_nothing(adapter, tmp_p
 
 
 @pytest.fixture
-def without_adapter(tmp_path, monkeypatch):
+def replica(tmp_path, monkeypatch):
+    """Starts one more on the same storage, with an index and receipts of its own."""
+    monkeypatch.setattr(reviews, "LOOK_SECONDS", 0.05)
+    open_log(tmp_path / "data").close()
+    with ExitStack() as stack:
+
+        def start():
+            folder = Path(tempfile.mkdtemp(dir=tmp_path))
+            for name in ("storage", "registry.key"):
+                (folder / name).symlink_to(tmp_path / "data" / name)
+            log = stack.enter_context(closing(open_log(folder)))
+            return log, stack.enter_context(closing(reviews.Reviews(log, Receipts(folder / "r"))))
+
+        yield start
+
+
+def settled(queue, pack):
+    deadline = time.monotonic() + 120
+    while (review := queue.status(pack)).pending:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return review.notes
+
+
+def claims_of(log, pack):
+    return claims.Claims(log.storage, pack.digest)
+
+
+def test_replicas_share_one_review_and_its_verdict(adapter, tmp_path, replica, monkeypatch):
+    reviewed, prove = [], reviews.Reviews._prove
+    monkeypatch.setattr(
+        reviews.Reviews, "_prove", lambda *given: reviewed.append(given[2]) or prove(*given)
+    )
+    replicas = [replica() for _ in range(3)]
+    for name, factor in (("right", "2.0"), ("wrong", "3.0")):
+        enter(replicas[0][0], claimed_pack(tmp_path, name, factor))
+    for log, queue in replicas:
+        assert settled(queue, "ada/right@1") == {}
+        assert log.view().release("user/ada/right@1").tiers == ("community", "verified")
+        assert "fails its proof" in settled(queue, "ada/wrong@1")["user/ada/wrong@1"]
+    log, late = replica()
+    assert late.status("ada/wrong@1") == replicas[0][1].status("ada/wrong@1")
+    while log.view().unproven_packs(1):
+        time.sleep(0.02)
+    assert sorted(reviewed) == ["ada/right@1", "ada/wrong@1"]
+    late.request("ada/wrong@1")
+    assert settled(late, "ada/wrong@1") and len(reviewed) == 3
+
+
+def test_another_takes_over_from_a_killed_one_and_spares_a_grant(adapter, tmp_path, replica):
+    pack, data = claimed_pack(tmp_path, "right", "2.0"), tmp_path / "data"
+    script = (
+        "import sys, time; from scellis.registry import claims, data, reviews;"
+        "claims.LEASE_SECONDS = 1; reviews.Reviews._prove = lambda *_: time.sleep(600);"
+        "reviews.Reviews(data.open_log(sys.argv[1]), None); sys.stdin.read()"
+    )
+    with closing(open_log(data)) as log:
+        enter(log, pack)
+        grant(log, "user/ada/right@1", "unverified", "a test")
+        with subprocess.Popen(
+            [sys.executable, "-P", "-c", script, data], stdin=subprocess.PIPE
+        ) as holder:
+            while len(list(log.storage.keys("reviews"))) < 2:  # It has renewed its claim.
+                assert holder.poll() is None
+                time.sleep(0.02)
+            holder.kill()
+        assert not claims_of(log, pack).last.over
+    log, queue = replica()
+    assert settled(queue, "ada/right@1") == {}
+    assert log.view().release("user/ada/right_f32@1").tiers == ("community", "verified")
+    assert log.view().release("user/ada/right@1").tiers == ("community", "unverified")
+    assert replica()[0].view().unproven_packs(1) == []
+
+
+def test_a_replica_without_an_adapter_waits_for_others_or_says_so(tmp_path, replica, monkeypatch):
     monkeypatch.setattr(reviews, "list_profiles", list)
-    log = open_log(tmp_path / "data")
-    with closing(reviews.Reviews(log, Receipts(tmp_path / "receipts"))) as queue:
-        yield log, queue
-
-
-def test_a_registry_without_an_adapter_says_so(tmp_path, without_adapter):
-    log, queue = without_adapter
-    commit_pack(claimed_pack(tmp_path, "right", "2.0"), log)
+    (log, queue), pack = replica(), claimed_pack(tmp_path, "right", "2.0")
+    enter(log, pack)
     queue.request("ada/right@1")
-    while queue.pending("ada/right@1"):
-        time.sleep(0.01)
-    assert "no WebGPU adapter" in queue.status("ada/right@1").notes["user/ada/right@1"]
+    assert "no WebGPU adapter" in settled(queue, "ada/right@1")["user/ada/right@1"]
     assert log.view().release("user/ada/right@1").tiers == ("community",)
+    assert claims_of(log, pack).take()
+    assert queue.status("ada/right@1").pending
 
 
-def test_a_full_queue_refuses_more_proofs(tmp_path, without_adapter, monkeypatch):
-    monkeypatch.setattr(reviews, "BACKLOG", 0)
+def test_a_full_queue_refuses_more_proofs(tmp_path, replica, monkeypatch):
+    monkeypatch.setattr(reviews, "BACKLOG", 1)
+    first, second = (claimed_pack(tmp_path, name, "2.0") for name in ("first", "second"))
+    log, queue = replica()
+    queue.check_room(first)
+    assert claims_of(log, first).take()
+    enter(log, first)
     with refused("limit", "can wait"):
-        without_adapter[1].check_room(claimed_pack(tmp_path, "right", "2.0"))
+        queue.check_room(second)

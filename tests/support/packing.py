@@ -7,6 +7,8 @@ from scellis.entities.entity import Use, decode_record, seal, source_name
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import build_pack
+from scellis.registry.admission import admit
+from scellis.registry.publishing import publish_event
 from scellis.resolver.closure import Closure, Node
 
 KEY = Key(bytes(32))
@@ -40,16 +42,23 @@ class Workshop:
         fields = {"taxonomy": "webir.block.function", "effects": [], **SIGNATURE, **fields}
         return self.entity(name, body or f"{calls}return x;\n", uses, **fields)
 
-    def op(self, name, uses=None, **fields):
+    def op(self, name, uses=None, reference="out = 2 * x\n", **fields):
         defaults = {
             "taxonomy": "webir.op.elementwise",
             "tolerance": {"class": "tight"},
             "determinism": {"prod": "deterministic"},
             "gradients": {"kind": "none", "reason": "A test"},
         }
-        return self.entity(name, "out = 2 * x\n", uses or {}, **(defaults | SIGNATURE | fields))
+        return self.entity(name, reference, uses or {}, **(defaults | SIGNATURE | fields))
 
     def pack(self, *entities, extras=None, receipts=(), key=KEY, **meta):
         closure = Closure({each.pin: Node(each) for each in entities}, self.blobs.__getitem__)
         meta = PackMeta(**(META | meta))
         return build_pack(meta, closure, closure.nodes, extras or {}, receipts, key)
+
+
+def enter(log, pack):
+    """Put a Pack into a log, past the gates."""
+    event = publish_event(pack, digest_of(b"[]"), 0)
+    blobs = [pack.document, b"[]", *map(pack.read, pack.blobs)]
+    log.append(lambda view: admit(pack, event, [], view), blobs)

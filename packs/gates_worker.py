@@ -1,4 +1,4 @@
-"""The worker's side of `checking`."""
+"""The gates as a worker, for a registry. It asks for files and published entities."""
 
 import msgspec
 
