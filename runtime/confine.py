@@ -71,7 +71,7 @@ def _readable() -> Iterator[Path]:
     yield from (path for pattern in _SYSTEM for path in Path("/").glob(pattern))
     yield from (Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix))
     yield from map(Path, sys.path)
-    for package in ("", ".entities", ".resolver", ".runtime", ".proofs"):
+    for package in ("", ".entities", ".resolver", ".runtime", ".proofs", ".packs"):
         # An editable install keeps these off sys.path, or behind links.
         module = Path(pkgutil.resolve_name(f"scellis{package}").__file__)
         yield from (module.parent, module.resolve().parent)
