@@ -35,8 +35,11 @@ class SharedIndex(Index):
     def bind(self) -> None:
         # An open connection keeps all three files in place, and their inodes from being reused.
         self._anchor = sqlite3.connect(self._paths[0], timeout=60, check_same_thread=False)
-        self._anchor.execute("PRAGMA user_version").fetchall()
+        [(version,)] = self._anchor.execute("PRAGMA user_version").fetchall()
         self._inodes = self._inodes_now()
+        if not version or None in self._inodes:
+            self.release()
+            raise OSError(errno.ESTALE, "its index was deleted while it was being opened")
 
     def release(self) -> None:
         self.close()
