@@ -24,6 +24,7 @@ from scellis.registry.following import Follower, signs
 from scellis.registry.merkle import Tree
 from scellis.registry.objects import RESTORE, Batch, Objects
 from scellis.registry.refusals import DamagedDataError
+from scellis.registry.storage import FolderStorage
 from scellis.registry.view import View
 
 RENEW_SECONDS = 60
@@ -76,6 +77,13 @@ class Log:
                     self._replace_follower()
                 (follower := self._follower).catch_up()
         return View(follower.index, self._objects, follower.size)
+
+    def settled_size(self) -> int | None:
+        """The log's size, if a look at a local folder shows that nothing is new. It never waits."""
+        follower = self._follower
+        batches, size = follower.batches, follower.size  # `take` sets them in the other order.
+        local = isinstance(self.storage, FolderStorage)
+        return size if local and self.storage.size(f"log/{batches}") is None else None
 
     def checkpoint(self, size: int) -> bytes:
         """The signed note for a view that was just taken. The key renews its time as it ages."""
