@@ -104,7 +104,7 @@ class _Archive:
         if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in listed):
             _damaged("a member is neither stored nor deflated")  # Others unpack without a bound.
         for member in listed:
-            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG):
+            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
                 _damaged(f"{member.orig_filename!r:.100} is a symbolic link or a special file")
         self.members = {member.orig_filename: member for member in listed}
         if len(self.members) < len(listed):

@@ -19,7 +19,7 @@ class _Waiting(Struct):
     wait: bool = False
 
 
-@api.get("/v1/entities/{ref:path}", "read", Description, examples={"ref": "softmax"})
+@api.get("/v1/entities/{ref:path}", "read", Description, examples={"ref": "softmax"}, by_log=True)
 def entity(call: Call) -> Description:
     """Describe an entity."""
     view = call.services.log.view()

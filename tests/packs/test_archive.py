@@ -67,7 +67,7 @@ TABLE = member(INNER.files["table.bin"])
 @pytest.mark.parametrize("data", [BYTES, zipped(MEMBERS.items(), zipfile.ZIP_DEFLATED)], ids=len)
 def test_a_pack_reads_back_as_it_was_written(data):
     pack = read_pack(io.BytesIO(data))
-    assert replace(pack, read=None) == replace(PACK, read=None)
+    assert replace(pack, read=None) == replace(PACK, read=None, key=None)
     assert pack.signer == KEY.public
     assert pack.read(pack.manifest.extras["README.md"]) == b"Hello"
     assert written(pack) == BYTES
