@@ -21,6 +21,7 @@ from scellis.packs.store import CorruptStoreError, Store
 from scellis.registry.gathering import Gathering, SyncReport
 from scellis.registry.known import KnownRegistries
 from scellis.registry.routes import Route, Router, normal_url
+from scellis.registry.weighing import DeniedError
 from scellis.registry.wire import Query
 from scellis.resolver.lockfile import LOCK_FILE
 from scellis.resolver.source import Found
@@ -160,10 +161,15 @@ class Registries:
         found: dict[str, Standing] = {}
         for route, own in routed.items():
             gathering = self._gathering(any_age=True)
-            gathering.want_new([*own, *{split_pin(pin)[0] for pin in own}])
-            gathering.fetch(alone=route)
-            whole = gathering.updaters[route].replay({fold_owner(owner_of(pin)) for pin in own})
-            found |= standings(own, whole, gathering.releases)
+            gathering.want_new(refs := [*own, *{split_pin(pin)[0] for pin in own}])
+            try:
+                gathering.fetch(alone=route)
+                told = gathering.releases
+            except DeniedError:  # Nothing is stored, and the replay lists all that it left out.
+                told = gathering.updaters[route].fetch(Query(refs)).releases
+            updater = gathering.updaters[route]
+            whole = updater.replay({fold_owner(owner_of(pin)) for pin in own})
+            found |= standings(own, whole, told, updater.told_owners)
         return found
 
     def link(self, owner: str, purpose: str) -> "tuple[str, Transport, Updater]":

@@ -98,6 +98,11 @@ class Copies:
         query = "SELECT registry FROM copies WHERE owner = ? AND position < ? LIMIT 1"
         return next((key for (key,) in self._rows(query, owner, self._size)), None)
 
+    def last_evidence(self, registry: str) -> str | None:
+        query = "SELECT evidence, max(position) FROM copies WHERE registry = ? AND position < ?"
+        [(evidence, _)] = self._rows(query, registry, self._size)
+        return str(evidence) if evidence else None
+
     def check_free(self, owner: str) -> None:
         if self.origin(owner):
             message = f"the owner {owner} belongs to an upstream of this registry"

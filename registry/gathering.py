@@ -232,7 +232,10 @@ class Gathering:
         rest = _Wanted(dict.fromkeys(wanted.refs, False), wanted.blobs)
         taken: dict[str, Release] = {}
         for route, key in self._identities.copiers():
-            fetched = self._fetch(route, rest, transaction, files)
+            try:
+                fetched = self._fetch(route, rest, transaction, files)
+            except ScellisError:
+                continue  # It may lack a file, and owes none: the default registry is at fault.
             answers: defaultdict[bytes, dict[str, Release]] = defaultdict(dict)
             for pin, copy in fetched.copies.items():
                 if copy.key == key and self._route(pin) == default and pin not in taken:

@@ -37,7 +37,8 @@ class Identities:
         for route in self._router.others:
             key, seen = self._seen.get(route) or (self._pinned(route), {})
             upstreams = seen | (self._known.upstreams(route.url, key) if key else {})
-            if (copied := pinned or upstreams.get(self._router.default.url)) in upstreams.values():
+            copied = pinned or upstreams.get(self._router.default.url)
+            if copied and copied in upstreams.values():
                 yield route, copied
 
     def note(self, route: Route, fetched: "Fetched") -> None:

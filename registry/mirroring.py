@@ -1,7 +1,7 @@
 """`registry mirror`: a verified copy of a registry, made from its URL alone."""
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from scellis.packs.manifest import Manifest
 from scellis.registry import wire
 from scellis.registry.copies import check_copy
 from scellis.registry.data import Data
+from scellis.registry.downloads import Expected, files_of
 from scellis.registry.events import EntitiesCopied, Event, PackPublished, decode_event
 from scellis.registry.history import History, refuse
 from scellis.registry.known import Head, KnownRegistries
@@ -76,12 +77,12 @@ class _Blobs:
         self._updater, self._view, self._folder = updater, view, folder
         self.digests: set[str] = set()
 
-    def fetch(self, digests: Collection[str]) -> None:
+    def fetch(self, digests: Collection[str], names: Mapping[str, Expected] | None = None) -> None:
         wanted = set(digests) - self.digests
         lacking = sorted(each for each in self._view.absent(wanted) if not self._view.large(each))
         for start in range(0, len(lacking), _BLOBS_AT_ONCE):
             query = wire.Query(blobs=lacking[start : start + _BLOBS_AT_ONCE])
-            self._updater.fetch(query, keep=self._keep)
+            self._updater.fetch(query, keep=self._keep, names=names)
 
     def read(self, digest: str) -> bytes:
         return (
@@ -108,12 +109,12 @@ def _gather(events: Collection[Event], blobs: _Blobs) -> None:
     holders: list[Manifest | EntitiesCopied] = [*manifests, *copied]
     documents = {entry for each in holders for entry in each.entities.items()}
     blobs.fetch([*(digest for _, digest in documents), *(event.evidence for event in copied)])
-    files = {digest for manifest in manifests for digest in manifest.extras.values()}
+    files: dict[str, Expected] = {}
     for pin, digest in documents:
         if (entity := open_entity(blobs.read(digest), digest)).pin != pin:
             refuse(f"the log lists the entity {entity.pin!r:.200} as {pin!r:.200}")
-        files.update(entity.files.values())
-    blobs.fetch(files)
+        files |= files_of(entity, pin)
+    blobs.fetch([*files, *(digest for each in manifests for digest in each.extras.values())], files)
     for event in copied:
         check_copy(event, blobs.read)
 

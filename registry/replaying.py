@@ -89,7 +89,10 @@ def _check_kept(size: int) -> None:
 
 
 def standings(
-    pins: Collection[str], replayed: Replayed, told: Mapping[str, Release]
+    pins: Collection[str],
+    replayed: Replayed,
+    told: Mapping[str, Release],
+    told_owners: Mapping[str, int],
 ) -> dict[str, Standing]:
     """`told` is the ordinary answer for the pins and their ids. What the log lacks is left out."""
     history, digests = replayed.history, dict[str, str]()
@@ -104,6 +107,9 @@ def standings(
         withheld = list(_left_out(pin, told.get(pin), tiers, yanked))
         if latest and latest != pin and (latest not in told or told[latest].yanked is not None):
             withheld.append(f"the version {latest}")
+        owner = fold_owner(owner_of(pin))
+        if owner in told_owners and told_owners[owner] != history.owners[owner].position:
+            withheld.append(f"a change of the keys of {owner}")
         found[pin] = Standing(latest, yanked, tiers[-1], withheld)
     return found
 

@@ -68,6 +68,3 @@ def checked_token(token: str, url: str, source: str) -> str:
         message = f"a token is never sent to {url}, since anyone on the way could read it"
         raise ScellisError.of("forbidden", message, "use the registry's https URL")
     return token
-
-
-_checked = checked_token

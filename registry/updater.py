@@ -65,6 +65,7 @@ class Updater:
         self._head = known.head(route.url, self._key, mirror=route.mirror) if self._key else Head()
         self._compared = bool(self._key) and not route.mirror  # with the head of its key
         self._lags = False
+        self.told_owners: dict[str, int] = {}  # where each one's last event is, as answers showed
 
     def fetch(
         self,
@@ -129,6 +130,7 @@ class Updater:
                 for digest, data in read_files(stream, digests, {**names, **sent}):
                     if keep:
                         keep(digest, data)
+        self.told_owners |= {name: each.position for name, each in proven.history.owners.items()}
         size = proven.checkpoint.size
         return Fetched(
             proven.key, proven.releases, answer.evidence, proven.history, size, proven.copies

@@ -16,20 +16,21 @@ from msgspec import Struct, structs
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.names import CORE, fold_owner, owner_of
-from scellis.packs.gates import gate_problems
 from scellis.packs.keys import public_bytes
 from scellis.packs.pack import Pack, foreign_uses
+from scellis.registry.checking import checked
+from scellis.registry.checkpoints import open_checkpoint
 from scellis.registry.events import EntitiesCopied, Event
-from scellis.registry.known import KnownRegistries
+from scellis.registry.known import Head, KnownRegistries
 from scellis.registry.refusals import DamagedDataError
 from scellis.registry.routes import Route, normal_url
 from scellis.registry.storage import Storage
 from scellis.registry.tokens import checked_token
 from scellis.registry.transport import Transport
 from scellis.registry.updater import Fetched, Updater
-from scellis.registry.verifier import Copy, copied_owners
+from scellis.registry.verifier import Copy, copied_owners, decode_part
 from scellis.registry.view import View
-from scellis.registry.wire import Query
+from scellis.registry.wire import Evidence, Query
 from scellis.resolver.graph import reachable
 from scellis.resolver.source import Release
 
@@ -51,12 +52,14 @@ class Upstreams:
         self._tokens: dict[str, str] = {}
         self.routes = [self._parse(spec) for spec in specs]
 
-    def fetch(self, route: Route, pins: list[str], folder: Path) -> Fetched:
+    def fetch(self, route: Route, pins: list[str], view: View, folder: Path) -> Fetched:
         """The verified closures of these pins. Each file goes into `folder`, under its digest."""
         name = "upstreams/" + sha256(route.url.encode()).hexdigest()
         pinned = route._replace(key=route.key or self._pinned(name))
         with closing(Transport(self._tokens)) as transport:
             updater = Updater(pinned, transport, KnownRegistries(folder), {})
+            if pinned.key and not route.mirror:
+                updater.expect(_last_head(view, pinned.key))
             try:
                 fetched = updater.fetch(
                     Query(pins, files=True), fresh=True, keep=lambda *blob: _spool(folder, *blob)
@@ -121,11 +124,11 @@ class Copying:
         """Ask each in turn. One that fails stops the publish: a later one may not stand in."""
         for route in upstreams.routes:
             if lacking := self.lacking():
-                fetched = upstreams.fetch(route, sorted(lacking), folder)
+                fetched = upstreams.fetch(route, sorted(lacking), self._view, folder)
                 self._take(route, fetched, list(lacking), folder)
 
     def gate_problems(self) -> list[Problem]:
-        problems = gate_problems(self._pack, self._find)
+        problems = checked(self._pack, self._find)
         if not self._has_upstreams:
             problems = [_with_advice(each) for each in problems]
         return problems
@@ -177,6 +180,14 @@ class Copying:
 
     def _is_local(self, owner: str, view: View) -> bool:
         return owner in (CORE, self._pack.manifest.owner) or view.owner(owner) is not None
+
+
+def _last_head(view: View, key: str) -> Head:
+    """The upstream's log as the latest copy saw it, which every replica knows alike."""
+    if (digest := view.copies.last_evidence(key)) is None:
+        return Head()
+    size, root, _ = open_checkpoint(decode_part(view.read(digest), Evidence).checkpoint, key)
+    return Head(size, root)
 
 
 def _owner(pin: str) -> str:

@@ -9,6 +9,10 @@ from scellis.packs.store import Store, Stored
 from scellis.resolver.source import Release
 
 
+class DeniedError(ScellisError):
+    """An answer takes back a fact that is stored."""
+
+
 class Answered(NamedTuple):
     url: str
     key: str
@@ -47,16 +51,16 @@ def _judge(
     for pin, (before, evidence) in changed.items():
         now = releases[pin]
         same = before.entity.digest == now.entity.digest
+        lifted = before.yanked not in (None, now.yanked)
         if same and answer.may_lag and shown.size < earlier(evidence).size:
             later[pin] = changed[pin]
         elif not same or now.tiers[: len(before.tiers)] != before.tiers:
             raise _denial(answer, f"what it proved about {pin} before")
-        elif before.yanked not in (None, now.yanked):
-            if not keeps_yanks(before, earlier(evidence), shown):
-                raise _denial(answer, f"the yank of {pin} that it proved before")
+        elif lifted and not keeps_yanks(before, earlier(evidence), shown):
+            raise _denial(answer, f"the yank of {pin} that it proved before")
     return later
 
 
 def _denial(answer: Answered, what: str) -> ScellisError:
     hint = "tell its operator; if it was restored from a backup, run `scellis store prune --all`"
-    return ScellisError.of("integrity", f"the registry at {answer.url} denies {what}", hint)
+    return DeniedError.of("integrity", f"the registry at {answer.url} denies {what}", hint)
