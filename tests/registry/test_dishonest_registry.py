@@ -1,18 +1,27 @@
 """The client against a registry that misbehaves."""
 
+import gzip
+import io
 import itertools
 import time
+import tracemalloc
+import zipfile
 
 import msgspec
 import pytest
 
+import scellis
+from scellis.entities import limits
+from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
 from scellis.packs.manifest import sign_manifest
 from scellis.packs.pack import Pack
 from scellis.registry import connections
 from scellis.registry.events import encode_event
 from scellis.registry.merkle import leaf_hash
+from scellis.registry.wire import read_part
 
+from support.closures import write_files
 from support.packing import KEY, Workshop
 from support.registries import client, contents, refused
 from support.simulator import Simulator
@@ -85,13 +94,13 @@ def test_every_byte_of_an_answer_matters(registry, home):
     assert contents(home) == {}
 
 
-def test_a_changed_file_is_named(registry, home):
+def test_changed_content(registry, home):
     registry.blobs[LEAF.files["leaf.js"]] = b"return 0;\n"
     assert_refused(registry, home, r"'leaf.js' of user/ada/leaf@1")
 
 
 def test_an_entity_that_no_manifest_lists(registry, home):
-    registry.entities.append(LATE)
+    registry.unasked.append(LATE)
     assert_refused(registry, home, "no signed manifest lists")
 
 
@@ -107,7 +116,7 @@ def test_an_owner_signing_for_another(registry, home):
     assert_refused(registry, home, "no signed manifest lists")
 
 
-def test_a_signer_that_is_not_the_owners(registry, home):
+def test_a_wrong_signer(registry, home):
     registry.publish(SHOP.pack(LATE, version=2, key=Key.generate()))
     assert_refused(registry, home, "not a key of its owner")
 
@@ -138,7 +147,7 @@ def test_two_digests_for_one_pin(registry, home):
     assert_refused(registry, home, "given twice")
 
 
-def test_a_tier_that_is_not_in_the_log(registry, home):
+def test_a_raised_tier(registry, home):
     registry.grant(LEAF, "community")
     raised = encode_event(msgspec.structs.replace(registry.events[-1], tier="verified"))
     registry.edit_evidence = lambda evidence: evidence.events.__setitem__(-1, raised)
@@ -154,7 +163,41 @@ def test_a_tier_that_is_withheld_later(registry, home):
         evidence.inclusion = [leaf_hash(evidence.events.pop())]
 
     registry.edit_evidence = withhold
-    assert_refused(registry, home, "denies what it proved about user/ada/leaf@1")
+    with refused("integrity", "denies what it proved about user/ada/leaf@1"):
+        client(registry.url, home).closures(LOCKED, [LEAF.pin])
+    assert (
+        client(registry.url, home).closures(LOCKED, []).releases[LEAF.pin].tiers[-1] == "verified"
+    )
+
+
+@pytest.mark.parametrize("target", [LEAF.pin, "ada/tools@1"])
+@pytest.mark.parametrize("locked", [{}, LOCKED])
+def test_a_yank_that_is_withheld_later(registry, home, target, locked):
+    for undo in (False, True, False):
+        registry.yank(target, KEY, undo=undo)
+    client(registry.url, home).install(LOCKED)
+    before = contents(home)
+    for registry.shown in (2, 4):
+        with refused("integrity", "denies the yank of user/ada/leaf@1"):
+            client(registry.url, home).closures(locked, [LEAF.pin])
+    assert contents(home) == before
+    registry.shown = None
+    registry.yank(target, KEY, undo=True)
+    assert client(registry.url, home).closures(locked, [LEAF.pin]).releases[LEAF.pin].yanked is None
+
+
+@pytest.mark.parametrize("hidden", ["version", "yank"])
+def test_audit_finds_what_is_hidden(registry, tmp_path, hidden):
+    config = f'[registries]\ndefault = "{registry.url}"\n[requires]\n"user/ada/leaf" = 1\n'
+    workspace = scellis.Workspace(write_files(tmp_path / "user", {"scellis.toml": config}))
+    workspace.lock()
+    assert not workspace.audit().errors
+    if hidden == "yank":
+        registry.yank(LEAF.pin, KEY)
+    else:
+        registry.publish(SHOP.pack(SHOP.block("leaf", version=2), version=2))
+    registry.shown, registry.entities = 2, [LEAF, TOP]
+    assert any(f"withheld the {hidden}" in each.message for each in workspace.audit().errors)
 
 
 def test_a_closure_with_a_hole(registry, home):
@@ -162,11 +205,17 @@ def test_a_closure_with_a_hole(registry, home):
     assert_refused(registry, home, "left 'user/ada/leaf@1' out")
 
 
-def test_a_log_that_shrank_or_forked(registry, home):
+def test_a_rolled_back_log(registry, home):
     registry.grant(LEAF, "verified")
     client(registry.url, home).install(LOCKED)
     registry.events.pop()
     assert_refused(registry, home, "shrank from 3 events to 2")
+
+
+def test_a_forked_log(registry, home):
+    registry.grant(LEAF, "verified")
+    client(registry.url, home).install(LOCKED)
+    registry.events.pop()
     registry.grant(TOP, "verified")
     assert_refused(registry, home, "forked")
     registry.publish(SHOP.pack(LATE, version=2))
@@ -218,6 +267,74 @@ def test_endless_data(registry, home):
     assert_refused(registry, home, "goes on after")
     registry.send = lambda body: itertools.repeat(b"\xff" * 65536)
     assert_refused(registry, home, "a part claims")
+
+
+def peak_of_refusal(registry, home, match):
+    tracemalloc.start()
+    try:
+        assert_refused(registry, home, match)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def endless_file(registry, size):
+    """After a sound first part comes a file of `size` bytes, or more."""
+
+    def send(body):
+        head = body[: 4 + len(read_part(io.BytesIO(body), len(body)))]
+        return itertools.chain([head, size.to_bytes(4, "big")], itertools.repeat(bytes(65536)))
+
+    registry.send = send
+
+
+def test_a_well_framed_body_past_its_limit(registry, home):
+    endless_file(registry, limits.SOURCE_BYTES + 1)
+    assert_refused(registry, home, "the most is 1,048,576")
+
+
+def test_a_well_framed_data_file_stays_out_of_memory(registry, home):
+    registry.entities = []
+    registry.publish(SHOP.pack(SHOP.block("late", more_files={"a.bin": b"a"}), version=2))
+    endless_file(registry, 64 * limits.MIB)
+    assert peak_of_refusal(registry, home, "'a.bin' of user/ada/late@1") < 16 * limits.MIB
+
+
+def test_files_that_add_up_to_more_than_a_pack(registry, home, monkeypatch):
+    monkeypatch.setattr(limits, "PACK_BYTES", 4096)
+    files = {"a.bin": b"a" * 3000, "b.bin": b"b" * 3000}
+    late = SHOP.block("late", more_files=files)
+    registry.publish(SHOP.pack(late, version=2))
+    assert_refused(registry, home, "a part claims 3,000 bytes")
+
+
+def test_signed_entities_that_were_not_asked_for(registry, home):
+    registry.publish(SHOP.pack(padding := SHOP.block("padding"), version=2))
+    registry.unasked.append(padding)
+    assert_refused(registry, home, "not asked for")
+
+
+@pytest.mark.parametrize("declared", [b"Content-Encoding: gzip\r\n", b""])
+def test_a_zip_bomb_as_an_answer(registry, home, declared):
+    bomb = gzip.compress(bytes(32 * limits.MIB), 1)
+    registry.headers, registry.send = declared, lambda body: [bomb]
+    assert_refused(registry, home, "compressed" if declared else "ends early")
+
+
+def test_a_zip_bomb_as_a_pack_file(tmp_path, home):
+    honest, late = io.BytesIO(), SHOP.block("late", more_files={"a.bin": bytes(8 * limits.MIB)})
+    write_pack(SHOP.pack(late), honest)
+    root = write_files(tmp_path / "user", {"scellis.toml": ""})
+    with (
+        zipfile.ZipFile(honest) as source,
+        zipfile.ZipFile(tmp_path / "bomb.pack", "w", zipfile.ZIP_DEFLATED) as bomb,
+    ):
+        for name in source.namelist():
+            bomb.writestr(name, source.read(name))
+    before = contents(root)
+    with refused("limit", "100 times its size"):
+        scellis.Workspace(root).add(file=tmp_path / "bomb.pack")
+    assert (contents(root), contents(home)) == (before, {})
 
 
 def test_a_trickle(registry, home, monkeypatch):
