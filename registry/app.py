@@ -3,7 +3,7 @@
 import inspect
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
 from anyio.to_thread import run_sync
@@ -26,7 +26,7 @@ from scellis.registry import (
 )
 from scellis.registry.access import Access, UnauthorizedError
 from scellis.registry.caching import Recent
-from scellis.registry.endpoints import Call, Endpoint, Level, json_response
+from scellis.registry.endpoints import JSON, Call, Endpoint, Level, json_response
 from scellis.registry.guard import Guard
 from scellis.registry.observing import ENDPOINT, NOTABLE, Observed, tell
 from scellis.registry.openapi import openapi_document, template
@@ -61,6 +61,10 @@ def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route
     handler, waits = endpoint.handler, inspect.iscoroutinefunction(endpoint.handler)
     level, label = endpoint.level, f"{endpoint.method} {template(endpoint)}"
 
+    async def answer(call: Call) -> Response:
+        given = await (handler(call) if waits else run_sync(handler, call))
+        return given if isinstance(given, Response) else json_response(given)
+
     async def respond(request: Request) -> Response:
         request.scope[ENDPOINT], request.scope[NOTABLE] = label, level == "write"
         if level != "open":
@@ -74,13 +78,24 @@ def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route
             call.query = call.parse_query(endpoint.query)
         if isinstance(endpoint.request, type):
             call.body = decode_request(await call.read(endpoint.most), endpoint.request)
-        answer = await (handler(call) if waits else run_sync(handler, call))
-        response = answer if isinstance(answer, Response) else json_response(answer)
+        response = await (_recalled(call, answer) if endpoint.by_log else answer(call))
         for name, value in _FRESH.items():
             response.headers.setdefault(name, value)
         return response
 
     return Route(endpoint.path, respond, methods=[endpoint.method])
+
+
+async def _recalled(call: Call, answer: Callable[[Call], Awaitable[Response]]) -> Response:
+    """An answer that the log outgrew while it was made is kept under a size that never returns."""
+    if (size := call.services.log.settled_size()) is None:
+        return await answer(call)
+    recent, key = call.request.app.state.recent, (call.request.scope["path"], size)
+    if (data := recent.get(key)) is not None:
+        return Response(data, media_type=JSON)
+    response = await answer(call)
+    recent.keep(key, response.body)
+    return response
 
 
 async def _check_token(access: Access, level: Level, request: Request) -> None:

@@ -177,6 +177,19 @@ def test_processes_share_one_log_and_one_count_and_replace_each_other(tmp_path, 
         assert not (second.is_running() or third.is_running())
 
 
+def test_a_kept_answer_gives_way_to_what_another_process_committed(tmp_path, home):
+    def versions():
+        return [
+            reader.request("GET", "/v1/entities/user/ada/same").json()["version"] for _ in "abc"
+        ]
+
+    with running_registry(tmp_path) as writer, running_registry(tmp_path) as reader:
+        client(writer, home).publish(PACK)
+        assert versions() == [1, 1, 1]
+        client(writer, home).publish(SHOP.pack(SHOP.block("same", version=2), version=2))
+        assert versions() == [2, 2, 2]
+
+
 def test_processes_end_when_their_parent_is_killed(tmp_path):
     with running_registry(tmp_path, workers=2, stderr=subprocess.PIPE) as url:
         url.process.kill()
