@@ -139,7 +139,7 @@ def test_a_workspace_with_an_unsafe_file(team, publish, tmp_path, listed, link, 
 
 
 def slow_pack(name):
-    """Its reference takes tens of seconds to check."""
+    """Its reference takes seconds to check."""
     op = SHOP.op(
         name, reference="".join(f"let v{n} = x + {n}\n" for n in range(40_000)) + "out = x\n"
     )
@@ -148,7 +148,7 @@ def slow_pack(name):
 
 def test_a_slow_check_ends_at_its_limit_and_the_next_one_works(monkeypatch):
     with monkeypatch.context() as patch, refused("limit", "check of 'ada/slow@1'.*time limit"):
-        patch.setattr(checking, "MOST_SECONDS", 1)
+        patch.setattr(checking, "MOST_SECONDS", 0.3)
         checking.checked(slow_pack("slow"), lambda _: None)
     monkeypatch.setattr(checking, "SENT_BYTES", 0)
     [problem] = checking.checked(FAULTS["'notes.txt' holds a private key"], lambda _: None)
