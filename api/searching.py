@@ -10,7 +10,6 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.names import owner_of, parse_ref
 from scellis.registry.listings import DEPENDANTS_PATH, SEARCH_PATH, Page, Paging, Search
 from scellis.registry.routes import DEFAULT
-from scellis.registry.transport import retrying
 from scellis.session import Session
 
 T = TypeVar("T", bound=Paging)
@@ -42,6 +41,8 @@ def _checked(fields: Mapping[str, object], kind: type[T]) -> dict[str, object]:
 
 def _ask(session: Session, registry: str, path: str, query: dict[str, object]) -> Page:
     url, transport, _ = session.registries.link(registry, "searching")
+    from scellis.registry.transport import retrying  # Only online: loading urllib3 opens a socket.
+
     return retrying(lambda: transport.json(Page, url, f"{path}?{urlencode(query)}"))
 
 
