@@ -15,7 +15,7 @@ from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
 from scellis.registry.cataloguing import trust_of
 from scellis.registry.copies import Copies
-from scellis.registry.events import OwnerClaimed, PackPublished, decode_event
+from scellis.registry.events import PackPublished, decode_event
 from scellis.registry.index import EACH, Index
 from scellis.registry.objects import Objects, intact
 from scellis.registry.refusals import DamagedDataError
@@ -41,12 +41,6 @@ class View:
 
     def earlier(self, size: int) -> "View":
         return View(self.index, self._objects, min(size, self.size))
-
-    def owner(self, folded: str) -> OwnerClaimed | None:
-        query = "SELECT leaf FROM owners JOIN events USING (position) WHERE owner = ?"
-        for (leaf,) in self.index.rows(f"{query} AND position < ?", folded, self.size):
-            return cast(OwnerClaimed, decode_event(leaf))
-        return None
 
     def owner_events(self, owners: Collection[str]) -> dict[int, bytes]:
         """The leaves that claim these folded owners or change their keys, by position."""
