@@ -42,7 +42,7 @@ def open_request(form: type[R], signed: Signed, registry: str) -> R:
         message = f"a {form.kind} request can't be read: {str(error)!r:.200}"
         raise ScellisError.of("integrity", message) from None
     if request.registry != registry:
-        raise ScellisError.of("forbidden", "the request was signed for another registry")
+        raise ScellisError.of("forbidden", f"a {form.kind} request is for another registry")
     return request
 
 

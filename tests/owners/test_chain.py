@@ -98,3 +98,12 @@ def test_a_job_needs_the_owners_binding_and_its_claims(registry, home):
     change(registry, trust=Binding(CI, {"ref": "main"}))
     registry.events.append(published)
     assert signer(registry, home) == "oidc:https://issuer.test#acme/kernels"
+
+
+def test_a_replay_reports_the_withheld_end_of_a_chain(registry, home):
+    registry.publish(small_pack("ada", key=KEY))
+    change(registry, add=(OTHER.public,), revoke=(KEY.public,))
+    with registry.listening() as url:
+        assert client(url, home).replay([PIN])[PIN].withheld == []
+        registry.shown = 2
+        assert client(url, home).replay([PIN])[PIN].withheld == ["a change of the keys of ada"]

@@ -146,7 +146,7 @@ def test_a_packs_file_alone_publishes_nothing(url, elsewhere, home):
     for headers, reason in [
         ({}, "403 no key"),
         (signed_for(url, stranger), "403 no key"),
-        (signed_for(elsewhere, pack), "403 the request was signed for another registry"),
+        (signed_for(elsewhere, pack), "403 a publish request is for another registry"),
         (signed_for(url, other), "403 the request was signed for another Pack"),
         ({"Scellis-Request": "?"}, "400"),
     ]:
