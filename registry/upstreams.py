@@ -179,7 +179,7 @@ class Copying:
         return self._view.release(pin) or (self._taken[pin][0] if pin in self._taken else None)
 
     def _is_local(self, owner: str, view: View) -> bool:
-        return owner in (CORE, self._pack.manifest.owner) or view.owner(owner) is not None
+        return owner in (CORE, self._pack.manifest.owner) or bool(view.owner_events([owner]))
 
 
 def _last_head(view: View, key: str) -> Head:
