@@ -42,6 +42,7 @@ def test_no_command_opens_a_socket_offline(team, tmp_path, monkeypatch, warm):
         "add": [team.id("absent")],
         "remove": [leaf],
         "why": [leaf],
+        "dependants": [leaf],
         "info": [team.id("absent")],
         "yank": [f"{leaf}@1"],
         "new": ["block.function", "fresh"],
