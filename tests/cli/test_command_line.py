@@ -109,9 +109,12 @@ def commands(group, prefix=""):
 
 
 def test_every_command_takes_json_and_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    table = (docs / "commands.md").read_text()
+    manual = "".join(page.read_text() for page in docs.glob("*.md"))
     for name, command in commands(typer.main.get_command(application())):
         options = [option.opts for option in command.params if option.opts[0].startswith("-")]
         assert ["--json"] in options
-        assert re.search(rf"`{name}\b", manual), name
-        assert all(any(each in manual for each in spellings) for spellings in options), name
+        assert re.search(rf"`{name}\b", table), name
+        for spellings in options:
+            assert any(re.search(rf"{each}(?![\w-])", manual) for each in spellings), spellings
