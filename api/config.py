@@ -16,7 +16,7 @@ from scellis.entities.records import Version
 from scellis.entities.schema import Fault, FieldPath, Schema
 from scellis.entities.trust import Tier
 from scellis.packs.meta import PackMeta
-from scellis.registry.routes import DEFAULT, Route, normal_url
+from scellis.registry.protocol.routes import DEFAULT, Route, normal_url
 from scellis.resolver.merging import sides_of
 
 CONFIG_FILE = "scellis.toml"

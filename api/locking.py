@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from scellis.config import CONFIG_FILE
 from scellis.entities.errors import ScellisError, refuse_if_any
-from scellis.registry.client import VENDOR_INDEX
+from scellis.registry.client.registries import VENDOR_INDEX
 from scellis.resolver.changes import Change, changes_between
 from scellis.resolver.lockfile import Entry, Lock
 from scellis.resolver.pins import DisputeError, Held

@@ -12,10 +12,10 @@ from msgspec import Struct
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import sync_folder
 from scellis.packs.keys import Key, key_path, load_key, local_key
-from scellis.registry.events import OwnerRecovered, Repository
-from scellis.registry.oidc import GITHUB, audience_of
-from scellis.registry.ownership import Binding, Ownership
-from scellis.registry.rekeying import Rekeying
+from scellis.registry.client.oidc import GITHUB, audience_of
+from scellis.registry.client.rekeying import Rekeying
+from scellis.registry.protocol.events import OwnerRecovered, Repository
+from scellis.registry.protocol.ownership import Binding, Ownership
 from scellis.session import Session
 
 

@@ -21,8 +21,8 @@ from scellis.packs.keys import Key, load_key
 from scellis.packs.pack import Pack, build_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt, Receipts, problems_of
-from scellis.registry.client import Published
-from scellis.registry.credentials import publishing_key
+from scellis.registry.client.credentials import publishing_key
+from scellis.registry.client.registries import Published
 from scellis.resolver.closure import Closure
 from scellis.resolver.resolve import Resolution
 from scellis.runtime.devices import choose_device

@@ -15,10 +15,10 @@ from scellis.entities.limits import MIB
 from scellis.entities.names import owner_of
 from scellis.entities.records import Mode, Runnable
 from scellis.entities.signature import Port
-from scellis.registry import run_messages
-from scellis.registry.routes import Router
-from scellis.registry.tokens import Tokens
-from scellis.registry.transport import Transport, retrying
+from scellis.registry.client.tokens import Tokens
+from scellis.registry.client.transport import Transport, retrying
+from scellis.registry.protocol import run_messages
+from scellis.registry.protocol.routes import Router
 from scellis.resolver.policy import yank_notes, yanked_pins
 from scellis.resolver.staleness import understatement_problems
 from scellis.runtime.host import runnable

@@ -8,8 +8,8 @@ import msgspec
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import owner_of, parse_ref
-from scellis.registry.listings import DEPENDANTS_PATH, SEARCH_PATH, Page, Paging, Search
-from scellis.registry.routes import DEFAULT
+from scellis.registry.protocol.listings import DEPENDANTS_PATH, SEARCH_PATH, Page, Paging, Search
+from scellis.registry.protocol.routes import DEFAULT
 from scellis.session import Session
 
 T = TypeVar("T", bound=Paging)
@@ -41,7 +41,9 @@ def _checked(fields: Mapping[str, object], kind: type[T]) -> dict[str, object]:
 
 def _ask(session: Session, registry: str, path: str, query: dict[str, object]) -> Page:
     url, transport, _ = session.registries.link(registry, "searching")
-    from scellis.registry.transport import retrying  # Only online: loading urllib3 opens a socket.
+    from scellis.registry.client.transport import (
+        retrying,  # Only online: loading urllib3 opens a socket.
+    )
 
     return retrying(lambda: transport.json(Page, url, f"{path}?{urlencode(query)}"))
 

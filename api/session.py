@@ -13,8 +13,8 @@ from scellis.entities.entity import ReadBlob
 from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
 from scellis.entities.schema import Fault
 from scellis.packs.builtins import core
-from scellis.registry.client import Registries
-from scellis.registry.describe import file_names
+from scellis.registry.client.registries import Registries
+from scellis.registry.protocol.describe import file_names
 from scellis.resolver.closure import Node
 from scellis.resolver.graph import reachable
 from scellis.resolver.pins import Held

@@ -7,9 +7,9 @@ from msgspec.structs import asdict, replace
 from scellis.config_edits import configured
 from scellis.entities.names import fold_owner, owner_of
 from scellis.locking import LockReport, after_merge, lock, plan
-from scellis.registry.client import VENDOR_INDEX
-from scellis.registry.routes import DEFAULT, DEFAULT_URL
-from scellis.registry.vendor import switch_to, write_files
+from scellis.registry.client.registries import VENDOR_INDEX
+from scellis.registry.client.vendor import switch_to, write_files
+from scellis.registry.protocol.routes import DEFAULT, DEFAULT_URL
 from scellis.session import Session
 
 

@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from scellis.owner_keys import OwnerKeys
     from scellis.proofs.receipts import Receipt
     from scellis.publishing import PackSummary
-    from scellis.registry.client import Published
-    from scellis.registry.listings import Page
+    from scellis.registry.client.registries import Published
+    from scellis.registry.protocol.listings import Page
     from scellis.remote import Remote
     from scellis.scaffolding import Created
     from scellis.syncing import Synced

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import load_key
-from scellis.registry.yanks import REASON_LENGTH, owner_of_target
+from scellis.registry.protocol.yanks import REASON_LENGTH, owner_of_target
 from scellis.session import Session
 
 

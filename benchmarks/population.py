@@ -17,10 +17,10 @@ from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack, build_pack
-from scellis.registry.data import open_log
-from scellis.registry.events import Event, OwnerClaimed, TierGranted
-from scellis.registry.log import Log
-from scellis.registry.publishing import publish_event
+from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.log import Log
+from scellis.registry.protocol.events import Event, OwnerClaimed, TierGranted
+from scellis.registry.server.publishing import publish_event
 from scellis.resolver.closure import Closure, Node
 
 PACK_ENTITIES, OWNER_PACKS, BATCH_PACKS = 20, 10, 50

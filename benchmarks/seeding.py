@@ -14,12 +14,12 @@ from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import Pack, build_pack
-from scellis.registry.admission import admit
-from scellis.registry.client import Registries
-from scellis.registry.data import open_log
-from scellis.registry.log import Log
-from scellis.registry.publishing import publish_event
-from scellis.registry.routes import Route
+from scellis.registry.client.registries import Registries
+from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.log import Log
+from scellis.registry.protocol.routes import Route
+from scellis.registry.server.admission import admit
+from scellis.registry.server.publishing import publish_event
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import dependencies_first
 

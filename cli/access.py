@@ -14,7 +14,7 @@ from scellis.cli.output import note, report
 from scellis.cli.storing import DataOption, KeyFile
 
 if TYPE_CHECKING:
-    from scellis.registry.grants import Grants, Scope
+    from scellis.registry.admin.access_tokens import Grants, Scope
 
 app = Typer()
 tokens = Typer(help="Manage the tokens that a registry accepts.", no_args_is_help=True)
@@ -39,8 +39,8 @@ def recover(
     json: Json = False,
 ) -> None:
     """Replace all of an owner's keys and repositories by one new key."""
-    from scellis.registry import owning
-    from scellis.registry.data import Data
+    from scellis.registry.admin import owning
+    from scellis.registry.ledger.data import Data
 
     place = Data(data, key_file)
     with place.refusing_faults(), closing(place.log()) as log:
@@ -99,8 +99,8 @@ def _issue(scope: "Scope", label: str, days: int | None, data: str | None, json:
 
 @contextmanager
 def _grants(data: str | None) -> "Iterator[Grants]":
-    from scellis.registry.data import Data
-    from scellis.registry.grants import Grants
+    from scellis.registry.admin.access_tokens import Grants
+    from scellis.registry.ledger.data import Data
 
     place = Data(data)
     with place.refusing_faults():

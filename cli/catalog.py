@@ -13,7 +13,7 @@ from scellis.cli.output import entities, note, report
 from scellis.cli.storing import DataOption, KeyFile
 
 if TYPE_CHECKING:
-    from scellis.registry.listings import Page
+    from scellis.registry.protocol.listings import Page
 
 app = Typer()
 
@@ -78,12 +78,12 @@ def grant(
     json: Json = False,
 ) -> None:
     """Raise or lower the tier of a published entity or Pack. Existing locks go on working."""
-    from scellis.registry import granting
-    from scellis.registry.data import Data
+    from scellis.registry.admin import tier_grants
+    from scellis.registry.ledger.data import Data
 
     place = Data(data, key_file)
     with place.refusing_faults(), closing(place.log()) as log:
-        result = granting.grant(log, ref, tier, reason)
+        result = tier_grants.grant(log, ref, tier, reason)
     verb = "Granted" if result.changed else "Already granted:"
     report(json, result, [f"{verb} {tier} to {ref} ({entities(result.entities)})"])
 

@@ -21,8 +21,8 @@ def mirror(
     json: Json = False,
 ) -> None:
     """Make or update a verified, read-only copy of a registry."""
-    from scellis.registry import mirroring
-    from scellis.registry.data import Data
+    from scellis.registry.admin import mirroring
+    from scellis.registry.ledger.data import Data
 
     done = mirroring.mirror(url, place := Data(data), scellis_home(), key)
     added = f"{counted(done.events, 'event')} and {counted(done.files, 'file')}"

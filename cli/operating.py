@@ -12,7 +12,7 @@ from scellis.cli.groups import registry
 from scellis.cli.options import DryRun, Json, Locked, Offline
 from scellis.cli.output import counted, entities, report
 from scellis.entities.home import scellis_home
-from scellis.registry.routes import normal_url
+from scellis.registry.protocol.routes import normal_url
 
 app = Typer()
 store = Typer(help="Look after the content store.", no_args_is_help=True)
@@ -22,7 +22,7 @@ app.add_typer(store, name="store")
 @registry.command()
 def forget(url: str, json: Json = False) -> None:
     """Forget the key and the log that were pinned for a registry's URL."""
-    from scellis.registry.client import Registries
+    from scellis.registry.client.registries import Registries
 
     with closing(Registries({}, scellis_home())) as registries:
         known = registries.forget(url)
@@ -35,7 +35,7 @@ def login(url: str, json: Json = False) -> None:
     """Store a token, read from stdin, that is sent to this URL alone."""
     from getpass import getpass
 
-    from scellis.registry.tokens import TOKEN_LENGTH, Tokens
+    from scellis.registry.client.tokens import TOKEN_LENGTH, Tokens
 
     url = normal_url(url)
     if sys.stdin.isatty():
@@ -49,7 +49,7 @@ def login(url: str, json: Json = False) -> None:
 @registry.command()
 def logout(url: str, json: Json = False) -> None:
     """Drop the token that is stored for a URL."""
-    from scellis.registry.tokens import Tokens
+    from scellis.registry.client.tokens import Tokens
 
     known = Tokens(scellis_home()).drop(url := normal_url(url))
     line = f"Dropped the token for {url}" if known else f"No token was stored for {url}"

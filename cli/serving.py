@@ -8,7 +8,7 @@ from scellis.cli.options import Json
 from scellis.cli.output import report
 from scellis.cli.storing import DataOption, KeyFile
 from scellis.entities.home import scellis_home
-from scellis.registry.settings import Settings
+from scellis.registry.server.settings import Settings
 
 app = Typer()
 _DEFAULT = Settings(data="")
@@ -61,7 +61,7 @@ def serve(
     json: Json = False,
 ) -> None:
     """Serve a registry, on 127.0.0.1 unless told otherwise."""
-    from scellis.registry import server
+    from scellis.registry.server import starting
 
     def ready(url: str, key: str) -> None:
         report(json, {"url": url, "key": key}, [f"Serving {url} with the key {key}"])
@@ -92,4 +92,4 @@ def serve(
         private=private,
         oidc_issuers=tuple(oidc_issuer or ()),
     )
-    server.serve(settings, ready)
+    starting.serve(settings, ready)

@@ -28,8 +28,8 @@ _BackupKeyFile = Annotated[
 @registry.command()
 def fsck(data: DataOption = None, json: Json = False) -> None:
     """Audit the log, its signatures and every object, and rebuild the index."""
-    from scellis.registry.data import Data
-    from scellis.registry.fsck import fsck
+    from scellis.registry.admin.fsck import fsck
+    from scellis.registry.ledger.data import Data
 
     found = fsck(Data(data))
     checked = f"{counted(found.events, 'event')} and {counted(found.objects, 'object')}"
@@ -46,8 +46,8 @@ def backup(
     json: Json = False,
 ) -> None:
     """Copy what a backup lacks of a registry, with its signing key and its tokens."""
-    from scellis.registry import backups
-    from scellis.registry.data import Data
+    from scellis.registry.admin import backups
+    from scellis.registry.ledger.data import Data
 
     done = backups.back_up(Data(data, key_file), Data(to, backup_key_file))
     report(json, done, [f"{to} holds {_summary(done.events, done.copied)}"])
@@ -62,8 +62,8 @@ def restore(
     json: Json = False,
 ) -> None:
     """Make a registry from a backup, in a place that holds none."""
-    from scellis.registry import backups
-    from scellis.registry.data import Data
+    from scellis.registry.admin import backups
+    from scellis.registry.ledger.data import Data
 
     done = backups.restore(Data(source, backup_key_file), target := Data(data, key_file))
     report(json, done, [f"{target.location} holds {_summary(done.events, done.copied)}"])
@@ -72,8 +72,8 @@ def restore(
 @registry.command()
 def migrate(data: DataOption = None, json: Json = False) -> None:
     """Bring a registry's storage to this version's format."""
-    from scellis.registry import formats
-    from scellis.registry.data import Data
+    from scellis.registry.ledger import formats
+    from scellis.registry.ledger.data import Data
 
     with (place := Data(data)).refusing_faults():
         before = formats.stored_version(place.storage) or place.refuse_absent()

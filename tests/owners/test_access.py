@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scellis.registry.data import Data
-from scellis.registry.grants import Grants
+from scellis.registry.admin.access_tokens import Grants
+from scellis.registry.ledger.data import Data
 
 from support.owners import post_pack, said, signed_for, small_pack
 from support.registries import client, contents, refused, running_registry

@@ -4,10 +4,10 @@ import msgspec
 import pytest
 
 from scellis.packs.keys import Key
-from scellis.registry.events import Job, KeysChanged, OwnerRecovered, Repository
-from scellis.registry.merkle import Tree, leaf_hash, prove_inclusion
-from scellis.registry.ownership import Binding, KeyChange
-from scellis.registry.signing import sign_request
+from scellis.registry.protocol.events import Job, KeysChanged, OwnerRecovered, Repository
+from scellis.registry.protocol.merkle import Tree, leaf_hash, prove_inclusion
+from scellis.registry.protocol.ownership import Binding, KeyChange
+from scellis.registry.protocol.signing import sign_request
 
 from support.owners import small_pack
 from support.packing import KEY

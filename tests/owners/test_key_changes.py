@@ -8,10 +8,10 @@ import pytest
 
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key, key_path, load_key
-from scellis.registry.data import open_log
-from scellis.registry.ownership import KeyChange, ownership_in
-from scellis.registry.rekeying import Rekeying
-from scellis.registry.signing import sign_request
+from scellis.registry.client.rekeying import Rekeying
+from scellis.registry.ledger.data import open_log
+from scellis.registry.protocol.ownership import KeyChange, ownership_in
+from scellis.registry.protocol.signing import sign_request
 
 from support.owners import post_pack, said, signed_for, small_pack
 from support.registries import client, refused
@@ -158,7 +158,7 @@ def test_a_packs_file_alone_publishes_nothing(url, elsewhere, home):
 
 
 def test_a_request_to_publish_expires(url, monkeypatch):
-    monkeypatch.setattr("scellis.registry.credentials.REQUEST_SECONDS", -1)
+    monkeypatch.setattr("scellis.registry.client.credentials.REQUEST_SECONDS", -1)
     pack = small_pack("slow")
     assert "expired" in said(post_pack(url, pack, signed_for(url, pack)))
 

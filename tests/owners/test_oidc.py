@@ -5,9 +5,9 @@ import time
 import pytest
 
 from scellis.packs.keys import key_path
-from scellis.registry import issuers
-from scellis.registry.issuers import Issuers
-from scellis.registry.oidc import audience_of
+from scellis.registry.client.oidc import audience_of
+from scellis.registry.server import issuers
+from scellis.registry.server.issuers import Issuers
 
 from support.issuers import REPOSITORY, RUNNER_SECRET, rsa_key, running_issuer
 from support.owners import post_pack, said, small_pack

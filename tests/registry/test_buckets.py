@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
-from scellis.registry import bucket
-from scellis.registry.backups import back_up, restore
-from scellis.registry.data import Data, open_log
-from scellis.registry.fsck import fsck
-from scellis.registry.publishing import commit_pack
+from scellis.registry.admin.backups import back_up, restore
+from scellis.registry.admin.fsck import fsck
+from scellis.registry.ledger import bucket
+from scellis.registry.ledger.data import Data, open_log
+from scellis.registry.server.publishing import commit_pack
 
 from support.buckets import BUCKET, NO_SEAWEEDFS, WEED, shared_seaweedfs, use_endpoint
 from support.drills import race_replicas, resolves, sample_pack, send

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from scellis.cli.main import invoke
 from scellis.packs.builtins import CORE_FOLDER, core
-from scellis.registry import search as search_module
-from scellis.registry.cataloguing import CORE_LICENCE
-from scellis.registry.data import open_log
-from scellis.registry.describe import nodes_of
-from scellis.registry.granting import GRANTABLE, grant
-from scellis.registry.listings import Search
-from scellis.registry.search import search
+from scellis.registry.admin.tier_grants import GRANTABLE, grant
+from scellis.registry.ledger import search as search_module
+from scellis.registry.ledger.cataloguing import CORE_LICENCE
+from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.search import search
+from scellis.registry.protocol.describe import nodes_of
+from scellis.registry.protocol.listings import Search
 
 from support.commands import lock_of
 from support.packing import KEY, Workshop, enter

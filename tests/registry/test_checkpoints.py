@@ -4,7 +4,7 @@ from hashlib import sha256
 from nacl.signing import VerifyKey
 
 from scellis.packs.keys import Key, public_bytes
-from scellis.registry.checkpoints import Checkpoint, open_checkpoint, sign_checkpoint
+from scellis.registry.protocol.checkpoints import Checkpoint, open_checkpoint, sign_checkpoint
 
 from support.registries import refused
 

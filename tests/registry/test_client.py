@@ -12,8 +12,8 @@ import pytest
 from scellis.entities.errors import ScellisError
 from scellis.packs.builtins import core
 from scellis.packs.store import LARGE_BLOB, Store
-from scellis.registry.routes import normal_url
-from scellis.registry.verifier import verify_evidence
+from scellis.registry.protocol.routes import normal_url
+from scellis.registry.protocol.verifier import verify_evidence
 
 from support.packing import Workshop
 from support.registries import client, contents, refused, running_registry
@@ -80,8 +80,8 @@ def test_a_warm_lookup_opens_no_socket_and_loads_nothing_heavy(url, home, databa
     script = f"""
 import pathlib, sys
 sys.addaudithook(lambda event, _: event.startswith("socket.") and sys.exit(event))
-from scellis.registry.client import Registries
-from scellis.registry.routes import Route
+from scellis.registry.client.registries import Registries
+from scellis.registry.protocol.routes import Route
 registries = Registries({{"default": Route({url!r})}}, pathlib.Path({str(home)!r}))
 print(len(registries.closures({LOCKED!r}, []).releases))
 print([name for name in ("urllib3", "nacl", "numpy", "starlette") if name in sys.modules])

@@ -16,10 +16,10 @@ from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
 from scellis.packs.manifest import sign_manifest
 from scellis.packs.pack import Pack
-from scellis.registry import connections
-from scellis.registry.events import encode_event
-from scellis.registry.merkle import leaf_hash
-from scellis.registry.wire import read_part
+from scellis.registry.client import connections
+from scellis.registry.protocol.events import encode_event
+from scellis.registry.protocol.merkle import leaf_hash
+from scellis.registry.protocol.wire import read_part
 
 from support.closures import write_files
 from support.packing import KEY, Workshop

@@ -14,10 +14,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client.parser import text_string_to_metric_families
 
 from scellis.entities.digests import digest_of
-from scellis.registry.data import Data
-from scellis.registry.grants import Grants
-from scellis.registry.server import serve
-from scellis.registry.settings import Settings
+from scellis.registry.admin.access_tokens import Grants
+from scellis.registry.ledger.data import Data
+from scellis.registry.server.settings import Settings
+from scellis.registry.server.starting import serve
 
 from support.packing import Workshop
 from support.registries import client, refused, running_registry

@@ -13,7 +13,7 @@ from scellis.cli.main import invoke
 from scellis.packs.archive import write_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt
-from scellis.registry import checking
+from scellis.registry.server import checking
 from scellis.resolver.closure import Closure, Node
 
 from support.authoring import block

@@ -5,7 +5,7 @@ from hashlib import sha256
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scellis.registry.merkle import (
+from scellis.registry.protocol.merkle import (
     Tree,
     check_consistency,
     check_inclusion,

@@ -12,13 +12,13 @@ import scellis
 from scellis.cli.main import invoke
 from scellis.config import parse_config
 from scellis.entities.limits import MIB
-from scellis.registry import updater
-from scellis.registry.client import Registries
-from scellis.registry.data import Data
-from scellis.registry.fsck import fsck
-from scellis.registry.mirroring import mirror
-from scellis.registry.objects import Objects
-from scellis.registry.routes import Route
+from scellis.registry.admin.fsck import fsck
+from scellis.registry.admin.mirroring import mirror
+from scellis.registry.client import updater
+from scellis.registry.client.registries import Registries
+from scellis.registry.ledger.data import Data
+from scellis.registry.ledger.objects import Objects
+from scellis.registry.protocol.routes import Route
 
 from support.closures import write_files
 from support.packing import KEY, Workshop

@@ -1,7 +1,7 @@
 """/openapi.json tells the truth. scripts/fuzz-api is the long form."""
 
-from scellis.registry.app import ENDPOINTS
-from scellis.registry.openapi import template
+from scellis.registry.server.app import ENDPOINTS
+from scellis.registry.server.openapi import template
 
 from support.fuzzing import fuzz
 

@@ -12,11 +12,11 @@ import pytest
 from scellis.entities.errors import ScellisError
 from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
-from scellis.registry import log as log_module
-from scellis.registry.checkpoints import open_checkpoint
-from scellis.registry.data import open_log
-from scellis.registry.publishing import commit_pack
-from scellis.registry.storage import FolderStorage
+from scellis.registry.ledger import log as log_module
+from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.storage import FolderStorage
+from scellis.registry.protocol.checkpoints import open_checkpoint
+from scellis.registry.server.publishing import commit_pack
 
 from support.owners import signed_for
 from support.packing import Workshop

@@ -15,10 +15,10 @@ from scellis.packs.manifest import PackMeta
 from scellis.packs.pack import build_pack
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt, Receipts
-from scellis.registry import claims, reviews
-from scellis.registry.data import open_log
-from scellis.registry.granting import grant
-from scellis.registry.publishing import commit_pack
+from scellis.registry.admin.tier_grants import grant
+from scellis.registry.ledger.data import open_log
+from scellis.registry.server import claims, reviews
+from scellis.registry.server.publishing import commit_pack
 
 from support.closures import closure_from
 from support.packing import KEY, enter
@@ -163,7 +163,8 @@ def test_replicas_share_one_review_and_its_verdict(adapter, tmp_path, replica, m
 def test_another_takes_over_from_a_killed_one_and_spares_a_grant(adapter, tmp_path, replica):
     pack, data = claimed_pack(tmp_path, "right", "2.0"), tmp_path / "data"
     script = (
-        "import sys, time; from scellis.registry import claims, data, reviews;"
+        "import sys, time; from scellis.registry.ledger import data;"
+        "from scellis.registry.server import claims, reviews;"
         "claims.LEASE_SECONDS = 1; reviews.Reviews._prove = lambda *_: time.sleep(600);"
         "reviews.Reviews(data.open_log(sys.argv[1]), None); sys.stdin.read()"
     )

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 from scellis.cli.main import invoke
-from scellis.registry.run_messages import SAFETENSORS
+from scellis.registry.protocol.run_messages import SAFETENSORS
 
 from support.authoring import block
 from support.closures import write_files

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scellis.entities.limits import RUN_REQUEST_BYTES
-from scellis.registry.checkpoints import open_checkpoint
-from scellis.registry.server import serve
-from scellis.registry.settings import Settings
+from scellis.registry.protocol.checkpoints import open_checkpoint
+from scellis.registry.server.settings import Settings
+from scellis.registry.server.starting import serve
 
 from support.packing import Workshop
 from support.registries import client, refused, running_registry

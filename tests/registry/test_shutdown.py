@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from scellis.registry import transport
+from scellis.registry.client import transport
 
 from support.packing import Workshop
 from support.registries import client, refused, running_registry

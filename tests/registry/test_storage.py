@@ -13,14 +13,14 @@ import pytest
 from msgspec import structs
 
 from scellis.entities.errors import ScellisError
-from scellis.registry import formats
-from scellis.registry.backups import back_up, restore
-from scellis.registry.data import Data, open_log
-from scellis.registry.events import decode_event
-from scellis.registry.fsck import fsck
-from scellis.registry.objects import Objects, blob_key
-from scellis.registry.publishing import commit_pack
-from scellis.registry.storage import FolderStorage
+from scellis.registry.admin.backups import back_up, restore
+from scellis.registry.admin.fsck import fsck
+from scellis.registry.ledger import formats
+from scellis.registry.ledger.data import Data, open_log
+from scellis.registry.ledger.objects import Objects, blob_key
+from scellis.registry.ledger.storage import FolderStorage
+from scellis.registry.protocol.events import decode_event
+from scellis.registry.server.publishing import commit_pack
 
 from support.commands import User
 from support.drills import delete_index, digests_of, resolves, sample_pack, send

@@ -11,9 +11,9 @@ import pytest
 
 from scellis.cli.main import invoke
 from scellis.entities import progress
-from scellis.registry import transport
-from scellis.registry.connections import proxy_for
-from scellis.registry.tokens import Tokens
+from scellis.registry.client import transport
+from scellis.registry.client.connections import proxy_for
+from scellis.registry.client.tokens import Tokens
 
 from support.packing import Workshop
 from support.proxies import gateway

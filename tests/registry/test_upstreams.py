@@ -10,14 +10,15 @@ import pytest
 import scellis
 from scellis.entities.digests import digest_of
 from scellis.packs.keys import Key
-from scellis.registry import backups, wire
-from scellis.registry.data import Data, open_log
-from scellis.registry.events import EntitiesCopied
-from scellis.registry.fsck import fsck
-from scellis.registry.grants import Grants
-from scellis.registry.mirroring import mirror
-from scellis.registry.publishing import commit_pack
-from scellis.registry.upstreams import Upstreams
+from scellis.registry.admin import backups
+from scellis.registry.admin.access_tokens import Grants
+from scellis.registry.admin.fsck import fsck
+from scellis.registry.admin.mirroring import mirror
+from scellis.registry.ledger.data import Data, open_log
+from scellis.registry.protocol import wire
+from scellis.registry.protocol.events import EntitiesCopied
+from scellis.registry.server.publishing import commit_pack
+from scellis.registry.server.upstreams import Upstreams
 
 from support.closures import write_files
 from support.packing import KEY, Workshop

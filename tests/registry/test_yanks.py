@@ -8,11 +8,11 @@ import pytest
 import scellis
 from scellis.cli.main import invoke
 from scellis.packs.keys import Key
-from scellis.registry import wire
-from scellis.registry.events import YankChanged
-from scellis.registry.known import KnownRegistries
-from scellis.registry.signing import sign_request
-from scellis.registry.yanks import Yank
+from scellis.registry.client.known import KnownRegistries
+from scellis.registry.protocol import wire
+from scellis.registry.protocol.events import YankChanged
+from scellis.registry.protocol.signing import sign_request
+from scellis.registry.protocol.yanks import Yank
 
 from support.packing import KEY, Workshop
 from support.registries import client, refused

@@ -2,6 +2,6 @@
 
 import schemathesis
 
-from scellis.registry.run_messages import SAFETENSORS
+from scellis.registry.protocol.run_messages import SAFETENSORS
 
 schemathesis.serializer.alias(["application/zip", SAFETENSORS], "application/octet-stream")

@@ -4,7 +4,7 @@ import io
 
 from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
-from scellis.registry.credentials import request_header
+from scellis.registry.client.credentials import request_header
 
 from support.packing import Workshop
 

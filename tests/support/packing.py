@@ -7,8 +7,8 @@ from scellis.entities.entity import Use, decode_record, seal, source_name
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import build_pack
-from scellis.registry.admission import admit
-from scellis.registry.publishing import publish_event
+from scellis.registry.server.admission import admit
+from scellis.registry.server.publishing import publish_event
 from scellis.resolver.closure import Closure, Node
 
 KEY = Key(bytes(32))

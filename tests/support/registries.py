@@ -11,13 +11,13 @@ import pytest
 import urllib3
 
 from scellis.entities.errors import ScellisError
-from scellis.registry.client import Registries
-from scellis.registry.routes import Route
+from scellis.registry.client.registries import Registries
+from scellis.registry.protocol.routes import Route
 
 _SERVE = """
 import sys, msgspec
-from scellis.registry.server import serve
-from scellis.registry.settings import Settings
+from scellis.registry.server.starting import serve
+from scellis.registry.server.settings import Settings
 serve(msgspec.json.decode(sys.argv[1], type=Settings), lambda url, key: print(url, key, flush=True))
 """
 

@@ -10,19 +10,27 @@ import msgspec
 from scellis.entities.digests import digest_of
 from scellis.entities.names import split_pin
 from scellis.packs.keys import Key
-from scellis.registry.checkpoints import Checkpoint, sign_checkpoint
-from scellis.registry.events import (
+from scellis.registry.protocol.checkpoints import Checkpoint, sign_checkpoint
+from scellis.registry.protocol.events import (
     OwnerClaimed,
     PackPublished,
     TierGranted,
     YankChanged,
     encode_event,
 )
-from scellis.registry.merkle import Tree, leaf_hash, prove_consistency, prove_inclusion
-from scellis.registry.publishing import publish_event
-from scellis.registry.signing import sign_request
-from scellis.registry.wire import LOG_PATH, Answer, Evidence, LogQuery, Query, files_to_send, part
-from scellis.registry.yanks import Yank
+from scellis.registry.protocol.merkle import Tree, leaf_hash, prove_consistency, prove_inclusion
+from scellis.registry.protocol.signing import sign_request
+from scellis.registry.protocol.wire import (
+    LOG_PATH,
+    Answer,
+    Evidence,
+    LogQuery,
+    Query,
+    files_to_send,
+    part,
+)
+from scellis.registry.protocol.yanks import Yank
+from scellis.registry.server.publishing import publish_event
 from scellis.resolver.graph import reachable
 
 

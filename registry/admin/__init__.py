@@ -1,0 +1,1 @@
+"""What an operator does straight on the storage, beside running servers."""

@@ -1,0 +1,127 @@
+"""Backups. A backup is laid out as a registry, with a mark that keeps servers from writing to it.
+
+The log's length is taken first, and each batch is copied after the blobs and in order. So whatever
+a server commits meanwhile, and wherever a copy is cut short, it holds a whole, earlier log.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NoReturn
+
+from msgspec import Struct
+
+from scellis.entities.digests import digest_of
+from scellis.entities.errors import ScellisError
+from scellis.packs.keys import Key
+from scellis.registry.admin.fsck import audit
+from scellis.registry.ledger import formats
+from scellis.registry.ledger.data import BACKUP_MARK, PROBE, Data, save_key
+from scellis.registry.ledger.objects import Objects, blob_key, numbers_in
+from scellis.registry.ledger.storage import Storage
+from scellis.registry.protocol.checkpoints import open_checkpoint
+
+THREADS = 8
+_COPIED_APART = {"log", "blobs", "format", BACKUP_MARK, PROBE}
+_FSCK = "run `scellis registry fsck`"
+
+
+class Copied(Struct):
+    key: str
+    events: int
+    copied: int  # objects
+
+
+def back_up(registry: Data, backup: Data) -> Copied:
+    public = registry.public_key()
+    with registry.refusing_faults():
+        key = _key_to_copy(registry, public, "--key-file")
+    with backup.refusing_faults():
+        if (version := formats.stored_version(backup.storage)) and not backup.is_backup:
+            _refuse_overwriting(backup)
+        if version and formats.marked_key(backup.storage, version) != public:
+            message = f"{backup.location} is the backup of another registry"
+            raise ScellisError.of("conflict", message, "choose an empty place")
+        if version not in (0, formats.current_version()):
+            message = f"{backup.location} is a backup in the older format {version}"
+            raise ScellisError.of("conflict", message, "keep it, and choose an empty place")
+        _check_continues(registry, backup)
+        _place_key(key, backup, "--backup-key-file")
+        backup.storage.create(BACKUP_MARK, b"")
+        copied = _copy(registry.storage, backup.storage, formats.current_version(), public)
+        audit(backup.storage, public)
+        return copied
+
+
+def restore(backup: Data, registry: Data) -> Copied:
+    """The format's mark comes last, so no server starts on a half, and a restore can be resumed."""
+    with backup.refusing_faults():
+        version = formats.stored_version(backup.storage) or backup.refuse_absent()
+        public = formats.marked_key(backup.storage, version)
+        key = _key_to_copy(backup, public, "--backup-key-file")
+    with registry.refusing_faults():
+        if formats.stored_version(registry.storage) or registry.is_backup:
+            _refuse_overwriting(registry)
+        _check_continues(backup, registry)
+        if version == formats.current_version():
+            audit(backup.storage, public)
+        _place_key(key, registry, "--key-file")
+        return _copy(backup.storage, registry.storage, version, public)
+
+
+def _key_to_copy(source: Data, public: str, option: str) -> Key | None:
+    if source.is_mirror:
+        return None
+    source.require_key_file(option)
+    return source.signing_key(public)
+
+
+def _place_key(key: Key | None, target: Data, option: str) -> None:
+    if key:
+        save_key(key, target.require_key_file(option))
+        target.signing_key(key.public)  # Refuses if the file held another key.
+
+
+def _check_continues(source: Data, target: Data) -> None:
+    """The last batch's checkpoint stands for all before it."""
+    for number in numbers_in(target.storage, "log")[-1:]:
+        if target.storage.get(key := f"log/{number}") != source.storage.get(key):
+            message = f"{target.location} has a {key} that {source.location} doesn't have"
+            raise ScellisError.of("conflict", message, "keep it, and choose an empty place")
+
+
+def _refuse_overwriting(target: Data) -> NoReturn:
+    message = f"{target.location} holds a registry, which is never overwritten"
+    raise ScellisError.of("conflict", message, "choose an empty place")
+
+
+def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied:
+    batches = max(numbers_in(source, "log"), default=-1) + 1
+    offered, held = set(source.keys()), set(target.keys())
+    blobs = [key for key in offered - held if key.startswith("blobs/")]
+    others = [key for key in offered | held if key.partition("/")[0] not in _COPIED_APART]
+    with ThreadPoolExecutor(THREADS) as pool:
+        copied = sum(pool.map(partial(_copy_blob, source, target), blobs))
+        copied += sum(pool.map(partial(_match, source, target), others))
+    for number in range(batches):
+        if (key := f"log/{number}") not in held:
+            if (data := source.get(key)) is None:
+                raise ScellisError.of("integrity", f"{key} is missing", _FSCK)
+            copied += target.create(key, data)
+    formats.mark(target, version, public)
+    last = Objects(target).batch(batches - 1) if batches else None
+    return Copied(public, open_checkpoint(last.checkpoint, public).size if last else 0, copied)
+
+
+def _copy_blob(source: Storage, target: Storage, key: str) -> bool:
+    data = source.get(key)
+    if data is None or blob_key(digest_of(data)) != key:
+        raise ScellisError.of("integrity", f"{key} is damaged, so it was not copied", _FSCK)
+    return target.create(key, data)
+
+
+def _match(source: Storage, target: Storage, key: str) -> bool:
+    """Tokens and the like can be deleted, and a backup must not bring them back."""
+    if (data := source.get(key)) == target.get(key):
+        return False
+    target.delete(key)
+    return data is not None and target.create(key, data)

@@ -1,0 +1,1 @@
+"""Asking registries, and keeping only what their answers prove."""

@@ -1,0 +1,57 @@
+"""The client's side of a change of an owner's keys."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.names import fold_owner
+from scellis.packs.keys import Key
+from scellis.registry.client.transport import Transport, retrying
+from scellis.registry.client.updater import Updater
+from scellis.registry.protocol.ownership import KeyChange, Ownership, unclaimed
+from scellis.registry.protocol.signing import KEYS_PATH, sign_request
+from scellis.registry.protocol.wire import Query
+
+
+class Rekeying:
+    def __init__(self, owner: str, url: str, transport: Transport, updater: Updater) -> None:
+        self.url = url
+        self._owner, self._transport, self._updater = owner, transport, updater
+
+    def look(self) -> tuple[str, Ownership]:
+        """The registry's key, and the owner as its log proves it."""
+        folded = fold_owner(self._owner)
+        fetched = self._updater.fetch(Query(owners=[folded]))
+        self._updater.remember()
+        if folded not in fetched.history.owners:
+            raise unclaimed(self._owner)
+        return fetched.key, fetched.history.owners[folded]
+
+    def change(self, key: Key, done: Callable[[Ownership], bool], **fields: Any) -> bool:
+        """Send a `KeyChange` unless its aim is `done`. Whether it was sent."""
+
+        def attempt() -> bool:
+            """A signed request counts once, so each attempt looks at the log and signs anew."""
+            registry, owner = self.look()
+            if done(owner):
+                return False
+            change = KeyChange(registry, owner.name, owner.position, **fields)
+            body = msgspec.json.encode(sign_request(_checked(change), key))
+            self._transport.json(dict, self.url, KEYS_PATH, body=body)
+            return True
+
+        changed, (_, owner) = retrying(attempt), self.look()
+        if not done(owner):
+            message = f"the registry at {self.url} accepted the request, but its log lacks it"
+            raise ScellisError.of("integrity", message, "tell its operator")
+        return changed
+
+
+def _checked(change: KeyChange) -> KeyChange:
+    """A Struct's limits hold only when it is decoded."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(change), type=KeyChange)
+    except ValueError as error:
+        raise ScellisError.of("input", f"this change can't be signed: {error}") from None

@@ -1,0 +1,107 @@
+"""The client's side of a publish and of a yank."""
+
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from msgspec import structs
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.limits import MIB
+from scellis.entities.terminal import printable
+from scellis.entities.trust import Tier
+from scellis.packs.archive import write_pack
+from scellis.packs.envelope import sign
+from scellis.packs.keys import Key
+from scellis.packs.manifest import MANIFEST_TYPE
+from scellis.packs.pack import Pack
+from scellis.registry.client.credentials import JobKey, can_publish, publish_headers, publishing_key
+from scellis.registry.client.transport import Transport, retrying
+from scellis.registry.client.updater import Updater
+from scellis.registry.protocol.signing import sign_request
+from scellis.registry.protocol.wire import (
+    PACKS_PATH,
+    REVIEW_SECONDS,
+    YANKS_PATH,
+    Accepted,
+    Query,
+    Review,
+)
+from scellis.registry.protocol.yanks import Yank, is_pack
+
+GATES_SECONDS = 600
+
+
+def upload(
+    pack: Pack, url: str, transport: Transport, updater: Updater, home: Path
+) -> tuple[bool, dict[str, Tier], dict[str, str]]:
+    """Whether the Pack was new, each entity's tier, and why one with proofs isn't `verified`."""
+    owner = pack.manifest.owner  # Without a key, only what is published already will pass.
+    key = pack.key or (publishing_key(home, owner) if can_publish(home, owner) else None)
+    if isinstance(key, JobKey) and key.public != pack.signer:
+        pack = structs.replace(pack, envelope=sign(MANIFEST_TYPE, pack.document, key))
+    registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
+    with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
+        write_pack(pack, archive)
+        request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
+        request["headers"] = publish_headers(pack.digest, url, registry, key) if key else {}
+        accepted = retrying(lambda: transport.json(Accepted, url, PACKS_PATH, **request))
+    notes = _await_review(pack, url, transport)
+    tiers = _logged_tiers(pack, url, updater)
+    updater.remember()
+    return accepted.created, tiers, notes
+
+
+def send_yank(
+    target: str,
+    reason: str,
+    key: Key,
+    url: str,
+    transport: Transport,
+    updater: Updater,
+    *,
+    undo: bool,
+) -> tuple[bool, list[str]]:
+    """Whether the log had to change, and the pins of the target's entities."""
+    query = Query(packs=[target]) if is_pack(target) else Query([target])
+
+    def attempt() -> bool:
+        """A signed request counts once, so each attempt looks at the log and signs anew."""
+        before = updater.fetch(query)
+        if target not in before.history.packs and target not in before.releases:
+            message = f"{target} is not in the registry at {url}"
+            raise ScellisError.of("unresolved", message, "check its spelling and version")
+        yank = Yank(before.key, before.size, target, undo, reason)
+        if before.history.reasons.get(target) == yank.outcome:
+            return False
+        transport.json(dict, url, YANKS_PATH, body=msgspec.json.encode(sign_request(yank, key)))
+        return True
+
+    changed, history = retrying(attempt), updater.fetch(query).history
+    if (history.reasons.get(target) is None) != undo:
+        message = f"the registry at {url} accepted the request, but its log doesn't show it"
+        raise ScellisError.of("integrity", message, "tell its operator")
+    updater.remember()
+    pins = [each.pin for each in history.listings.values()] if is_pack(target) else [target]
+    return changed, pins
+
+
+def _await_review(pack: Pack, url: str, transport: Transport) -> dict[str, str]:
+    path = f"{PACKS_PATH}/{quote(pack.manifest.pin, safe='/@')}?wait=true"
+    deadline = time.monotonic() + REVIEW_SECONDS
+    ask = partial(transport.json, Review, url, path)
+    while (review := retrying(ask)).pending and time.monotonic() < deadline:
+        time.sleep(0.05)  # The registry holds each request for a while; this is in case it doesn't.
+    return {pin: printable(note) for pin, note in review.notes.items() if pin in pack.entities}
+
+
+def _logged_tiers(pack: Pack, url: str, updater: Updater) -> dict[str, Tier]:
+    releases = updater.fetch(Query(list(pack.entities))).releases
+    for pin, entity in pack.entities.items():
+        if pin not in releases or releases[pin].entity.digest != entity.digest:
+            message = f"the registry at {url} accepted the Pack, but its log lacks this {pin}"
+            raise ScellisError.of("integrity", message, "tell its operator")
+    return {pin: releases[pin].tiers[-1] for pin in pack.entities}

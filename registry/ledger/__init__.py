@@ -1,0 +1,1 @@
+"""The log in its storage, and the index that answers questions about it."""

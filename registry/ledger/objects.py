@@ -1,0 +1,112 @@
+"""What the registry keeps in its storage.
+
+`log/<n>` is the n-th batch of events, counted from 0, with the checkpoint that follows them.
+Creating it is the commit. `blobs/<hex>` is content by digest: a large file alone, or a bundle of
+small ones, since syncing a thousand files one by one takes seconds. A batch names its bundles.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from scellis.entities.digests import digest_of, verified
+from scellis.entities.errors import ScellisError
+from scellis.entities.limits import MIB
+from scellis.registry.ledger.refusals import DamagedDataError
+from scellis.registry.ledger.storage import Storage
+
+LARGE_BLOB = MIB
+BUNDLE_BYTES = 16 * MIB
+RESTORE = "restore the registry's data from a backup"
+
+
+class Batch(Struct):
+    format: Literal[1]
+    events: list[bytes]
+    bundles: list[str]
+    checkpoint: bytes
+
+
+class _Bundle(Struct):
+    format: Literal[1]
+    blobs: list[bytes]
+
+
+T = TypeVar("T", Batch, _Bundle)
+
+
+class Objects:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+    def batch(self, number: int) -> Batch | None:
+        data = self.storage.get(key := f"log/{number}")
+        return None if data is None else _decode(data, Batch, key)
+
+    def commit(self, number: int, batch: Batch) -> bool:
+        """False if another writer has taken this place in the log."""
+        return self.storage.create(f"log/{number}", msgspec.msgpack.encode(batch))
+
+    def blob(self, digest: str) -> bytes:
+        data = self.storage.get(blob_key(digest))
+        return intact(data or b"", digest)
+
+    def bundled(self, digest: str) -> list[bytes]:
+        return unbundle(self.blob(digest), digest)
+
+    def put_blobs(self, blobs: Iterable[bytes]) -> list[str]:
+        """Store them durably, and return the digests of the bundles that this made."""
+        bundles = (msgspec.msgpack.encode(_Bundle(1, each)) for each in self._put_large(blobs))
+        return [self._put(bundle) for bundle in bundles]
+
+    def _put_large(self, blobs: Iterable[bytes]) -> Iterator[list[bytes]]:
+        """Store each large blob, and yield the others in groups."""
+        group: list[bytes] = []
+        size = 0
+        for data in blobs:
+            if len(data) >= LARGE_BLOB:
+                self._put(data)
+                continue
+            group.append(data)
+            size += len(data)
+            if size >= BUNDLE_BYTES:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
+
+    def _put(self, data: bytes) -> str:
+        self.storage.create(blob_key(digest := digest_of(data)), data)
+        return digest
+
+
+def intact(data: bytes, digest: str) -> bytes:
+    try:
+        return verified(data, digest, "a blob in the registry's data", RESTORE)
+    except ScellisError as error:
+        raise DamagedDataError(*error.problems) from None
+
+
+def unbundle(data: bytes, digest: str) -> list[bytes]:
+    return _decode(data, _Bundle, blob_key(digest)).blobs
+
+
+def numbers_in(storage: Storage, folder: str) -> list[int]:
+    """The n of each `<folder>/<n>`, in order."""
+    names = (key.removeprefix(f"{folder}/") for key in storage.keys(folder))
+    return sorted(int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name))
+
+
+def blob_key(digest: str) -> str:
+    return "blobs/" + digest.removeprefix("sha256:")
+
+
+def _decode(data: bytes, kind: type[T], key: str) -> T:
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except (ValueError, RecursionError) as error:
+        message = f"the registry's {key} is damaged, or a newer Scellis wrote it: {error}"
+        raise DamagedDataError.of("integrity", message, RESTORE) from None

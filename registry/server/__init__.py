@@ -1,0 +1,1 @@
+"""The HTTP app, and the work behind its endpoints."""

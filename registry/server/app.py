@@ -1,0 +1,147 @@
+"""The HTTP API: every area's endpoints behind one guard, and the form of a refusal."""
+
+import inspect
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+from anyio.to_thread import run_sync
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from scellis.entities.errors import ScellisError
+from scellis.registry.ledger.refusals import BusyError, status_of
+from scellis.registry.protocol.wire import decode_request
+from scellis.registry.server import (
+    http_catalog,
+    http_closures,
+    http_content,
+    http_running,
+    http_serving,
+    http_writing,
+)
+from scellis.registry.server.access import Access, UnauthorizedError
+from scellis.registry.server.caching import Recent
+from scellis.registry.server.endpoints import JSON, Call, Endpoint, Level, json_response
+from scellis.registry.server.guard import Guard
+from scellis.registry.server.observing import ENDPOINT, NOTABLE, Observed, tell
+from scellis.registry.server.openapi import openapi_document, template
+from scellis.registry.server.rates import Rates
+from scellis.registry.server.services import Services
+
+_AREAS = (http_serving, http_running, http_closures, http_catalog, http_writing, http_content)
+ENDPOINTS: list[Endpoint] = [each for area in _AREAS for each in area.api]
+
+# For every answer that doesn't say otherwise. A cached 404 would hide a later publish.
+_FRESH = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def create_app(services: Services) -> ASGIApp:
+    settings = services.settings
+    rates = Rates(settings) if settings.strict else None
+    app = Starlette(
+        routes=[_route(each, services, rates) for each in ENDPOINTS],
+        exception_handlers=dict.fromkeys(
+            (ScellisError, HTTPException, ClientDisconnect, OSError, Exception), _on_error
+        ),
+    )
+    app.router.redirect_slashes = False
+    app.state.recent = Recent()
+    app.state.openapi = msgspec.json.encode(openapi_document(ENDPOINTS))
+    return Observed(_guarded(app, Guard(settings)), settings.log_requests)
+
+
+def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route:
+    handler, waits = endpoint.handler, inspect.iscoroutinefunction(endpoint.handler)
+    level, label = endpoint.level, f"{endpoint.method} {template(endpoint)}"
+
+    async def answer(call: Call) -> Response:
+        given = await (handler(call) if waits else run_sync(handler, call))
+        return given if isinstance(given, Response) else json_response(given)
+
+    async def respond(request: Request) -> Response:
+        request.scope[ENDPOINT], request.scope[NOTABLE] = label, level == "write"
+        if level != "open":
+            if rates:
+                rates.count(level, request.client.host if request.client else "")
+            await _check_token(services.access, level, request)
+        if level == "write":
+            services.log.check_writable()
+        call = Call(request, services)
+        if endpoint.query:
+            call.query = call.parse_query(endpoint.query)
+        if isinstance(endpoint.request, type):
+            call.body = decode_request(await call.read(endpoint.most), endpoint.request)
+        response = await (_recalled(call, answer) if endpoint.by_log else answer(call))
+        for name, value in _FRESH.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return Route(endpoint.path, respond, methods=[endpoint.method])
+
+
+async def _recalled(call: Call, answer: Callable[[Call], Awaitable[Response]]) -> Response:
+    """An answer that the log outgrew while it was made is kept under a size that never returns."""
+    if (size := call.services.log.settled_size()) is None:
+        return await answer(call)
+    recent, key = call.request.app.state.recent, (call.request.scope["path"], size)
+    if (data := recent.get(key)) is not None:
+        return Response(data, media_type=JSON)
+    response = await answer(call)
+    recent.keep(key, response.body)
+    return response
+
+
+async def _check_token(access: Access, level: Level, request: Request) -> None:
+    if level == "run" and access.guards_runs:
+        await run_sync(access.check_run, request.headers.get("authorization"))
+    elif access.private:
+        await run_sync(access.check_read, request.headers.get("authorization"))
+
+
+def _guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        answering = app
+        try:
+            guard.check(Headers(scope=scope))
+        except ScellisError as error:
+            answering = _refusal(error, status_of(error))
+        await answering(scope, receive, send)
+
+    return guarded
+
+
+def _refusal(
+    error: ScellisError, status: int, headers: Mapping[str, str] | None = None
+) -> Response:
+    # A message can quote what a body threw, and JavaScript has strings that UTF-8 hasn't.
+    body = json.dumps({"errors": error.errors})
+    return Response(body, status, {**_FRESH, **(headers or {})}, media_type="application/json")
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    match error:
+        case UnauthorizedError():
+            return _refusal(error, 401, {"WWW-Authenticate": "Bearer"})
+        case BusyError():
+            return _refusal(error, 429, {"Retry-After": str(error.seconds)})
+        case ScellisError():
+            return _refusal(error, status_of(error))
+        case HTTPException():
+            message = f"{request.method} {request.scope['path']!r:.200}: {error.detail}"
+            refusal = ScellisError.of("input", message, "/openapi.json lists the endpoints")
+            return _refusal(refusal, error.status_code, error.headers)
+        case ClientDisconnect():
+            return _refusal(ScellisError.of("input", "the request ended early"), 400)
+        case OSError():
+            tell("storage fault", logging.ERROR, error=str(error))
+            message = f"the registry can't use its storage: {error.strerror}"
+            refusal = ScellisError.of("failed", message, "tell its operator")
+            return _refusal(refusal, 503, {"Retry-After": "1"})
+    return _refusal(ScellisError.of("failed", "the registry failed; its output says why"), 500)

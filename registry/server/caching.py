@@ -1,0 +1,57 @@
+"""Answers that others or this process can keep: validators, conditions, one range, and memory."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from scellis.registry.server.endpoints import Call
+
+_FOREVER = "max-age=31536000, immutable"
+_RANGE = re.compile(r"bytes=([0-9]{1,18})?-([0-9]{1,18})?", re.IGNORECASE)
+
+
+class Recent:
+    """The latest small answers, which spare a trip to a thread. For the event loop alone."""
+
+    MOST, LARGEST = 2048, 16 * 1024
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, bytes] = OrderedDict()
+
+    def get(self, key: Hashable) -> bytes | None:
+        return self._kept.get(key)
+
+    def keep(self, key: Hashable, data: bytes) -> None:
+        if len(data) <= self.LARGEST:
+            self._kept[key] = data
+            if len(self._kept) > self.MOST:
+                self._kept.popitem(last=False)
+
+
+def immutable(call: Call, data: bytes, digest: str, media_type: str) -> Response:
+    asked, tag = call.request.headers, f'"{digest}"'
+    scope = "private" if call.services.access.private else "public"
+    headers = {"ETag": tag, "Cache-Control": f"{scope}, {_FOREVER}", "Accept-Ranges": "bytes"}
+    held = ",".join(asked.getlist("if-none-match"))
+    if held == "*" or tag in held:
+        return Response(None, 304, headers)
+    ranged = call.request.method == "GET" and asked.get("if-range", tag) == tag
+    if ranged and (part := _part(asked.get("range", ""), len(data))):
+        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{len(data)}"
+        return Response(data[part], 206, headers, media_type)
+    return Response(data, 200, headers, media_type)
+
+
+def _part(header: str, size: int) -> slice | None:
+    """None for what a server may ignore: several ranges, other units, and nonsense."""
+    first, last = found.groups() if (found := _RANGE.fullmatch(header)) else (None, None)
+    if not (first or last) or (first and last and int(last) < int(first)):
+        return None
+    start = int(first) if first else max(0, size - int(last or 0))
+    if start >= size:
+        detail = f"the range is outside its {size:,} bytes"
+        raise HTTPException(416, detail, {"Content-Range": f"bytes */{size}"})
+    return slice(start, min(int(last) + 1, size) if first and last else size)

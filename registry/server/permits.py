@@ -1,0 +1,104 @@
+"""The server's check of a publisher's credentials."""
+
+import base64
+import time
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import msgspec
+
+from scellis.entities.errors import ScellisError
+from scellis.packs.pack import Pack
+from scellis.registry.admin.access_tokens import Grant
+from scellis.registry.client.credentials import (
+    IDENTITY_HEADER,
+    INVITATION_HEADER,
+    REQUEST_HEADER,
+    PublishRequest,
+)
+from scellis.registry.client.oidc import audience_of
+from scellis.registry.ledger.view import View
+from scellis.registry.protocol.events import Job, Repository
+from scellis.registry.protocol.ownership import Ownership, ownership_in
+from scellis.registry.protocol.signing import Signed, open_request
+from scellis.registry.server.access import Access
+
+_INVITE = "ask its operator for `scellis registry invite`, and set SCELLIS_INVITATION to that"
+
+
+class Permit:
+    """The credentials that came with one Pack. They are genuine once this exists."""
+
+    def __init__(self, pack: Pack, headers: Mapping[str, str], access: Access, registry: str):
+        self._pack, self._access = pack, access
+        self._invitation = headers.get(INVITATION_HEADER)
+        request, token = headers.get(REQUEST_HEADER), headers.get(IDENTITY_HEADER)
+        self._requester = _requester(request, pack, registry) if request else None
+        audiences = [audience_of(registry), audience_of(registry, pack.digest)]
+        self._claims = access.issuers.claims_of(token, audiences) if token else None
+
+    def check(self, view: View) -> Job | None:
+        """Refuse what may not publish now; the CI job if one does."""
+        pack, owner = self._pack, ownership_in(view, self._pack.manifest.owner)
+        if self._claims:
+            return _job(self._claims, owner, pack)
+        if view.pack_digest(pack.manifest.pin) == pack.digest:
+            return None  # It would change nothing.
+        if self._requester not in (owner.keys if owner else [pack.signer]):
+            revoked = owner and self._requester in owner.revoked
+            by = "a revoked key" if revoked else "no key"
+            message = f"{by} of {pack.manifest.owner} asks to publish {pack.manifest.pin} here"
+            _refuse(message, "run `scellis publish` where a key of the owner is")
+        if not owner and self._access.guards_claims:
+            self._invited()
+        return None
+
+    def counts_once(self, *, claiming: bool) -> bool:
+        return bool(self._claims) or (claiming and self._access.guards_claims)
+
+    def spend(self) -> None:
+        """Use up the job's token, or the invitation."""
+        pack, spend = self._pack, self._access.grants.spend
+        if claims := self._claims:
+            if not spend(f"{claims['iss']}#{claims['jti']}", pack.digest):
+                _refuse("the OIDC token was used for another Pack", "get a new one")
+        elif not spend(self._invited().hash, f"{pack.manifest.owner} {pack.signer}"):
+            _refuse("the invitation was used for another owner or key", _INVITE)
+
+    def _invited(self) -> Grant:
+        if not self._invitation:
+            _refuse("claiming an owner in this registry needs an invitation", _INVITE)
+        grant = self._access.grants.find(self._invitation)
+        if grant is None or grant.scope != "invitation":
+            _refuse("the invitation is unknown, revoked or past its date", _INVITE)
+        return grant
+
+
+def _requester(header: str, pack: Pack, registry: str) -> str:
+    try:
+        signed = msgspec.json.decode(base64.b64decode(header), type=Signed)
+    except (ValueError, RecursionError):
+        raise ScellisError.of("input", f"{REQUEST_HEADER} is not a signed request") from None
+    request = open_request(PublishRequest, signed, registry)
+    if request.manifest != pack.digest:
+        _refuse("the request was signed for another Pack")
+    if request.expires < time.time():
+        _refuse("the request to publish has expired", "check your clock, and publish again")
+    return signed.signer
+
+
+def _job(claims: Mapping[str, Any], owner: Ownership | None, pack: Pack) -> Job:
+    """GitHub calls it `repository`, and GitLab `project_path`."""
+    name = claims.get("repository", claims.get("project_path"))
+    repository = Repository(claims["iss"], name if isinstance(name, str) else "")
+    if not (binding := owner and owner.bindings.get(repository)):
+        hint = f"a holder of its key can run `scellis key trust {pack.manifest.owner} REPOSITORY`"
+        _refuse(f"{pack.manifest.owner} doesn't trust {str(repository)!r:.600}", hint)
+    for claim, wanted in binding.claims.items():
+        if claims.get(claim) != wanted:
+            _refuse(f"the owner trusts {repository} only where the claim {claim!r} is {wanted!r}")
+    return Job(repository, {"sub": claims["sub"], **binding.claims})
+
+
+def _refuse(message: str, hint: str | None = None) -> NoReturn:
+    raise ScellisError.of("forbidden", message, hint)

@@ -1,0 +1,64 @@
+"""One process's HTTP server, from opening the registry to a graceful end."""
+
+import asyncio
+import signal
+import socket
+import threading
+from collections.abc import Callable
+
+import uvicorn
+
+from scellis.registry.server.app import create_app
+from scellis.registry.server.observing import log_to_stderr, tell
+from scellis.registry.server.services import Services, open_services
+from scellis.registry.server.settings import Settings
+
+_LAST_ANSWERS_SECONDS = 2  # after the grace, for the refusals of the runs that it ended
+
+
+def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str], None]) -> None:
+    """`ready` gets the registry's key."""
+    log_to_stderr()
+    with open_services(settings) as services:
+        server = _Server(services)
+        # uvicorn raises the signal again once it has stopped, to the earlier handler.
+        on_signals(lambda: setattr(server, "should_exit", True))
+        ready(services.log.public_key)
+        server.run([listener])
+
+
+def on_signals(stop: Callable[[], None]) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, lambda *_: stop())
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, services: Services) -> None:
+        settings = services.settings
+        config = uvicorn.Config(
+            create_app(services),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=bool(settings.proxies),
+            forwarded_allow_ips=list(settings.proxies),
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            timeout_graceful_shutdown=int(settings.grace_seconds) + 1 + _LAST_ANSWERS_SECONDS,
+        )
+        super().__init__(config)
+        self._services = services
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Requests in flight finish. Proofs resume at the next start, so nothing waits for them."""
+        services = self._services
+        tell("stopping", requests=len(self.server_state.tasks))
+        services.runs.drain()
+        asyncio.get_running_loop().call_later(services.settings.grace_seconds, services.runs.close)
+        await asyncio.gather(asyncio.to_thread(services.reviews.close), super().shutdown(sockets))
+        services.runs.close()
