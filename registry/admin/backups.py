@@ -2,6 +2,7 @@
 
 The log's length is taken first, and each batch is copied after the blobs and in order. So whatever
 a server commits meanwhile, and wherever a copy is cut short, it holds a whole, earlier log.
+No object ever changes, not even for a revoked token, so a copy only adds and never deletes.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -32,12 +33,16 @@ class Copied(Struct):
 
 
 def back_up(registry: Data, backup: Data) -> Copied:
+    _refuse_nesting(registry, backup)
     public = registry.public_key()
     with registry.refusing_faults():
         key = _key_to_copy(registry, public, "--key-file")
     with backup.refusing_faults():
         if (version := formats.stored_version(backup.storage)) and not backup.is_backup:
             _refuse_overwriting(backup)
+        if not backup.is_backup and next(backup.storage.keys(), None):
+            message = f"{backup.location} is not empty, and is no backup"
+            raise ScellisError.of("conflict", message, "choose an empty place")
         if version and formats.marked_key(backup.storage, version) != public:
             message = f"{backup.location} is the backup of another registry"
             raise ScellisError.of("conflict", message, "choose an empty place")
@@ -54,6 +59,7 @@ def back_up(registry: Data, backup: Data) -> Copied:
 
 def restore(backup: Data, registry: Data) -> Copied:
     """The format's mark comes last, so no server starts on a half, and a restore can be resumed."""
+    _refuse_nesting(backup, registry)
     with backup.refusing_faults():
         version = formats.stored_version(backup.storage) or backup.refuse_absent()
         public = formats.marked_key(backup.storage, version)
@@ -66,6 +72,13 @@ def restore(backup: Data, registry: Data) -> Copied:
             audit(backup.storage, public)
         _place_key(key, registry, "--key-file")
         return _copy(backup.storage, registry.storage, version, public)
+
+
+def _refuse_nesting(first: Data, second: Data) -> None:
+    """A copy inside a storage would be copied again, and its signing key with it."""
+    if first.lies_in_storage_of(second) or second.lies_in_storage_of(first):
+        message = f"{first.location} and {second.location} lie one inside the other"
+        raise ScellisError.of("input", message, "choose a place apart")
 
 
 def _key_to_copy(source: Data, public: str, option: str) -> Key | None:
@@ -98,10 +111,10 @@ def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied
     batches = max(numbers_in(source, "log"), default=-1) + 1
     offered, held = set(source.keys()), set(target.keys())
     blobs = [key for key in offered - held if key.startswith("blobs/")]
-    others = [key for key in offered | held if key.partition("/")[0] not in _COPIED_APART]
+    others = [key for key in offered - held if key.partition("/")[0] not in _COPIED_APART]
     with ThreadPoolExecutor(THREADS) as pool:
         copied = sum(pool.map(partial(_copy_blob, source, target), blobs))
-        copied += sum(pool.map(partial(_match, source, target), others))
+        copied += sum(pool.map(partial(_copy_other, source, target), others))
     for number in range(batches):
         if (key := f"log/{number}") not in held:
             if (data := source.get(key)) is None:
@@ -119,9 +132,6 @@ def _copy_blob(source: Storage, target: Storage, key: str) -> bool:
     return target.create(key, data)
 
 
-def _match(source: Storage, target: Storage, key: str) -> bool:
-    """Tokens and the like can be deleted, and a backup must not bring them back."""
-    if (data := source.get(key)) == target.get(key):
-        return False
-    target.delete(key)
+def _copy_other(source: Storage, target: Storage, key: str) -> bool:
+    data = source.get(key)
     return data is not None and target.create(key, data)

@@ -91,10 +91,6 @@ class BucketStorage:
                     time.sleep(0.1 * attempt)
         return True
 
-    def delete(self, key: str) -> None:
-        with self._reaching(), suppress(FileNotFoundError):
-            self._store.delete(key)
-
     def _mark_on(self, key: str) -> str | None:
         try:
             return self._store.get(key, options={"head": True}).attributes.get(_WRITER, "")

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NoReturn
 
 from scellis.entities.errors import ScellisError
@@ -57,6 +57,13 @@ class Data:
     @property
     def is_mirror(self) -> bool:
         return self.storage.size(MIRROR_MARK) is not None
+
+    def lies_in_storage_of(self, other: "Data") -> bool:
+        if type(self.storage) is not type(other.storage):
+            return False
+        if isinstance(self.storage, FolderStorage):
+            return self.cache.resolve().is_relative_to((other.cache / "storage").resolve())
+        return PurePosixPath(self.location).is_relative_to(other.location)
 
     def public_key(self) -> str:
         """Refuses where there is no registry."""

@@ -4,7 +4,6 @@ A key is a path such as `log/7`. Storage that can't be reached or written raises
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -25,9 +24,6 @@ class Storage(Protocol):
 
     def create(self, key: str, data: bytes) -> bool:
         """Store the object durably unless the key is taken. Of racing writers, one gets True."""
-
-    def delete(self, key: str) -> None:
-        """Never for the log or a blob. An absent key is no error."""
 
 
 class FolderStorage:
@@ -73,11 +69,6 @@ class FolderStorage:
             sync_folder(path.parent)  # The winner may have died before it did.
             return False
         return True
-
-    def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            (path := self._folder / key).unlink()
-            sync_folder(path.parent)
 
     def _files(self, folder: str, pattern: str) -> Iterator[str]:
         paths = (self._folder / folder).rglob(pattern)

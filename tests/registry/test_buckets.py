@@ -79,9 +79,6 @@ def test_both_kinds_of_storage_agree(kind, request, tmp_path):
     assert storage.create("ab", b"") and storage.get("ab") == b""
     assert (storage.size("a/b"), storage.get_range("a/b", 3, 9)) == (5, b"34")
     assert (list(storage.keys("a")), sorted(storage.keys())) == (["a/b"], ["a/b", "ab"])
-    storage.delete("a/b")
-    storage.delete("a/b")
-    assert list(storage.keys("a")) == []
 
 
 def test_three_replicas_make_one_log(place, tmp_path):

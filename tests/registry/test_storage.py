@@ -155,12 +155,10 @@ def test_no_server_writes_into_a_gap(data):
         data.log()
 
 
-def test_backups_are_incremental_and_follow_deletions(data, tmp_path):
+def test_backups_are_incremental(data, tmp_path):
     backup, restored = Data(tmp_path / "backup"), Data(tmp_path / "restored")
-    for name in ("kept", "dropped"):
-        data.storage.create(f"notes/{name}", b"1")
-    assert back_up(data, backup).copied == 7
-    data.storage.delete("notes/dropped")
+    data.storage.create("notes/kept", b"1")
+    assert back_up(data, backup).copied == 6
     with closing(data.log()) as log:
         commit_pack(later := sample_pack("later"), log)
     assert [back_up(data, backup).copied for _ in range(2)] == [2, 0]
@@ -169,6 +167,20 @@ def test_backups_are_incremental_and_follow_deletions(data, tmp_path):
     with closing(restored.log()) as log:
         assert log.public_key == data.public_key() and holds(log, SMALL, LARGE, later)
         assert commit_pack(sample_pack("more"), log)
+
+
+def test_a_backup_never_takes_or_harms_other_files(data, tmp_path):
+    backup = Data(tmp_path / "backup")
+    backup.storage.create("photos/first", b"1")
+    with refused("conflict", "not empty"):
+        back_up(data, backup)
+    assert list(backup.storage.keys()) == ["photos/first"]
+    back_up(data, backup := Data(tmp_path / "other"))
+    backup.storage.create("photos/later", b"1")
+    back_up(data, backup)
+    assert backup.storage.get("photos/later") == b"1"
+    with refused("input", "one inside the other"):
+        back_up(data, Data(data.cache / "storage/inner"))
 
 
 def test_a_backup_beside_a_writer_is_whole(data, tmp_path, monkeypatch):
@@ -210,7 +222,7 @@ def test_a_restore_that_was_cut_short_is_not_served_and_can_be_resumed(data, tmp
     back_up(data, backup)
     restore(backup, restored)
     for key in ("format/1", "log/1"):
-        restored.storage.delete(key)
+        (restored.cache / "storage" / key).unlink()
     with refused("integrity", "no format mark"):
         restored.log(create=True)
     assert restore(backup, restored).copied == 1
