@@ -1,6 +1,6 @@
 """`audit`: what is wrong with the whole closure, and what it still needs. It proves nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ class Audit(Struct, frozen=True, omit_defaults=True):
     log_consulted: bool
     yanked: dict[str, str]  # the reason, by pin
     withheld: list[str]
+    lowered: dict[str, Tier]  # the present tier, by pin, where it is below the pinned one
+    copies: list[str]  # pins whose registry copied them, and wouldn't know of a later yank
     newer: dict[str, str]  # the newest pin, by pin
     min_trust: Tier
     below_min_trust: list[str]
@@ -55,6 +57,8 @@ class _News(Struct, frozen=True):
     yanked: dict[str, str]
     newest: Mapping[str, str]
     withheld: list[str]
+    lowered: dict[str, Tier] = {}
+    copies: list[str] = []
 
 
 def audit(session: Session) -> Audit:
@@ -70,6 +74,8 @@ def audit(session: Session) -> Audit:
         log_consulted=not session.options.offline,
         yanked=dict(sorted(news.yanked.items())),
         withheld=news.withheld,
+        lowered=news.lowered,
+        copies=news.copies,
         newer=_newer(nodes, news.newest),
         min_trust=min_trust,
         below_min_trust=sorted(low),
@@ -80,6 +86,7 @@ def audit(session: Session) -> Audit:
             *(Problem("integrity", each, hint="tell its operator") for each in news.withheld),
             *(_yank_problem(*each) for each in sorted(news.yanked.items())),
             *trust_problems(resolution, min_trust),
+            *_lowering_problems(news.lowered, min_trust),
             *faults,
             *problems_of(filter(None, receipts.values())),
         ],
@@ -97,6 +104,12 @@ def _news(session: Session, resolution: Resolution) -> _News:
         {pin: each.yanked for pin, each in standings.items() if each.yanked is not None},
         {split_pin(pin)[0]: each.newest for pin, each in standings.items() if each.newest},
         sorted(set(withheld)),
+        {
+            pin: each.tier
+            for pin, each in sorted(standings.items())
+            if RANK[each.tier] < RANK[resolution.nodes[pin].trust or each.tier]
+        },
+        sorted(pin for pin, each in standings.items() if each.copied),
     )
 
 
@@ -107,6 +120,13 @@ def _newer(nodes: Mapping[str, Node], newest: Mapping[str, str]) -> dict[str, st
         if name in newest and split_pin(newest[name])[1] > version:
             newer[pin] = newest[name]
     return newer
+
+
+def _lowering_problems(lowered: Mapping[str, Tier], min_trust: Tier) -> Iterator[Problem]:
+    for pin, tier in lowered.items():
+        if RANK[tier] < RANK[min_trust]:
+            message = f"{pin} is now {tier}, below the policy's min_trust of {min_trust}"
+            yield Problem("policy", message, hint="`scellis upgrade` takes its present tier")
 
 
 def _yank_problem(pin: str, reason: str) -> Problem:

@@ -73,7 +73,20 @@ def publish(session: Session, file: Path | None) -> Published:
 
 
 def rehearse(session: Session, file: Path | None) -> PackSummary:
-    return _summary(_gated(session, file))
+    """Where the registry can be asked, it also finds the conflicts that a publish would meet."""
+    pack = _gated(session, file)
+    if session.options.offline:
+        return _summary(pack)
+    try:
+        found = session.registries.closures({}, list(pack.entities)).releases
+        known = session.registries.pack_digest(pack.manifest.pin)
+    except ScellisError as error:
+        if error.code != "failed":
+            raise
+        return _summary(pack)
+    published = {pin: found[pin].entity.digest for pin in pack.entities.keys() & found.keys()}
+    refuse_if_any(pack.conflicts(published, known))
+    return _summary(pack)
 
 
 def _gated(session: Session, file: Path | None) -> Pack:

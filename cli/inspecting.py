@@ -170,6 +170,9 @@ def _audit_lines(result: "Audit") -> Iterator[str]:
     yield from _section("Yanked", [f"{pin}: {reason}" for pin, reason in result.yanked.items()])
     if result.log_consulted:
         yield from _section("Withheld", result.withheld)
+        yield from _section("Lowered", [f"{pin}: now {k}" for pin, k in result.lowered.items()])
+        if result.copies:
+            yield from _section("Copies, not checked at their upstream", result.copies)
         yield from _section("Newer", [f"{pin} -> {new}" for pin, new in result.newer.items()])
     yield from _section(f"Below min_trust ({result.min_trust})", result.below_min_trust)
     yield from _section("Consent", [*map(_need, result.consent)])

@@ -1,11 +1,12 @@
 """A Pack in memory: its signed manifest, its entities, their receipts and a way to its blobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import structs
 
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, ReadBlob
+from scellis.entities.errors import Problem
 from scellis.packs.keys import Key
 from scellis.packs.manifest import Manifest, SignedManifest, sign_manifest
 from scellis.packs.meta import PackMeta
@@ -34,6 +35,17 @@ class Pack(SignedManifest, frozen=True, gc=True):
     def blobs(self) -> list[str]:
         """The sorted digests of the entities' documents and of all files."""
         return sorted({*self.manifest.entities.values(), *self.file_names})
+
+    def conflicts(self, published: Mapping[str, str], known: str | None) -> Iterator[Problem]:
+        """`published` has the digests that a registry has for these pins, `known` the Pack's."""
+        hint = "a published version never changes: run `scellis bump`"
+        for pin, digest in sorted(published.items()):
+            if (offered := self.entities[pin].digest) != digest:
+                message = f"{pin} is published as {digest}, but this Pack has {offered}"
+                yield Problem("conflict", message, hint=hint)
+        if known not in (None, self.digest):
+            message = f"the Pack {self.manifest.pin} is published as {known}, not {self.digest}"
+            yield Problem("conflict", message, hint=hint)
 
 
 def build_pack(

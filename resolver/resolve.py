@@ -148,7 +148,10 @@ class _Resolver:
             hint = self._similar(ref) or "check the name; if it is right, it needs a newer Scellis"
             return place.problem("unresolved", f"{ref} is not in the core of this Scellis", hint)
         code: Code = "unresolved"
-        where, hint = "its registry", "check the name, version and [registries]"
+        where, hint = (
+            "its registry",
+            "check the name and [registries]; its versions may all be yanked",
+        )
         if self._request.unpinned and not self._may_ask(ref):
             code, where = self._request.unpinned, "the lock"
             hint = "run `scellis lock`" if place.file else "add it to [requires], and lock"

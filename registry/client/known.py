@@ -4,6 +4,7 @@ They are kept apart from the store, so that rebuilding the store forgets no key.
 checksum line and JSON; a damaged one is refused, since ignoring it would trust a new key.
 """
 
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -44,6 +45,15 @@ class KnownRegistries:
     def key(self, url: str) -> str | None:
         address = self._read(url, _Address, url)
         return address.key if address else None
+
+    def urls(self, key: str) -> list[str]:
+        """Where this key was met, for a hint."""
+        addresses = []
+        for path in self._folder.glob("[!.]*"):
+            with suppress(msgspec.DecodeError):  # It is a file of another kind.
+                body = path.read_bytes().partition(b"\n")[2]
+                addresses.append(msgspec.json.decode(body, type=_Address))
+        return sorted(each.url for each in addresses if each.key == key)
 
     def head(self, url: str, key: str, *, mirror: bool = False) -> Head:
         """A head belongs to the key, so a log can't be rolled back by moving it to another URL."""

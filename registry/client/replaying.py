@@ -38,6 +38,7 @@ class Standing(Struct, frozen=True):
     yanked: str | None
     tier: Tier
     withheld: list[str]  # in words: what the registry's ordinary answer left out
+    copied: bool = False  # from an upstream, whose later events this log doesn't have
 
 
 class Replayed(NamedTuple):
@@ -122,7 +123,7 @@ def _copy_standings(
     for pin in pins:
         if pin in copied and pin in told:
             live = newest.get(split_pin(pin)[0])
-            yield pin, Standing(live, told[pin].yanked, told[pin].tiers[-1], [])
+            yield pin, Standing(live, told[pin].yanked, told[pin].tiers[-1], [], copied=True)
 
 
 def _concerns(event: Event, owners: Collection[str]) -> bool:

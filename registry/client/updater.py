@@ -144,7 +144,7 @@ class Updater:
             advice = " and change its `key` in scellis.toml" if self._route.key else ""
             raise ScellisError.of("integrity", message, self._hint or forget_hint(url) + advice)
         shorter = proven.checkpoint.size < self._head.size and not self._route.mirror
-        with self._blaming(self._hint or forget_hint(url) + (_DECLARE if shorter else "")):
+        with self._blaming(self._hint or forget_hint(self._first_url()) + (_DECLARE * shorter)):
             check_growth(*self._head, proven.checkpoint, consistency)
         self._key, self._head = proven.key, Head(proven.checkpoint.size, proven.checkpoint.root)
         if not self._compared:
@@ -153,10 +153,17 @@ class Updater:
             if elsewhere.size and not self._lags:
                 self._join(elsewhere)
 
+    def _first_url(self) -> str:
+        """The URL to forget: this one if it is pinned, else where its key was met before."""
+        if self._known.key(self._route.url):
+            return self._route.url
+        return next(iter(self._known.urls(self._key or "")), self._route.url)
+
     def _join(self, elsewhere: Head) -> None:
         """This log was seen at another URL, which we couldn't know when we asked: ask again."""
-        here, hint = self._head, f"{forget_hint('URL')} with the URL that it had before{_DECLARE}"
+        here = self._head
         if here.size < elsewhere.size:
+            hint = forget_hint(self._first_url()) + _DECLARE
             message = f"its log shrank from {elsewhere.size:,} events to {here.size:,}"
             raise ScellisError.of(
                 "integrity", f"the registry at {self._route.url}: {message}", hint

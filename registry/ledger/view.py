@@ -161,7 +161,8 @@ class View:
         if copied := self.copies.pins([ref]):
             return copied[0]
         message = f"{ref} is neither in this registry nor in its core"
-        raise ScellisError.of("unresolved", message, "check its spelling, or publish it")
+        hint = "check its spelling; if all its versions are yanked, name one"
+        raise ScellisError.of("unresolved", message, hint)
 
     def grants(self, pins: Collection[str]) -> list[tuple[str, int, Tier]]:
         """The pin, position and tier of each grant, oldest first."""

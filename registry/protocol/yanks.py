@@ -55,7 +55,9 @@ def read_yank(request: bytes) -> Yank:
 def check_authority(yank: Yank, signer: str, owner: Ownership | None) -> None:
     if owner is None or signer not in owner.keys:
         message = f"{signer} signed a yank of {yank.target}, but is not a key of its owner"
-        raise ScellisError.of("forbidden", message, "see `scellis key list OWNER`")
+        raise ScellisError.of(
+            "forbidden", message, f"see `scellis key list {owner_of_target(yank.target)}`"
+        )
 
 
 def check_turn(yank: Yank, last: int, position: int) -> None:

@@ -44,15 +44,8 @@ def admit(
 
 
 def _conflicts(pack: Pack, ledger: Ledger) -> Iterator[Problem]:
-    for pin, digest in sorted(ledger.entity_digests(pack.entities).items()):
-        if (offered := pack.entities[pin].digest) != digest:
-            message = f"{pin} is published as {digest}, but this Pack has {offered}"
-            hint = "a published version never changes: run `scellis bump`"
-            yield Problem("conflict", message, hint=hint)
-    if (known := ledger.pack_digest(pack.manifest.pin)) not in (None, pack.digest):
-        message = f"the Pack {pack.manifest.pin} is published as {known}, not {pack.digest}"
-        hint = "a published version never changes: run `scellis bump`"
-        yield Problem("conflict", message, hint=hint)
+    known = ledger.pack_digest(pack.manifest.pin)
+    return pack.conflicts(ledger.entity_digests(pack.entities), known)
 
 
 def _other_spellings(pack: Pack, owner: str) -> Iterator[Problem]:

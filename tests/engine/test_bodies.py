@@ -137,7 +137,7 @@ def test_a_faulty_body_is_refused_with_its_cause(js, body, code, cause):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("", "returned nothing"),
+        ("return;", "returned nothing"),
         ("return ctx.from([1, 2, 3]);", "3 where N is 2"),
         ('return ctx.from([1, 2], { dtype: "i32" });', "not i32"),
     ],

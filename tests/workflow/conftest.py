@@ -6,7 +6,8 @@ from support.teams import Team
 
 @pytest.fixture(scope="session")
 def registry(tmp_path_factory):
-    with running_registry(tmp_path_factory.mktemp("registry")) as url:
+    with running_registry(data := tmp_path_factory.mktemp("registry")) as url:
+        url.data = data
         yield url
 
 

@@ -17,6 +17,8 @@ def test_bump_raises_what_changed_and_its_callers(team):
     assert library.bump().bumped == []
 
     edit(library.root / "entities/leaf.js", "return", "return /* same */")
+    library.lock()
+    assert {each.code for each in refusal(library.rehearse)} == {"conflict"}
     before = contents(library.root)
     rehearsal = library.bump(dry_run=True)
     assert contents(library.root) == before

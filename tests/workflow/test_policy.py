@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import scellis
+from scellis.cli.main import invoke
 
 from support.authoring import edit, refusal
 
@@ -77,3 +78,11 @@ def test_an_edited_lock_does_not_work_from_a_warm_store(team, app, tamper):
             codes = {refusal(edited.load, team.id("main"))[0].code}
             codes.add(refusal(edited.lock, check=True)[0].code)
         assert codes <= {"integrity", "stale-lock", "unresolved"}
+
+
+def test_audit_tells_of_a_tier_that_was_lowered_since(team, app, registry):
+    edit(app.root / "scellis.toml", "[policy.", '[policy]\nmin_trust = "community"\n[policy.')
+    pin = team.id("timer@1")
+    assert invoke(["registry", "grant", pin, "unverified", "--data", str(registry.data)]) == 0
+    audit = app.audit()
+    assert audit.lowered == {pin: "unverified"} and audit.errors[0].code == "policy"
