@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from scellis.entities.draft import Draft
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.names import Ref, parse_ref
+from scellis.entities.names import CORE, Ref, parse_ref
 from scellis.entities.trust import RANK
 from scellis.resolver.lockfile import LOCK_FILE, Entry, Lock, damaged
 
@@ -60,23 +60,22 @@ class DisputeError(ScellisError):
 
 class Meanings:
     def __init__(self, drafts: Mapping[str, Draft], requires: Mapping[str, int], held: Held):
-        self._drafts, self._requires, self._held = drafts, requires, held
-        self._own = {Ref(name, draft.record.version) for name, draft in drafts.items()}
+        self._requires, self._held = requires, held
+        self._own = {ref: name for name, each in drafts.items() for ref in (name, each.record.pin)}
         self._known: dict[str, Ref] = {}
 
     def of(self, written: str) -> Ref:
-        """The reference in full. It lacks a version only if the newest is yet to be found."""
+        """A reference to no entity at hand, in full. It lacks a version only for a first pin."""
         if (ref := self._known.get(written)) is None:
             name, version = parse_ref(written)
             ref = self._known[written] = Ref(name, version or self._version(name))
         return ref
 
-    def is_own(self, ref: Ref) -> bool:
-        return ref in self._own
+    def own(self, written: str) -> str | None:
+        """The id of the entity at hand that the reference means, if it means one."""
+        return self._own.get(written) or self._own.get(f"{CORE}/{written}")
 
     def _version(self, name: str) -> int | None:
-        if draft := self._drafts.get(name):
-            return draft.record.version
         if len(versions := self._held.versions.get(name, set())) > 1:
             raise DisputeError.over(name, versions)
         return min(versions) if versions else self._requires.get(name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -59,43 +59,48 @@ class _Resolver:
         self._drafts = request.drafts
         self._meanings = Meanings(request.drafts, request.requires, request.held)
         self._callees: dict[str, list[str]] = {}  # the own ones of each own entity that is needed
+        self._foreign: dict[str, None] = {}  # references as written
         self._own = reachable(self._own_among(request.roots), self._own_needs)
 
     def resolve(self, source: Source) -> Resolution:
-        members, pins, found = self.members(source)
+        members, roots, found = self.members(source)
         nodes = add_up(members)
-        resolution = Resolution(nodes, {root: pins[root] for root in self._request.roots}, found)
+        resolution = Resolution(nodes, roots, found)
         check_against_lock(resolution.lock, self._request.held)
         refuse_if_any(self._link_problems(nodes))
         return resolution
 
     def members(self, source: Source) -> tuple[dict[str, Member], dict[str, str], Found]:
-        """The members by pin, the pin of each reference as written, and what the source said."""
-        order = self._sealing_order()
-        held = self._request.held
-        meant = {written: self._meanings.of(written) for written in self._written()}
-        foreign = {ref for ref in meant.values() if not self._meanings.is_own(ref)}
-        own_pins = {self._drafts[name].record.pin for name in order}
-        found = find_published(source, filter(self._may_ask, foreign), held)
+        """The members by pin, the pin of each root, and what the source said."""
+        order, request, own = self._sealing_order(), self._request, self._meanings.own
+        meant = {text: self._meanings.of(text) for text in self._foreign}
+        asked = {ref for ref in meant.values() if self._may_ask(ref)}
+        found = find_published(source, asked, request.held)
         pins = {text: found.newest.get(str(ref), str(ref)) for text, ref in meant.items()}
         missing = {
-            text
-            for text, pin in pins.items()
-            if meant[text] in foreign and not (pin in found.releases and self._may_ask(meant[text]))
+            k for k, ref in meant.items() if ref not in asked or pins[k] not in found.releases
         }
         refuse_if_any(self._unresolved(missing) if missing else ())
-        members = members_of(found, pins.values(), held, own_pins)
+        own_pins = {self._drafts[name].record.pin for name in self._own} if pins else ()
+        members = members_of(found, pins.values(), request.held, own_pins)
+        uses = {text: Use(pin, members[pin].entity.digest) for text, pin in pins.items()}
         for name in order:
-            member = self._seal(self._drafts[name], pins, members)
-            members[member.entity.pin] = member
-        return members, pins, found
-
-    def _written(self) -> Iterable[str]:
-        calls = (call.ref for name in self._own for call in self._drafts[name].calls)
-        return dict.fromkeys(chain(self._request.roots, calls))
+            draft = self._drafts[name]
+            used = {call.ref: uses[own(call.ref) or call.ref] for call in draft.calls}
+            member = self._seal(draft, used)
+            entity = member.entity
+            members[entity.pin], uses[name] = member, Use(entity.pin, entity.digest)
+        return members, {root: uses[own(root) or root].pin for root in request.roots}, found
 
     def _own_among(self, references: Iterable[str]) -> list[str]:
-        return [ref.id for ref in map(self._meanings.of, references) if self._meanings.is_own(ref)]
+        """The ids of those that are at hand. The others are noted, to be looked for."""
+        own = []
+        for written in references:
+            if name := self._meanings.own(written):
+                own.append(name)
+            else:
+                self._foreign[written] = None
+        return own
 
     def _own_needs(self, name: str) -> list[str]:
         draft = self._drafts[name]
@@ -105,12 +110,12 @@ class _Resolver:
     def _backward(self, draft: Draft) -> Ref | None:
         if not isinstance(op := draft.record, Op) or not op.gradients.block:
             return None
-        if not self._meanings.is_own(ref := self._meanings.of(op.gradients.block)):
+        if not (name := self._meanings.own(op.gradients.block)):
             message = f"the backward block {op.gradients.block} is not in this workspace"
             hint = "it ships in the same Pack as its op: write it here"
             place = draft.written.place(("gradients", "block"))
             raise ScellisError.of("unresolved", message, hint, place)
-        return ref
+        return Ref(name, self._drafts[name].record.version)
 
     def _sealing_order(self) -> list[str]:
         try:
@@ -122,7 +127,7 @@ class _Resolver:
         places, steps = [], []
         for caller, callee in pairwise(path):
             draft = self._drafts[caller]
-            call = next(each for each in draft.calls if self._own_among([each.ref]) == [callee])
+            call = next(each for each in draft.calls if self._meanings.own(each.ref) == callee)
             places.append(draft.place_of(call))
             steps.append(f"\n  {places[-1]}: {caller} calls {callee}")
         message = f"these calls form a cycle: {' -> '.join(path)}{''.join(steps)}"
@@ -170,13 +175,11 @@ class _Resolver:
         close = get_close_matches(stem_of(ref.id), by_stem, n=1, cutoff=0.8)
         return f"did you mean {by_stem[close[0]]}?" if close and ref.id not in known else None
 
-    def _seal(self, draft: Draft, pins: Mapping[str, str], members: Mapping[str, Member]) -> Member:
+    def _seal(self, draft: Draft, uses: Mapping[str, Use]) -> Member:
         record = draft.record
         if isinstance(record, Op) and (backward := self._backward(draft)):
             gradients = structs.replace(record.gradients, block=str(backward))
             record = structs.replace(record, gradients=gradients)
-        used = {call.ref: members[pins[call.ref]].entity for call in draft.calls}
-        uses = {written: Use(entity.pin, entity.digest) for written, entity in used.items()}
         entity = seal(record, draft.files, uses)
         pack = self._request.borrowed.get(record.name)
         return Member(entity, "path", pack, "unverified") if pack else Member(entity)
