@@ -58,6 +58,8 @@ def give_up_files(home: Path, scratch: Path) -> None:
     drive = read | (FSAccess.all_file() & ~FSAccess.EXECUTE)
     grants = [(path, read) for root in _readable() for path in _all_but(home, root.resolve())]
     grants += [(path, drive) for name in _DEVICES for path in Path("/dev").glob(name)]
+    named = (path.resolve() for path in _listed("SCELLIS_BACKEND_PATHS"))
+    grants += [(path, drive) for path in named if path.is_char_device()]
     grants.append((scratch, drive | FSAccess.MAKE_REG | FSAccess.REMOVE_FILE))
     for path, access in grants:
         with suppress(FileNotFoundError, PermissionError):
@@ -75,7 +77,7 @@ def _readable() -> Iterator[Path]:
         # An editable install keeps these off sys.path, or behind links.
         module = Path(pkgutil.resolve_name(f"scellis{package}").__file__)
         yield from (module.parent, module.resolve().parent)
-    yield from _listed("LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH")
+    yield from _listed("LD_LIBRARY_PATH", "LIBGL_DRIVERS_PATH", "SCELLIS_BACKEND_PATHS")
     for manifest in _listed("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES"):
         yield manifest
         yield from _driver_folders(manifest)

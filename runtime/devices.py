@@ -1,7 +1,8 @@
 """The adapters of this machine, as the caller's process sees them: without loading a driver."""
 
 import re
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,8 @@ from msgspec import Struct
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.signature import DType
+from scellis.runtime.plugins import BUILT_IN, installed
 from scellis.runtime.process import Worker
 
 REFERENCE = "reference"
@@ -16,6 +19,16 @@ ADAPTER_HINT = (
     "install your GPU's Vulkan driver, or a software one "
     "(Debian and Ubuntu: apt install mesa-vulkan-drivers; conda-forge: mesa-lavapipe)"
 )
+PLAIN_DTYPES: tuple[DType, ...] = ("bool", "f32", "i32", "u32")
+
+
+class Limits(NamedTuple):
+    """The defaults are the least that WebGPU allows."""
+
+    workgroups: int = 65535  # along each dimension of one dispatch
+    binding: int = 128 * MIB
+    buffer: int = 256 * MIB
+    alignment: int = 256  # of a binding's offset
 
 
 class Profile(Struct, frozen=True):
@@ -25,6 +38,9 @@ class Profile(Struct, frozen=True):
     adapter: str
     driver: str
     features: tuple[str, ...] = ()
+    dtypes: tuple[DType, ...] = PLAIN_DTYPES
+    limits: Limits = Limits()
+    plugin: str | None = None  # the build of the package that brings the back end
 
     @property
     def key(self) -> str:
@@ -38,34 +54,73 @@ class Profile(Struct, frozen=True):
         return "-".join([self.backend, *words, self.key[:4]])
 
 
+class Survey(NamedTuple):
+    profiles: list[Profile]
+    faults: list[str]  # for each back end that raised, crashed or hung
+
+
+class Choice(NamedTuple):
+    profile: Profile | None  # None stands for the NumPy oracle
+    note: str | None = None  # why `auto` came to that
+
+
 def run_worker() -> Worker:
     return Worker("scellis.runtime.worker")
 
 
-def list_profiles(worker: Worker | None = None) -> list[Profile]:
-    """The adapters, best first. A driver that crashes or hangs counts as none."""
-    asked = worker or run_worker()
-    try:
-        return msgspec.convert(asked.call("profiles", seconds=60, memory=4096 * MIB), list[Profile])
-    except ScellisError:
-        return []
-    finally:
-        if worker is None:
-            asked.close()
+def survey() -> Survey:
+    """Every device: wgpu's, best first, then the plug-ins'. Each back end has its own worker."""
+    with ThreadPoolExecutor() as threads:
+        parts = list(threads.map(_ask, [None, *installed()]))
+    return Survey(
+        [profile for part in parts for profile in part.profiles],
+        [fault for part in parts for fault in part.faults],
+    )
+
+
+def list_profiles() -> list[Profile]:
+    """The adapters that may be used without being named, best first: never a plug-in's."""
+    return _ask(None).profiles
 
 
 def choose_device(name: str, worker: Worker | None = None) -> Profile | None:
-    """The adapter that `--device` names. None stands for the NumPy oracle."""
-    return None if name == REFERENCE else _pick(name, list_profiles(worker))
+    return choose(name, worker).profile
 
 
-def _pick(name: str, profiles: Sequence[Profile]) -> Profile | None:
-    if name == "webgpu" and not profiles:
-        raise ScellisError.of("failed", "this machine has no WebGPU adapter", ADAPTER_HINT)
-    if name in ("auto", "webgpu"):
-        return next(iter(profiles), None)
+def choose(name: str, worker: Worker | None = None) -> Choice:
+    """The adapter that `--device` names. Only the back end that the name belongs to is loaded."""
+    if name == REFERENCE:
+        return Choice(None)
+    word = name.partition("-")[0]
+    plugin = word if word not in BUILT_IN and word in installed() else None
+    profiles, faults = _ask(plugin, worker)
     for profile in profiles:
-        if f"{profile.name}-".startswith(f"{name}-"):
-            return profile
-    choices = ", ".join(["auto", "webgpu", REFERENCE, *(profile.name for profile in profiles)])
-    raise ScellisError.of("input", f"there is no device {name!r}", f"choose one of: {choices}")
+        if name in ("auto", "webgpu") or f"{profile.name}-".startswith(f"{name}-"):
+            return Choice(profile)
+    if name == "auto" and faults:
+        return Choice(None, f"{faults[0]}; the NumPy reference ran instead")
+    if name == "auto":
+        absent = "there is no WebGPU adapter, so the NumPy reference ran"
+        return Choice(None, f"{absent}; to get one, {ADAPTER_HINT}")
+    if faults and (plugin or word in BUILT_IN):
+        raise ScellisError.of("failed", faults[0], "mend it, or choose from `scellis devices`")
+    if name == "webgpu":
+        raise ScellisError.of("failed", "this machine has no WebGPU adapter", ADAPTER_HINT)
+    choices = ["auto", "webgpu", REFERENCE, *(each.name for each in profiles), *installed()]
+    hint = f"choose one of: {', '.join(choices)}"
+    raise ScellisError.of("input", f"there is no device {name!r}", hint)
+
+
+def _ask(plugin: str | None, worker: Worker | None = None) -> Survey:
+    asked = worker or run_worker()
+    try:
+        found = asked.call("profiles", plugin, seconds=60, memory=4096 * MIB)
+        return Survey(msgspec.convert(found, list[Profile]), [])
+    except ScellisError as error:
+        culprit = f"the back end {plugin!r}" if plugin else "a WebGPU driver"
+        return Survey(
+            [], [f"{culprit} failed while listing its devices: {error.problems[0].message}"]
+        )
+    finally:
+        if worker is None:
+            asked.close()

@@ -9,17 +9,11 @@ from scellis.entities.binding import Binding, View, workgroups
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op
 from scellis.runtime.abi import Shader, pack_params, workgroup_size
+from scellis.runtime.devices import Limits
 
 WORD = 4
 
 _workgroup_size = lru_cache(256)(workgroup_size)
-
-
-class Limits(NamedTuple):
-    workgroups: int  # along each dimension of one dispatch
-    binding: int
-    buffer: int
-    alignment: int  # of a binding's offset
 
 
 class Piece(NamedTuple):
