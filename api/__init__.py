@@ -5,11 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scellis.entities.errors import ScellisError
+    from scellis.selection import current_device, device, device_count
+    from scellis.streams import Event, Stream
     from scellis.workspace import Workspace
 
-__all__ = ["ScellisError", "Workspace"]
+__all__ = [
+    "Event",
+    "ScellisError",
+    "Stream",
+    "Workspace",
+    "current_device",
+    "device",
+    "device_count",
+]
 
-_HOMES = {"ScellisError": "scellis.entities.errors", "Workspace": "scellis.workspace"}
+_HOMES = {
+    "ScellisError": "scellis.entities.errors",
+    "Workspace": "scellis.workspace",
+    **dict.fromkeys(("current_device", "device", "device_count"), "scellis.selection"),
+    **dict.fromkeys(("Event", "Stream"), "scellis.streams"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from scellis.approvals import consent_of, is_unapproved
 from scellis.engine.consent import Consent
 from scellis.engine.results import RunResult
-from scellis.engine.run import Engine
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.records import Mode, Runnable
 from scellis.resolver.policy import yank_notes
 from scellis.runtime.host import runnable
+from scellis.selection import Engines
 from scellis.session import Session
 from scellis.targets import Target, target_of
 
@@ -23,7 +23,7 @@ from scellis.targets import Target, target_of
 class Loaded:
     """It keeps the pins and files that it was loaded with."""
 
-    _engine: Engine
+    _engines: Engines
     _target: Target
     _consent: Consent
     _mode: Mode
@@ -60,7 +60,7 @@ class Loaded:
         if not isinstance(attrs, Mapping):
             raise ScellisError.of("input", "`attrs` must be a dict", "pass the inputs by name")
         try:
-            result = self._engine.run(
+            result = self._engines.current().run(
                 self._target.closure,
                 self.pin,
                 inputs,
@@ -81,6 +81,6 @@ class Loaded:
         return replace(problem, file=self._target.paths.get(problem.file or "", problem.file))
 
 
-def load(session: Session, ref: str, engine: Engine, mode: Mode) -> Loaded:
+def load(session: Session, ref: str, engines: Engines, mode: Mode) -> Loaded:
     target, consent = target_of(session, ref), consent_of(session)
-    return Loaded(engine, target, consent, mode, session.options.timeout, is_unapproved(session))
+    return Loaded(engines, target, consent, mode, session.options.timeout, is_unapproved(session))

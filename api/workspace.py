@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,7 @@ from scellis import locking
 from scellis.config import find_root
 from scellis.entities.errors import ScellisError
 from scellis.entities.home import scellis_home
+from scellis.selection import Engines, selected
 from scellis.session import Options, Session
 from scellis.snapshot import Snapshot
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from scellis.approvals import Standing
     from scellis.auditing import Audit
     from scellis.bumping import BumpReport
-    from scellis.engine.run import Engine
+    from scellis.capabilities import Devices
     from scellis.entities.records import Mode
     from scellis.entities.trust import Effect
     from scellis.inspecting import Graph, Info, Why
@@ -69,6 +70,7 @@ class Workspace:
         allowed = (allow,) if isinstance(allow, str) else tuple(allow)
         self._options = Options(scellis_home(), locked, offline, allowed, device, timeout, ask)
         self._mode = mode
+        self._engines = Engines(device, self._options.receipts)
 
     def new(self, taxonomy: str, name: str) -> Created:
         """Write a working skeleton of an entity."""
@@ -196,11 +198,11 @@ class Workspace:
 
     def load(self, ref: str) -> Loaded:
         """An entity at its present pins, as a callable."""
-        self._engine.start()  # The worker loads while the pins are resolved.
+        self._engines.current().start()  # The worker loads while the pins are resolved.
         from scellis.loaded import load
 
         with self._session() as session:
-            return load(session, ref, self._engine, self._mode)
+            return load(session, ref, self._engines, self._mode)
 
     def load_remote(self, ref: str) -> Remote:
         """An entity at its present pin, which its registry runs."""
@@ -219,6 +221,13 @@ class Workspace:
 
         with self._session() as session:
             return prove(session, ref, force=force)
+
+    def devices(self) -> Devices:
+        """This machine's devices, and what its receipts say of each op on them."""
+        from scellis.capabilities import devices
+
+        with self._session() as session:
+            return devices(session)
 
     def bump(self, *, dry_run: bool = False) -> BumpReport:
         """Raise the version of all that changed since it was published, and lock."""
@@ -263,8 +272,7 @@ class Workspace:
 
     def close(self) -> None:
         """End the workers now, rather than with this process."""
-        if engine := self.__dict__.pop("_engine", None):
-            engine.close()
+        self._engines.close()
 
     def __enter__(self) -> Self:
         return self
@@ -274,14 +282,9 @@ class Workspace:
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
+        options = replace(self._options, device=selected(self._options.device))
         with ExitStack() as cleanup:
-            yield Session(Snapshot(self.root, self._options.home), self._options, cleanup)
-
-    @cached_property
-    def _engine(self) -> Engine:
-        from scellis.engine.run import Engine
-
-        return Engine(self._options.device, receipts=self._options.receipts)
+            yield Session(Snapshot(self.root, options.home), options, cleanup)
 
 
 def _path(given: PathLike | None) -> Path | None:
