@@ -30,6 +30,7 @@ _SMALL = (3, 5, 7, 2)
 _MEDIUM = (37, 19, 67, 11)
 _USUAL_TILES = (16, 32, 64, 256)
 _MEDIUM_WORK = 2**18
+_SLOW_REACH = 4
 
 Costs = Callable[[Binding], Cost]
 
@@ -62,8 +63,21 @@ def base_cases(
         if leave_out_inputs or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
     cases += _with_extremes(shapes.largest(), usual, costs)
-    fitting = (case for case in cases if case.binding.dtype == dtype)
-    return list({case.label: case for case in fitting}.values())
+    return _distinct(cases, dtype)
+
+
+def slow_cases(op: Op, dtype: DType, costs: Costs) -> list[Case]:
+    """Every regime at the edge of the base envelope, and extremes at four times its size."""
+    usual = usual_setting(op, dtype)
+    calls = Calls(op, usual)
+    largest = _Shapes(calls, costs).largest()
+    cases = [Case(binding, regime, usual) for binding in largest for regime in VALUE_REGIMES]
+    cases += _with_extremes(_Shapes(calls, costs, _SLOW_REACH).largest(), usual, costs)
+    return _distinct(cases, dtype)
+
+
+def _distinct(cases: Iterable[Case], dtype: DType) -> list[Case]:
+    return list({case.label: case for case in cases if case.binding.dtype == dtype}.values())
 
 
 def extension_cases(op: Op, binding: Binding, costs: Costs, *, new_variant: bool) -> list[Case]:
@@ -91,8 +105,9 @@ def _with_extremes(bindings: Iterable[Binding], setting: Setting, costs: Costs) 
 class _Shapes:
     """Chooses sizes for "..." and each symbol, which are all called dimensions here."""
 
-    def __init__(self, calls: Calls, costs: Costs) -> None:
+    def __init__(self, calls: Calls, costs: Costs, reach: int = 1) -> None:
         self.calls, self.costs = calls, costs
+        self.reach = reach  # multiplies each limit of the base envelope
         self.dimensions = [BATCH] * calls.batched + calls.symbols
 
     def with_every_regime(self, *, once: bool = False) -> list[Case]:
@@ -137,13 +152,16 @@ class _Shapes:
             for names in (rest, *([name] for name in reversed(rest))):
                 sizes = self._grown(sizes, names)
             found.append(self._near(sizes))
-        if self.calls.batched and not any(each and elements_of(each) >= 10**6 for each in found):
+        many = 10**6 * self.reach
+        if self.calls.batched and not any(each and elements_of(each) >= many for each in found):
             found.append(self._near(self._grown(self._each([13]), [BATCH], ELEMENTS)))
         return [each for each in found if each and self._fits(each, WORK)]
 
     def _grown(
         self, sizes: dict[str, int], names: Sequence[str], most: int = DIMENSION
     ) -> dict[str, int]:
+        most *= self.reach
+
         def too_large(size: int) -> bool:
             binding = self._near(sizes | dict.fromkeys(names, size))
             return binding is None or not self._fits(binding, WORK)
@@ -163,7 +181,7 @@ class _Shapes:
 
     def _fits(self, binding: Binding, work: int) -> bool:
         cost = self.costs(binding)
-        return cost.elements <= ELEMENTS and cost.work <= work and cost.terms <= TERMS
+        return max(cost.elements / ELEMENTS, cost.work / work, cost.terms / TERMS) <= self.reach
 
     def _each(self, sizes: Sequence[int]) -> dict[str, int]:
         return dict(zip(self.dimensions, cycle(sizes)))

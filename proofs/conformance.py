@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
 
 from scellis.entities.binding import Binding
-from scellis.proofs.cases import WORK, Case, base_cases, extension_cases
-from scellis.proofs.cost import cost_of
+from scellis.proofs.cases import WORK, Case
 from scellis.proofs.envelope import Extent, widest
-from scellis.proofs.jobs import Finding, KernelJob, Step, Summary
+from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
+from scellis.proofs.schedule import Schedule
 from scellis.proofs.settings import extent_of
-from scellis.proofs.sizing import numbers_in
 from scellis.proofs.tolerance import Array
-from scellis.proofs.trials import Miss, Trial
+from scellis.proofs.trials import Trial
 from scellis.proofs.values import seeded
-from scellis.runtime.abi import Shader, workgroup_size
+from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Gpu
 from scellis.runtime.launch import launch_arrays
 from scellis.runtime.wgsl import generate
@@ -27,24 +25,26 @@ _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so the
 class Conformance:
     def __init__(self, job: KernelJob, gpu: Gpu) -> None:
         self._job, self._gpu = job, gpu
-        per_output = job.source is not None and job.dispatch is None
-        self._costs = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
-        self._cases = self._plan()
+        self._schedule = Schedule(job)
+        self._cases, self._costs = self._schedule.cases, self._schedule.costs
+        self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0
         self._values: set[float] = set()  # enough of those judged to tell that they differ
 
     @property
     def steps(self) -> list[Step]:
-        costs = ((case.label, self._costs(case.binding)) for case in self._cases)
-        return [Step(label, cost.elements, cost.work) for label, cost in costs]
+        return self._schedule.steps
 
     def run(self, position: int) -> Finding | None:
         case, job = self._cases[position], self._job
         random = seeded(job.seed, job.op.name, case.label)
         trial = Trial(job.op, job.reference, case, random)
+        self._last = None
         outputs = self._launch(case.binding, trial.inputs)
-        if (miss := trial.worst(outputs)).share > 1:
+        miss = trial.worst(outputs)
+        self._last = trial, outputs, miss
+        if miss.share > 1:
             return Finding("mismatch", self._describe(miss, case, trial))
         if finding := self._repeat(case, trial.inputs, outputs):
             return finding
@@ -61,14 +61,15 @@ class Conformance:
             return Summary(finding=Finding("vacuous", _NOTHING_SHOWN))
         return Summary(self._worst, widest(self._proven))
 
-    def _plan(self) -> list[Case]:
-        job = self._job
-        if binding := job.binding:
-            return extension_cases(job.op, binding, self._costs, new_variant=job.new_variant)
-        tiles = list(workgroup_size(job.source)) if job.source else []
-        tiles += [math.prod(tiles), *(n for size in job.dispatch or () for n in numbers_in(size))]
-        # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
-        return base_cases(job.op, job.dtype, tiles, self._costs, leave_out_inputs=not job.source)
+    def evidence(self, arrays: bool) -> Evidence:
+        if self._last is None:
+            return Evidence()
+        trial, got, worst = self._last
+        if not arrays:
+            return Evidence(worst)
+        whole = {name: trial.whole(name) for name in got}
+        want, bound = ({name: whole[name][part] for name in got} for part in (0, 1))
+        return Evidence(worst, got, want, bound)
 
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
         job = self._job
@@ -95,7 +96,7 @@ class Conformance:
                 return Finding("nondeterministic", message)
         return None
 
-    def _describe(self, miss: Miss, case: Case, trial: Trial) -> str:
+    def _describe(self, miss: Element, case: Case, trial: Trial) -> str:
         want = "no finite value" if math.isnan(miss.want) else f"{miss.want:.9g} ± {miss.bound:.3g}"
         place = f"[{', '.join(map(str, miss.at))}]" if miss.at else ""
         message = f"{miss.output}{place} is {miss.got:.9g}, but the reference gives {want}"

@@ -5,22 +5,23 @@ import math
 import time
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
-from scellis.entities.names import split_pin
-from scellis.proofs.jobs import Finding, GradientJob, KernelJob, Step, Summary
+from scellis.proofs.catalogue import case_name
+from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step, Summary
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt
 from scellis.runtime.process import Worker
 
-RUNNER = "1"
+RUNNER = "2"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0
 _OPEN_SECONDS = 60
+_ATTEMPTS = 2  # for a worker that crashed or couldn't start
 _WORK_PER_SECOND = 5e6  # far below what a software adapter and the oracle manage
 _MEMORY = 4096 * MIB
 _BYTES_PER_ELEMENT = 160
@@ -38,40 +39,66 @@ def _generator_digest() -> str:
     return hashlib.sha256(b"".join(parts[name].read_bytes() for name in sorted(parts))).hexdigest()
 
 
+class CaseResult(NamedTuple):
+    name: str
+    outcome: Outcome
+    failure: Failure | None = None  # why it didn't pass; a skip's cause is `skip` or `unsupported`
+    evidence: Evidence = Evidence()
+    seconds: float = 0.0
+
+    @property
+    def worst(self) -> Element | None:
+        return self.evidence.worst
+
+
 class Examiner:
+    """A worker that crashed or couldn't start gets a second attempt. A finding never does."""
+
     def __init__(self, step_seconds: float) -> None:
         self._worker = Worker("scellis.proofs.worker")
         self._step_seconds = step_seconds
         self._deadline = math.inf
+        self._open_job: Job | None = None
+        self._steps: list[Step] = []  # of the open job
 
     def close(self) -> None:
         self._worker.close()
 
-    def examine(
-        self, obligation: Obligation, job: KernelJob | GradientJob, deadline: float
-    ) -> Receipt:
+    def examine(self, obligation: Obligation, job: Job, deadline: float) -> Receipt:
         """Stops at the first case that fails, or at `deadline` on the monotonic clock."""
         self._deadline = deadline
-        device = job.device if isinstance(job, KernelJob) else None
-        prefix = f"{device.backend}-{obligation.dtype}" if device else "oracle-f64"
-        test = f"{split_pin(obligation.op)[0]}::{'forward' if device else 'gradient'}"
+        for _ in range(_ATTEMPTS):
+            receipt = self._examine_once(obligation, job)
+            if all(failure.cause != "crash" for failure in receipt.failures):
+                break
+        return receipt
+
+    def run_case(
+        self, obligation: Obligation, job: Job, name: str, deadline: float, *, arrays: bool
+    ) -> CaseResult:
+        """The job stays open in the worker, for the next case of the same one."""
+        self._deadline = deadline
+        for _ in range(_ATTEMPTS):
+            result = self._run_case(obligation, job, name, arrays)
+            if result.failure is None or result.failure.cause != "crash":
+                break
+        return result
+
+    def _examine_once(self, obligation: Obligation, job: Job) -> Receipt:
         progress: list[str] = []
         outcome: Outcome
         try:
-            summary = self._run(obligation.kind, job, progress)
+            summary = self._run(obligation, job, progress)
             outcome = "failed" if summary.finding else "passed"
         except ScellisError as error:
-            problem = error.problems[0]
-            cause = "limit" if problem.code == "limit" else "crash"
-            outcome, summary = "interrupted", Summary(finding=Finding(cause, problem.message))
+            outcome, summary = "interrupted", Summary(finding=_interruption(error))
         failures = []
         if finding := summary.finding:
-            at = progress[-1:] if finding.cause != "vacuous" else []
-            case = "" if finding.place else f"{test}[{'-'.join([prefix, *at])}]"
-            failures.append(Failure(case, finding.cause, finding.message, finding.place))
+            label = progress[-1] if progress and finding.cause != "vacuous" else ""
+            failures.append(_failure(case_name(obligation, _backend(job), label), finding))
         return Receipt(
             obligation=obligation,
-            device=device,
+            device=job.device if isinstance(job, KernelJob) else None,
             runner=runner_of(obligation),
             outcome=outcome,
             cases=len(progress),
@@ -80,17 +107,46 @@ class Examiner:
             failures=tuple(failures),
         )
 
-    def _run(self, method: str, job: KernelJob | GradientJob, progress: list[str]) -> Summary:
-        steps = self._call(method, job, list[Step] | Finding, _OPEN_SECONDS)
-        if isinstance(steps, Finding):
-            return Summary(finding=steps)
-        for position, step in enumerate(steps):
-            progress.append(step.label)
-            seconds = self._step_seconds + step.work // _WORK_PER_SECOND
-            if finding := self._call("step", position, Finding | None, seconds, step.elements):
-                return Summary(finding=finding)
+    def _run(self, obligation: Obligation, job: Job, progress: list[str]) -> Summary:
+        if finding := self._open(obligation, job):
+            return Summary(finding=finding)
+        for position, step in enumerate(self._steps):
+            if step.skip is None:
+                progress.append(step.label)
+                if finding := self._step(position):
+                    return Summary(finding=finding)
         summary: Summary = self._call("summary", None, Summary, _OPEN_SECONDS)
         return summary
+
+    def _run_case(self, obligation: Obligation, job: Job, name: str, arrays: bool) -> CaseResult:
+        try:
+            is_open = self._open_job is job and self._worker.running
+            if not is_open and (finding := self._open(obligation, job)):
+                return CaseResult(name, "failed", _failure(name, finding))
+            names = [case_name(obligation, _backend(job), step.label) for step in self._steps]
+            position, start = names.index(name), time.monotonic()
+            finding = self._step(position)
+            elements = self._steps[position].elements
+            evidence = self._call("evidence", arrays, Evidence, _OPEN_SECONDS, elements)
+        except ScellisError as error:
+            return CaseResult(name, "interrupted", _failure(name, _interruption(error)))
+        failure = _failure(name, finding) if finding else None
+        outcome: Outcome = "failed" if failure else "passed"
+        return CaseResult(name, outcome, failure, evidence, time.monotonic() - start)
+
+    def _open(self, obligation: Obligation, job: Job) -> Finding | None:
+        self._open_job = None
+        steps = self._call("open", (obligation.kind, job), list[Step] | Finding, _OPEN_SECONDS)
+        if isinstance(steps, Finding):
+            return steps
+        self._open_job, self._steps = job, steps
+        return None
+
+    def _step(self, position: int) -> Finding | None:
+        step = self._steps[position]
+        seconds = self._step_seconds + step.work // _WORK_PER_SECOND
+        found: Finding | None = self._call("step", position, Finding | None, seconds, step.elements)
+        return found
 
     def _call(
         self, method: str, payload: object, kind: Any, seconds: float, elements: int = 0
@@ -100,3 +156,16 @@ class Examiner:
         memory = _MEMORY + _BYTES_PER_ELEMENT * elements
         answer = self._worker.call(method, payload, seconds=seconds, memory=memory)
         return msgspec.convert(answer, kind)
+
+
+def _backend(job: Job) -> str:
+    return job.device.backend if isinstance(job, KernelJob) and job.device else ""
+
+
+def _interruption(error: ScellisError) -> Finding:
+    problem = error.problems[0]
+    return Finding("limit" if problem.code == "limit" else "crash", problem.message)
+
+
+def _failure(case: str, finding: Finding) -> Failure:
+    return Failure("" if finding.place else case, finding.cause, finding.message, finding.place)

@@ -4,7 +4,7 @@ A job opens a proof and is answered with its steps. Each step is then a call of 
 own limits, so that a hang or a crash is laid to one case. A summary closes the proof.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -22,11 +22,12 @@ class KernelJob(Struct, frozen=True):
     source: str | None  # None for the generated kernel
     dispatch: Dispatch | None
     dtype: DType
-    device: Profile
+    device: Profile | None  # None where the cases are only listed
     seed: int
     call: tuple[dict[str, TensorType], dict[str, Any]] | None = None  # to extend the envelope to
     new_variant: bool = False
     file: str | None = None  # the name of `source`
+    slow: bool = False  # whether the slow cases follow the others
 
     @property
     def needs_f16(self) -> bool:
@@ -44,10 +45,15 @@ class GradientJob(Struct, frozen=True):
     seed: int
 
 
+Job = KernelJob | GradientJob
+
+
 class Step(Struct, frozen=True):
     label: str
     elements: int  # of the largest tensor
     work: int
+    slow: bool = False
+    skip: str | None = None  # the author's reason why it never runs
 
 
 class Finding(Struct, frozen=True):
@@ -60,3 +66,32 @@ class Summary(Struct, frozen=True):
     worst: float = 0.0
     envelope: tuple[Extent, ...] = ()
     finding: Finding | None = None  # against the cases as a whole
+
+
+class Element(Struct, frozen=True):
+    """The element of a case that is furthest off."""
+
+    share: float  # of its bound; above 1 fails
+    output: str
+    at: tuple[int, ...]
+    got: float
+    want: float
+    bound: float
+
+
+class Evidence(Struct, frozen=True):
+    """Of the case that ran last. The arrays, by output, come only on request."""
+
+    worst: Element | None = None
+    got: dict[str, Any] = {}
+    want: dict[str, Any] = {}  # float64
+    bound: dict[str, Any] = {}  # infinite where an element isn't judged
+
+
+class Proof(Protocol):
+    """One that also has `evidence(arrays: bool) -> Evidence` is asked for it after a step."""
+
+    @property
+    def steps(self) -> list[Step]: ...
+    def run(self, position: int) -> Finding | None: ...
+    def summary(self) -> Summary: ...

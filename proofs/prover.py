@@ -3,27 +3,27 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from scellis.entities.binding import Binding, TensorType
-from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.progress import task
-from scellis.entities.records import Kernel, Op
+from scellis.entities.records import Op
+from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.envelope import Extent, widest
-from scellis.proofs.examiner import STEP_SECONDS, Examiner, runner_of
-from scellis.proofs.jobs import GradientJob, KernelJob
+from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
+from scellis.proofs.jobs import Job, KernelJob
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.receipts import Failure, Obligation, Overreach, Receipt, Receipts
 from scellis.proofs.settings import extent_of
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import ADAPTER_HINT, Profile
-from scellis.runtime.parcel import wrap
 
 # A hang is no verdict, but a body that calls the op in a loop must not wait for it each time.
 _PAUSE_SECONDS = 60
+_NO_F16 = Failure("", "unsupported", "the device has no f16")
 
 
 class Prover:
@@ -66,11 +66,7 @@ class Prover:
         seconds: float | None = None,
     ) -> list[Receipt]:
         """`force` ignores stored receipts. What is unfinished after `seconds` is interrupted."""
-        if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
-            message = f"{kernels[0]} can only be proven on a WebGPU adapter, and none is in use"
-            raise ScellisError.of(
-                "conformance", message, f"drop `--device reference`, or {ADAPTER_HINT}"
-            )
+        self._need_adapter(due)
         deadline = _deadline(seconds)
         receipts = []
         with self._lock, task("Proving", len(due)) as advance:
@@ -78,6 +74,35 @@ class Prover:
                 receipts.append(self._base(closure, obligation, deadline, force=force))
                 advance(1)
         return receipts
+
+    def run_cases(
+        self,
+        closure: Closure,
+        obligation: Obligation,
+        names: Collection[str] | None = None,
+        *,
+        slow: bool = False,
+        arrays: bool = False,
+        seconds: float | None = None,
+    ) -> Iterator[CaseResult]:
+        """Run those of `list_cases` that are named (None: all), and go on after a failure.
+
+        Reads and writes no receipt: only a whole proof shows that the cases aren't vacuous.
+        """
+        self._need_adapter([obligation])
+        job = job_for(closure, obligation, self._profile, self._seed, slow=slow)
+        backend, deadline = self._profile.backend if self._profile else "", _deadline(seconds)
+        for name, _, skip in list_cases(closure, obligation, backend, slow=slow):
+            if names is not None and name not in names:
+                continue
+            if skip is not None:
+                yield CaseResult(name, "skipped", Failure(name, "skip", skip))
+            elif _lacks_dtype(job):
+                yield CaseResult(name, "skipped", _NO_F16)
+            else:
+                with self._lock:
+                    result = self._examiner.run_case(obligation, job, name, deadline, arrays=arrays)
+                yield result
 
     def covers(
         self,
@@ -107,6 +132,13 @@ class Prover:
                 return reason
             return self._admit(closure, obligation, binding, extent, _deadline(seconds))
 
+    def _need_adapter(self, due: Sequence[Obligation]) -> None:
+        if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
+            message = f"{kernels[0]} can only be proven on a WebGPU adapter, and none is in use"
+            raise ScellisError.of(
+                "conformance", message, f"drop `--device reference`, or {ADAPTER_HINT}"
+            )
+
     def _admit(
         self,
         closure: Closure,
@@ -124,8 +156,10 @@ class Prover:
             if extent.holds(overreach.extent):
                 return _past_envelope(obligation, overreach)
         inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
+        job = job_for(closure, obligation, self._profile, self._seed)
+        assert isinstance(job, KernelJob)
         job = replace(
-            self._kernel_job(closure, obligation),
+            job,
             call=(inputs, binding.attrs),
             new_variant=all(each.variant != extent.variant for each in base.envelope),
         )
@@ -151,13 +185,9 @@ class Prover:
         if not force and (receipt := self._stored(obligation) or self._known.get(obligation)):
             self._known[obligation] = receipt
             return receipt
-        job: KernelJob | GradientJob
-        if obligation.kind == "gradient":
-            job = GradientJob(wrap(closure, [obligation.op]), obligation.op, self._seed)
-        else:
-            job = self._kernel_job(closure, obligation)
-            if job.needs_f16 and "shader-f16" not in job.device.features:
-                return _skipped(obligation, job.device)
+        job = job_for(closure, obligation, self._profile, self._seed)
+        if _lacks_dtype(job):
+            return _skipped(obligation, self._profile)
         receipt = self._examiner.examine(obligation, job, deadline)
         if receipt.outcome != "interrupted":
             self._keep(receipt)
@@ -171,41 +201,26 @@ class Prover:
         self._known[receipt.obligation] = receipt
         self._receipts.put(receipt)
 
-    def _kernel_job(self, closure: Closure, obligation: Obligation) -> KernelJob:
-        op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
-        assert isinstance(op.record, Op) and dtype and self._profile
-        source = dispatch = file = None
-        if obligation.subject:
-            kernel = closure.nodes[obligation.subject].entity
-            assert isinstance(kernel.record, Kernel)
-            source, file = kernel.source(closure.read), source_name(kernel.record)
-            listed = (
-                each.dispatch
-                for each in op.record.listed_kernels
-                if op.uses[each.id].pin == kernel.pin
-                and (each.when is None or each.when.dtype in (None, dtype))
-            )
-            dispatch = next(listed, None) or kernel.record.dispatch
-        reference = op.source(closure.read)
-        return KernelJob(
-            op.record, reference, source, dispatch, dtype, self._profile, self._seed, file=file
-        )
-
 
 def _deadline(seconds: float | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _lacks_dtype(job: Job) -> bool:
+    if not (isinstance(job, KernelJob) and job.device):
+        return False
+    return job.needs_f16 and "shader-f16" not in job.device.features
 
 
 def _past_envelope(obligation: Obligation, overreach: Overreach) -> str:
     return f"{obligation} is not proven at {overreach.extent}: {overreach.failure}"
 
 
-def _skipped(obligation: Obligation, device: Profile) -> Receipt:
-    failure = Failure("", "unsupported", "the device has no f16")
+def _skipped(obligation: Obligation, device: Profile | None) -> Receipt:
     return Receipt(
         obligation=obligation,
         device=device,
         runner=runner_of(obligation),
         outcome="skipped",
-        failures=(failure,),
+        failures=(_NO_F16,),
     )

@@ -20,6 +20,7 @@ from scellis.entities.errors import Place, Problem
 from scellis.entities.files import replacing
 from scellis.entities.signature import DType
 from scellis.proofs.envelope import Extent
+from scellis.proofs.kinds import KINDS, KindName
 from scellis.runtime.devices import Profile
 
 FORMAT = 1
@@ -33,7 +34,7 @@ about the kernel's results, and are never stored."""
 class Obligation(Struct, frozen=True):
     """One thing to prove: a kernel of an op at one dtype, or the op's gradient."""
 
-    kind: Literal["kernel", "gradient"]
+    kind: KindName
     op: str
     op_digest: str
     subject: str | None = None  # the kernel or backward block; None if generated, or a `vjp_rule`
@@ -41,9 +42,9 @@ class Obligation(Struct, frozen=True):
     dtype: DType | None = None
 
     def __str__(self) -> str:
-        if self.kind == "gradient":
-            return f"the gradient of {self.op}"
-        kernel = f"kernel {self.subject}" if self.subject else "the generated kernel"
+        if self.kind != "kernel":
+            return f"{KINDS[self.kind].title} of {self.op}"
+        kernel = f"kernel {self.subject}" if self.subject else KINDS[self.kind].title
         return f"{kernel} of {self.op} ({self.dtype})"
 
 
@@ -108,10 +109,7 @@ def _hint(receipt: Receipt) -> str:
     obligation = receipt.obligation
     if receipt.outcome == "interrupted":
         return f"no verdict was stored; look for an endless loop, then prove {obligation.op} again"
-    if obligation.kind == "gradient":
-        suspect = obligation.subject or "the `vjp_rule`"
-    else:
-        suspect = obligation.subject or "the reference"
+    suspect = obligation.subject or KINDS[obligation.kind].suspect
     return f"mend {suspect}, then run `scellis prove {obligation.op}`"
 
 

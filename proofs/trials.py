@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from scellis.entities.records import Op
 from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
 from scellis.proofs.cost import cost_of, elements_of
+from scellis.proofs.jobs import Element
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
@@ -22,17 +22,6 @@ _SCALE_SAMPLES = 32
 _SCALE_WORK = 2**20
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
 _LARGE: tuple[Regime, ...] = ("wide", "huge", "negative")
-
-
-class Miss(NamedTuple):
-    """The element that is furthest off, as a share of its bound."""
-
-    share: float
-    output: str
-    at: tuple[int, ...]
-    got: float
-    want: float
-    bound: float
 
 
 class Trial:
@@ -55,11 +44,16 @@ class Trial:
             for name in (name for name, view in pool.inputs.items() if view.batch):
                 self.inputs[name] = self.inputs[name].take(self._rows, axis=0)
 
-    def worst(self, outputs: dict[str, Array]) -> Miss:
+    def worst(self, outputs: dict[str, Array]) -> Element:
         misses = (miss for name, got in outputs.items() for miss in self._misses(name, got))
         return max(misses, key=lambda miss: miss.share)
 
-    def _misses(self, name: str, output: Array) -> Iterator[Miss]:
+    def whole(self, name: str) -> Expected:
+        """What is expected of an output, in its own shape."""
+        expected = self.expected[name]
+        return expected if self._rows is None else expected.take(self._rows)
+
+    def _misses(self, name: str, output: Array) -> Iterator[Element]:
         flat = output.reshape(-1)
         for start, expected in self._chunks(self.expected[name]):
             got = flat[start : start + expected.want.size]
@@ -67,7 +61,7 @@ class Trial:
             at = int(shares.argmax())
             index = tuple(map(int, np.unravel_index(start + at, output.shape)))
             values = (got[at], expected.want[at], expected.bound[at])
-            yield Miss(float(shares[at]), name, index, *map(float, values))
+            yield Element(float(shares[at]), name, index, *map(float, values))
 
     def _chunks(self, expected: Expected) -> Iterator[tuple[int, Expected]]:
         """Flat pieces, each with the place where it starts."""

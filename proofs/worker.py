@@ -1,20 +1,14 @@
 """The worker that runs proofs, one at a time; `jobs` has the protocol."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from pkgutil import resolve_name
+from typing import Any
 
 import msgspec
 
 from scellis.entities.errors import Place, ScellisError
-from scellis.proofs.jobs import Finding, GradientJob, KernelJob, Step, Summary
+from scellis.proofs.jobs import Evidence, Finding, GradientJob, KernelJob, Proof, Step
+from scellis.proofs.kinds import KINDS
 from scellis.runtime.serving import serve
-
-
-class Proof(Protocol):
-    @property
-    def steps(self) -> list[Step]: ...
-    def run(self, position: int) -> Finding | None: ...
-    def summary(self) -> Summary: ...
 
 
 class _Desk:
@@ -22,18 +16,23 @@ class _Desk:
 
     proof: Proof
 
-    def kernel(self, payload: Any) -> list[Step] | Finding:
-        from scellis.proofs.conformance import Conformance
-        from scellis.runtime.gpu import open_device
+    def open(self, payload: Any) -> list[Step] | Finding:
+        kind, fields = payload
+        start = resolve_name(KINDS[kind].proof)
+        arguments: tuple[object, ...]
+        if kind == "kernel":
+            from scellis.runtime.gpu import open_device
 
-        job = msgspec.convert(payload, KernelJob)
-        gpu = open_device(job.device)
-        return self._open(lambda: Conformance(job, gpu))
-
-    def gradient(self, payload: Any) -> list[Step] | Finding:
-        from scellis.proofs.gradients import GradientCheck
-
-        return self._open(lambda: GradientCheck(msgspec.convert(payload, GradientJob)))
+            job = msgspec.convert(fields, KernelJob)
+            assert job.device
+            arguments = job, open_device(job.device)
+        else:
+            arguments = (msgspec.convert(fields, GradientJob),)
+        try:
+            self.proof = start(*arguments)
+        except ScellisError as error:
+            return _finding(error)
+        return self.proof.steps
 
     def step(self, position: int) -> Finding | None:
         try:
@@ -41,12 +40,8 @@ class _Desk:
         except ScellisError as error:
             return _finding(error)
 
-    def _open(self, start: Callable[[], Proof]) -> list[Step] | Finding:
-        try:
-            self.proof = start()
-        except ScellisError as error:
-            return _finding(error)
-        return self.proof.steps
+    def evidence(self, arrays: bool) -> Evidence:
+        return self.proof.evidence(arrays) if hasattr(self.proof, "evidence") else Evidence()
 
 
 def _finding(error: ScellisError) -> Finding:
@@ -64,8 +59,8 @@ if __name__ == "__main__":
     desk = _Desk()
     serve(
         {
-            "kernel": desk.kernel,
-            "gradient": desk.gradient,
+            "open": desk.open,
+            "evidence": desk.evidence,
             "step": desk.step,
             "summary": lambda _: desk.proof.summary(),
         }

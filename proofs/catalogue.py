@@ -1,0 +1,75 @@
+"""An obligation's job, and its cases by their stable names. Needs no device."""
+
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from scellis.entities.entity import source_name
+from scellis.entities.names import split_pin
+from scellis.entities.records import Kernel, Op
+from scellis.proofs.jobs import GradientJob, Job, KernelJob, Step
+from scellis.proofs.kinds import KINDS
+from scellis.proofs.receipts import Obligation
+from scellis.resolver.closure import Closure
+from scellis.runtime.devices import Profile
+from scellis.runtime.parcel import wrap
+
+
+class ListedCase(NamedTuple):
+    name: str  # unique within its obligation
+    slow: bool  # no part of a receipt
+    skip: str | None  # the author's reason
+
+
+def list_cases(
+    closure: Closure, obligation: Obligation, backend: str, *, slow: bool = False
+) -> list[ListedCase]:
+    """In the order in which they run. `backend`, such as `vulkan`, only goes into the names."""
+    job = job_for(closure, obligation, None, slow=slow)
+    steps: list[Step]
+    if isinstance(job, KernelJob):
+        from scellis.proofs.schedule import Schedule
+
+        steps = Schedule(job).steps
+    else:
+        steps = resolve_name(KINDS[obligation.kind].proof)(job).steps
+    return [
+        ListedCase(case_name(obligation, backend, step.label), step.slow, step.skip)
+        for step in steps
+    ]
+
+
+def case_name(obligation: Obligation, backend: str, label: str = "") -> str:
+    """Such as `user/ada/mish::forward[vulkan-f32-257-wide]`."""
+    where = f"{backend}-{obligation.dtype}" if obligation.kind == "kernel" else "oracle-f64"
+    test = f"{split_pin(obligation.op)[0]}::{KINDS[obligation.kind].test}"
+    return f"{test}[{where}-{label}]" if label else f"{test}[{where}]"
+
+
+def job_for(
+    closure: Closure,
+    obligation: Obligation,
+    device: Profile | None,
+    seed: int = 0,
+    *,
+    slow: bool = False,
+) -> Job:
+    if obligation.kind != "kernel":
+        return GradientJob(wrap(closure, [obligation.op]), obligation.op, seed)
+    op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
+    assert isinstance(op.record, Op) and dtype
+    source = dispatch = file = None
+    if obligation.subject:
+        kernel = closure.nodes[obligation.subject].entity
+        assert isinstance(kernel.record, Kernel)
+        source, file = kernel.source(closure.read), source_name(kernel.record)
+        listed = [
+            each
+            for each in op.record.listed_kernels
+            if op.uses[each.id].pin == kernel.pin
+            and (each.when is None or each.when.dtype in (None, dtype))
+        ]
+        dispatch = (listed[0].dispatch if listed else None) or kernel.record.dispatch
+    reference = op.source(closure.read)
+    return KernelJob(
+        op.record, reference, source, dispatch, dtype, device, seed, file=file, slow=slow
+    )
