@@ -1,7 +1,7 @@
 """From a workspace to proofs, a signed Pack, the gates and a registry."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +11,6 @@ from scellis.entities import limits
 from scellis.entities.errors import Place, Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replacing
 from scellis.entities.names import pack_name_fault
-from scellis.entities.records import Kernel, Op
 from scellis.entities.text import read_bytes
 from scellis.entities.workspace_files import not_plain
 from scellis.packs.archive import read_pack, write_pack
@@ -19,15 +18,12 @@ from scellis.packs.gates import content_failures, gate_failure, gate_problems, m
 from scellis.packs.gates_metadata import EXTRA_NAME
 from scellis.packs.keys import Key, load_key
 from scellis.packs.pack import Pack, build_pack
-from scellis.proofs.obligations import obligations
-from scellis.proofs.receipts import Receipt, Receipts, problems_of
+from scellis.proofs.receipts import problems_of
+from scellis.proving import own_closure, receipts_for
 from scellis.registry.client.credentials import publishing_key
 from scellis.registry.client.registries import Published
-from scellis.resolver.closure import Closure
 from scellis.resolver.resolve import Resolution
-from scellis.runtime.devices import choose_device
 from scellis.session import Session
-from scellis.targets import target_of
 
 # What goes wrong on the way to a resolution without being the lock's fault.
 _NOT_THE_LOCK = {"failed", "offline", "integrity", "limit", "policy", "forbidden"}
@@ -40,17 +36,6 @@ class PackSummary(Struct, frozen=True):
     entities: list[str]
     files: list[tuple[str, int]]  # each name, with its size in bytes
     path: str | None = None
-
-
-def prove(session: Session, ref: str | None, *, force: bool) -> list[Receipt]:
-    if ref is None:
-        closure, pins = _closure(session, session.resolve_pinned()), session.snapshot.own_pins
-    else:
-        pin, closure, *_ = target_of(session, ref)
-        pins = closure.reachable([pin])
-    receipts = _receipts(session, closure, pins, force=force)
-    refuse_if_any(problems_of(receipts))
-    return receipts
 
 
 def pack_to_file(session: Session, output: Path | None) -> PackSummary:
@@ -123,30 +108,11 @@ def _gated_workspace(session: Session) -> Pack:
     return pack
 
 
-def _closure(session: Session, resolution: Resolution) -> Closure:
-    """Only what has something to prove needs the files of what it uses."""
-    nodes, own = resolution.nodes, session.snapshot.own_pins
-    provable = [pin for pin in own if isinstance(nodes[pin].entity.record, Op | Kernel)]
-    return Closure(nodes, session.reader(nodes, provable))
-
-
 def _build(session: Session, resolution: Resolution, key: Key) -> Pack:
-    snapshot, closure = session.snapshot, _closure(session, resolution)
+    snapshot, closure = session.snapshot, own_closure(session, resolution)
     extras, pins = extras_of(snapshot.root), snapshot.own_pins
-    receipts = _receipts(session, closure, pins)
+    receipts = receipts_for(session, closure, pins)
     return build_pack(snapshot.config.pack, closure, pins, extras, receipts, key)
-
-
-def _receipts(
-    session: Session, closure: Closure, pins: Collection[str], *, force: bool = False
-) -> list[Receipt]:
-    if not obligations(closure, pins):
-        return []
-    from scellis.proofs.prover import Prover
-
-    options = session.options
-    with closing(Prover(choose_device(options.device), Receipts(options.receipts))) as prover:
-        return prover.prove(closure, pins, force=force, seconds=options.timeout)
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def target_of(session: Session, ref: str) -> Target:
     closure = Closure(nodes, session.reader(nodes, [pins[ref], *overrides]), tuple(overrides))
     used = set(closure.reachable([pins[ref]]))
     yanked = {pin: reason for pin, reason in yanked_pins(resolution).items() if pin in used}
-    return Target(pins[ref], closure, _source_paths(session, nodes), yanked)
+    return Target(pins[ref], closure, source_paths(session, nodes), yanked)
 
 
 def meaning_of(session: Session, text: str) -> str:
@@ -57,7 +57,7 @@ def _overrides(record: Record) -> bool:
     return isinstance(record, Kernel) and record.implements is not None
 
 
-def _source_paths(session: Session, nodes: Mapping[str, Node]) -> dict[str, str]:
+def source_paths(session: Session, nodes: Mapping[str, Node]) -> dict[str, str]:
     names = Counter(source_name(node.entity.record) for node in nodes.values())
     return {
         name: draft.written.beside(name)

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from scellis.inspecting import Graph, Info, Why
     from scellis.loaded import Loaded
     from scellis.owner_keys import OwnerKeys
+    from scellis.proofs.picking import Pick
     from scellis.proofs.receipts import Receipt
+    from scellis.proving import Suite
     from scellis.publishing import PackSummary
     from scellis.registry.client.registries import Published
     from scellis.registry.protocol.listings import Page
@@ -217,10 +219,17 @@ class Workspace:
 
     def prove(self, ref: str | None = None, *, force: bool = False) -> list[Receipt]:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""
-        from scellis.publishing import prove
+        from scellis.proving import prove
 
         with self._session() as session:
             return prove(session, ref, force=force)
+
+    def suite(self, ref: str | None = None, pick: Pick | None = None) -> Suite:
+        """What `prove` would prove, to be listed, compiled or run case by case."""
+        from scellis.proving import suite_of
+
+        with self._session() as session:
+            return suite_of(session, ref, pick)
 
     def devices(self) -> Devices:
         """This machine's devices, and what its receipts say of each op on them."""

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from typer import BadParameter, Option, Typer
 
 import scellis
-from scellis.cli.options import Device, Json, Locked, Offline, OptionalRef, Ref, Timeout
-from scellis.cli.output import ask, counted, note, report
+from scellis.cli.options import Device, Json, Locked, Offline, Ref, Timeout
+from scellis.cli.output import ask, note, report
 
 app = Typer()
 
@@ -59,45 +59,6 @@ def run(
         write(result)
     lines = [f"Wrote {output}"] if output else values.describe(result.outputs)
     report(json, json and to_document(result), lines)
-
-
-@app.command()
-def prove(
-    ref: OptionalRef = None,
-    force: Annotated[bool, Option("--force", help="Prove again what has a receipt.")] = False,
-    device: Device = "auto",
-    timeout: Timeout = None,
-    locked: Locked = False,
-    offline: Offline = False,
-    json: Json = False,
-) -> None:
-    """Test kernels against their references and check gradients; keep the receipts."""
-    workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
-    receipts = workspace.prove(ref, force=force)
-    devices = {f"On {each.device.name} ({each.device.driver})" for each in receipts if each.device}
-    lines = [
-        f"{each.outcome}: {each.obligation}, {counted(each.cases, 'case')}, "
-        f"worst error {each.worst:.2f} of the bound"
-        for each in receipts
-    ]
-    if any(each.obligation.kind == "gradient" for each in receipts):
-        lines.append("A gradient check is a necessary condition, not a formal proof.")
-    report(json, {"receipts": receipts}, [*devices, *lines] or ["There is nothing to prove"])
-
-
-@app.command()
-def devices(json: Json = False) -> None:
-    """List what --device can name, the best first."""
-    from msgspec.structs import asdict
-
-    from scellis.runtime.devices import ADAPTER_HINT, REFERENCE, list_profiles
-
-    if not (profiles := list_profiles()):
-        note(f"there is no WebGPU adapter: {ADAPTER_HINT}")
-    found = [{"name": each.name, **asdict(each)} for each in profiles]
-    found.append({"name": REFERENCE, "adapter": "the NumPy oracle", "driver": "float64"})
-    lines = [f"{each['name']}: {each['adapter']}, {each['driver']}" for each in found]
-    report(json, {"devices": found}, lines)
 
 
 def _pairs(arguments: list[str] | None, option: str) -> dict[str, str]:
