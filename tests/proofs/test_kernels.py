@@ -10,6 +10,7 @@ from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import problems_of
 from scellis.resolver.closure import Closure, Member, add_up
 
+from support.authoring import FIXTURES
 from support.closures import closure_of
 from support.proving import OP, each_output, op_closure, prover  # noqa: F401
 
@@ -39,38 +40,6 @@ def product(left="a[i / p.N * p.K + k]", right="b[k * p.N + i % p.N]"):
     return PRODUCT, each_output(body), MATRICES
 
 
-ROTARY = (
-    "let angle = t * 10000 ** (-(d // 2 * 2) / D)\n"
-    "out[t, d] = a[t, d] * cos(angle)"
-    " + where(d % 2 == 0, -a[t, d + 1], a[t, d - 1]) * sin(angle)",
-    each_output(
-        "let d = i % p.D;"
-        "let angle = f32(i / p.D) * pow(10000.0, -f32(d / 2u * 2u) / f32(p.D));"
-        "out[i] = a[i] * cos(angle) + select(1.0, -1.0, d % 2u == 0u) * a[i ^ 1u] * sin(angle);"
-    ),
-    {"inputs": {"a": ["T", "D"]}, "out": ["T", "D"], "where": ["D % 2 == 0"]},
-)
-
-HALF_RMS_NORM = (
-    "out[..., n] = a[..., n] / sqrt(sum[k](a[..., k] * a[..., k]) / N + 0.001)",
-    """
-    var<workgroup> partial: array<f32, 16>;
-    @compute @workgroup_size(16)
-    fn main(@builtin(workgroup_id) row: vec3<u32>, @builtin(local_invocation_index) lane: u32) {
-      let base = row.x * p.N;
-      var own = 0.0;
-      for (var k = lane; k < p.N; k += 16u) { own += f32(a[base + k]) * f32(a[base + k]); }
-      partial[lane] = own;
-      workgroupBarrier();
-      var total = 0.0;
-      for (var k = 0u; k < 16u; k++) { total += partial[k]; }
-      let scale = inverseSqrt(total / f32(p.N) + 0.001);
-      for (var k = lane; k < p.N; k += 16u) { out[base + k] = f16(f32(a[base + k]) * scale); }
-    }
-    """,
-    ROWS | {"out": ["...", "N"], "dtype": "f16", "dispatch": ["batch"]},
-)
-
 NAIVE_SOFTMAX = (
     "let top = max[k](a[..., k])\n"
     "out[..., n] = exp(a[..., n] - top) / sum[k](exp(a[..., k] - top))",
@@ -89,8 +58,6 @@ HONEST = {
     "row maximum": row_max(),
     "matrix product": product(),
     "leaky": (LEAKY, each_output("out[i] = select(p.alpha * a[i], a[i], a[i] > 0.0);"), SLOPE),
-    "rotary embedding": ROTARY,
-    "f16 norm in workgroup memory": HALF_RMS_NORM,
 }
 
 WRONG = {
@@ -136,6 +103,14 @@ def prove(prover, folder, reference, kernel, options):
 def test_an_honest_kernel_passes(prover, tmp_path, name):
     receipt = prove(prover, tmp_path, *HONEST[name])
     assert receipt.outcome in {"passed", "skipped"}, receipt.reason
+
+
+@pytest.mark.parametrize("name", ["laplacian", "rotary", "rms_norm", "tiled_matmul"])
+def test_a_fixture_kernel_passes(prover, name):
+    (receipt,) = prover.prove(closure_of(FIXTURES / "numerics"), [f"user/nums/{name}@1"])
+    assert receipt.outcome in {"passed", "skipped"}, receipt.reason
+    if name == "rotary":
+        assert max(extent.sizes["T"] for extent in receipt.envelope) > 4096
 
 
 @pytest.mark.parametrize("name", WRONG)
