@@ -17,7 +17,7 @@ from obstore.store import S3Store
 _KINDS = "", ".grpc"
 BUCKET = "registries"
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "only-on-loopback"}
-NO_SEAWEEDFS = "no SeaweedFS: `scripts/setup --s3` installs it, and needs micromamba for that"
+NO_SEAWEEDFS = "no SeaweedFS: `scripts/setup --tests` installs it, and needs micromamba for that"
 WEED = shutil.which("weed", path=Path(__file__).parents[2] / ".seaweedfs/bin") or shutil.which(
     "weed"
 )
