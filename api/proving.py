@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -60,7 +59,7 @@ def suite_of(session: Session, ref: str | None, pick: Pick | None = None) -> "Su
         pins = closure.reachable([pin])
     due = [each for each in obligations(closure, pins) if pick.takes_obligation(each)]
     paths = source_paths(session, closure.nodes)
-    return Suite(closure, due, session.options, pick, ref, paths, session.snapshot.root)
+    return Suite(closure, due, session.options, pick, ref, paths)
 
 
 @dataclass
@@ -73,7 +72,6 @@ class Suite:
     pick: Pick = field(default_factory=Pick)
     ref: str | None = None
     paths: Mapping[str, str] = field(default_factory=dict)
-    root: Path = field(default_factory=Path)
     slots: int | None = None  # how many jobs may use the device at once
 
     @cached_property
@@ -98,11 +96,12 @@ class Suite:
         return Report(self.device, [self._shown(result_of(each)) for each in receipts], receipts)
 
     def by_case(self, report: Report, keepsakes: "Keepsakes | None") -> Report:
-        """A report of `prove`, with a result for each case. Only what failed runs again."""
+        """A report of `prove`, by case. Those run again of which the receipt doesn't tell."""
         results: list[Result] = []
-        for whole in report.results:
+        for whole, receipt in zip(report.results, report.receipts or (), strict=True):
             cases = self.cases_of(whole.obligation)
-            if whole.outcome == "failed" and whole.failure and whole.failure.case:
+            failed_at_a_case = whole.outcome == "failed" and receipt.failures[0].case
+            if failed_at_a_case or (receipt.passed and receipt.nonfinite is False):
                 found = self.run({whole.obligation: cases}, keepsakes).results
                 results += found if any(each.is_bad for each in found) else [*found, whole]
             elif whole.outcome == "passed":

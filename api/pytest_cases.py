@@ -83,7 +83,9 @@ class _Case(pytest.Item):
         if result.failure and result.outcome == "skipped":
             pytest.skip(printable(result.failure.message))
         if result.is_bad:
-            folder = shlex.quote(os.path.relpath(suite.root, self.config.invocation_params.dir))
+            folder = shlex.quote(
+                os.path.relpath(self.path.parent, self.config.invocation_params.dir)
+            )
             pytest.fail(printable("\n".join([*result.details, f"in: {folder}"])), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-GOLDEN_FOLDER = "golden"
 _PARTIAL = "Only a whole `scellis prove` earns receipts, and checks that the cases show something."
 
 _Keywords = Annotated[
@@ -76,6 +75,7 @@ def prove(
     if accept and shard:
         raise BadParameter("shards would overwrite each other's files", param_hint="--accept")
     workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
+    goldens = _golden_folder(workspace.root) if golden or accept else None
     with closing(workspace.suite(ref, pick)) as suite:
         suite.slots = slots
         if list_only:
@@ -85,7 +85,7 @@ def prove(
         if compile_only:
             found = suite.compile()
         elif some_cases:
-            found = _run_cases(suite, plot, golden=golden or accept, accept=accept)
+            found = _run_cases(suite, plot, goldens, accept=accept)
         else:
             found = suite.prove(force=force)
             found = _by_case(suite, found, plot) if junit or plot else found
@@ -104,11 +104,19 @@ def _pick(keywords: list[str], dtypes: list[str], shard: str | None, slow: bool)
         raise BadParameter(f"{error.problems[0].message}; {error.problems[0].hint}") from None
 
 
-def _run_cases(suite: "Suite", plots: Path | None, *, golden: bool, accept: bool) -> "Report":
+def _golden_folder(root: Path | None) -> Path:
+    if root is None:
+        raise ScellisError.of("input", "golden outputs need a workspace", "run `scellis init`")
+    return root / "golden"
+
+
+def _run_cases(
+    suite: "Suite", plots: Path | None, golden: Path | None, *, accept: bool
+) -> "Report":
     from scellis.proofs.golden import Golden
     from scellis.proofs.keepsakes import Keepsakes
 
-    files = Golden(suite.root / GOLDEN_FOLDER) if golden else None
+    files = Golden(golden) if golden else None
     found = suite.run(suite.picked(), Keepsakes(plots, files, accept) if plots or files else None)
     if files and accept and not any(each.is_bad for each in found.results):
         files.save()

@@ -124,7 +124,6 @@ def test_compiling_needs_no_device(prove, folder, monkeypatch):
     monkeypatch.setattr("scellis.proving.choose_device", pytest.fail)
     edit(folder / KERNEL, "@compute", "/* größer → ∞ */ @compute")
     assert "compiled: kernel user/acts/softsign_f32@1" in prove("--compile-only")
-    assert "compiled: the generated kernel" in prove("softmax", "--compile-only")
 
     edit(folder / KERNEL, "@binding(2)", "@binding(3)")
     assert "doesn't fit the ABI" in prove("--compile-only", status=1)
@@ -134,6 +133,12 @@ def test_compiling_needs_no_device(prove, folder, monkeypatch):
 
     monkeypatch.setattr(compiling, "find_spec", lambda _: None)
     assert "`compile` extra" in prove("--compile-only", "--json", status=1)["errors"][0]["hint"]
+
+
+def test_a_core_op_needs_no_workspace(prove, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "compiled: the generated kernel" in prove("softmax", "--compile-only")
+    assert prove("softmax", "--accept", "--json", status=1)["errors"][0]["code"] == "input"
 
 
 def test_a_job_waits_for_a_slot(prove, known_device, home):

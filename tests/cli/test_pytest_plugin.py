@@ -1,6 +1,7 @@
 """The pytest plugin, in pytest runs of its own."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,11 +41,9 @@ ON_THE_ORACLE = ("--scellis-device", "reference")
 
 
 @pytest.fixture
-def run(pytester):
-    def call(*arguments):
-        return pytester.runpytest_subprocess("-p", "no:hypothesispytest", *arguments)
-
-    return call
+def run(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # The other plugins take seconds.
+    return partial(pytester.runpytest_subprocess, "-p", "scellis")
 
 
 def test_it_does_nothing_unless_asked(pytester, run):
