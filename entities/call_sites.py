@@ -59,18 +59,27 @@ def find_calls(body: str, file: str, declared: tuple[Effect, ...]) -> list[CallS
     return scan.calls
 
 
+def check_script(reference: str, file: str) -> None:
+    """A JavaScript reference is a body without `ctx`, so it has no calls and no effects."""
+    scan = _Scan(reference.encode(), file, (), has_ctx=False)
+    scan.run(Parser(_javascript()).parse(scan.source).root_node)
+    refuse_if_any(scan.problems)
+
+
 @cache
 def _javascript() -> Language:
     return Language(tree_sitter_javascript.language())
 
 
 class _Scan:
-    def __init__(self, source: bytes, file: str, declared: tuple[Effect, ...]) -> None:
+    def __init__(
+        self, source: bytes, file: str, declared: tuple[Effect, ...], *, has_ctx: bool = True
+    ) -> None:
         self.source = source
         self.calls: list[CallSite] = []
         self.problems: list[Problem] = []
         self._file = file
-        self._declared = declared
+        self._declared, self._has_ctx = declared, has_ctx
         self._ascii = source.isascii()
 
     def run(self, root: Node) -> None:
@@ -97,7 +106,7 @@ class _Scan:
                 self._note(node, "record", "a body is synchronous", "remove `await`")
             elif kind in _BANNED and node.is_named:
                 self._note(node, "dynamic-call", f"a body can't use {_BANNED[kind]}", "remove it")
-            elif kind == "call_expression" and (head := self._ctx_members(node)):
+            elif kind == "call_expression" and self._has_ctx and (head := self._ctx_members(node)):
                 pending.append((self._take_call(node, head), in_function))
             elif node.child_count:
                 inside = in_function or kind in _OWN_THIS
@@ -105,7 +114,10 @@ class _Scan:
 
     def _check_name(self, node: Node, in_function: bool) -> None:
         name = self._text(node)
-        if name == "ctx":
+        if name == "ctx" and not self._has_ctx:
+            hint = "compute the result from the inputs, or write a function block"
+            self._note(node, "record", "a reference has no `ctx`: no calls and no effects", hint)
+        elif name == "ctx":
             message = "`ctx` may appear only at the head of a call, so that every call is known"
             self._note(node, "dynamic-call", message, _HOW_TO_CALL)
         elif name in ("eval", "import") or (name in ("this", "arguments") and not in_function):

@@ -26,7 +26,12 @@ def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
     elif isinstance(record, Op):
         from scellis.entities.reference_check import check_reference, vjp_faults
 
-        check_reference(record, text, file)
+        if record.in_grammar:
+            check_reference(record, text, file)
+        else:
+            from scellis.entities.call_sites import check_script
+
+            check_script(text, file)
         refuse_if_any(map(written.problem, vjp_faults(record, text)))
     return []
 

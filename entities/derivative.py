@@ -1,5 +1,7 @@
 """Gradient rules of elementwise ops, and the symbolic derivative that `name'(a)` stands for."""
 
+from msgspec.structs import replace
+
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
 from scellis.entities.records import Op
@@ -48,6 +50,7 @@ _RULES: dict[str, tuple[str | None, ...]] = {
 }
 
 GRAD_OUT = "grad_out"
+HANDED_ON = "_"  # No name of an author's starts with this.
 
 
 def differentiable(op: Op) -> list[Port]:
@@ -58,6 +61,14 @@ def rules_of(op: Op) -> dict[str, str]:
     """Each input's rule. A single rule belongs to the first input that can be a float."""
     rule = op.gradients.vjp_rule or {}
     return {port.name: rule for port in differentiable(op)[:1]} if isinstance(rule, str) else rule
+
+
+def stand_in(op: Op) -> tuple[Op, str]:
+    """What the rules of an op with a JavaScript reference are built on: a formula that takes each
+    output as one more input, and hands it on."""
+    outputs = tuple(replace(port, name=HANDED_ON + port.name) for port in op.outputs)
+    text = "\n".join(f"{HANDED_ON}{port.name} = {port.name}" for port in op.outputs)
+    return replace(op, inputs=op.inputs + op.outputs, outputs=outputs), text
 
 
 def build_rule(reference: Reference, rule: str) -> Output:
@@ -73,6 +84,9 @@ def build_rule(reference: Reference, rule: str) -> Output:
     spelled = "_" * len(stem)  # An op's name may hold `-`, or start with a digit.
 
     def derive(term: Term, args: list[int]) -> int:
+        if not op.in_grammar:
+            message = "a JavaScript reference has no symbolic derivative"
+            raise ScellisError.of("record", message, "write the derivative out")
         if term.text != spelled or len(args) != 1 or args[0] not in names.values():
             hint = f"write {stem}'({op.inputs[0].name})"
             raise ScellisError.of("record", "a derivative is the op's own, by one input", hint)

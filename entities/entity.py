@@ -15,7 +15,8 @@ from msgspec import Raw, Struct
 from scellis.entities.digests import canonical, digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
-from scellis.entities.records import TAXONOMIES, Block, FunctionBlock, Kernel, Op, Record
+from scellis.entities.records import TAXONOMIES, Block, FunctionBlock, Kernel, Op, Record, Reducer
+from scellis.entities.reducers import reduction_of, text_of
 from scellis.entities.trust import Effect
 
 SCHEME = 1
@@ -54,14 +55,34 @@ class Entity(Struct, frozen=True, gc=False):
         pins = [use.pin for use in self.uses.values()]
         return [*pins, self.backward] if self.backward else pins
 
+    @property
+    def as_op(self) -> Op:
+        """An op's record, or the reduction that a reducer stands for."""
+        record = as_called(self.record)
+        assert isinstance(record, Op)
+        return record
+
     def source(self, read: ReadBlob) -> str:
-        """The text of the reference, kernel or body."""
-        return read(self.files[source_name(self.record) or ""]).decode()
+        """The text of the reference, kernel or body; empty for a composite."""
+        if isinstance(self.record, Reducer):
+            return text_of(self.record)
+        name = source_name(self.record)
+        return read(self.files[name]).decode() if name else ""
+
+
+def as_called(record: Record) -> Record:
+    """The record as its callers see it: to them a reducer is a reduction op."""
+    return reduction_of(record) if isinstance(record, Reducer) else record
+
+
+def is_scripted(record: Record) -> bool:
+    """Whether this is an op whose reference is JavaScript."""
+    return isinstance(record, Op) and record.reference == "javascript"
 
 
 def source_name(record: Record) -> str | None:
-    """The name of the file that holds the entity's code; a composite has none."""
-    suffix = SOURCE_SUFFIXES.get(type(record))
+    """The name of the file that holds the entity's code; a composite or reducer has none."""
+    suffix = ".ref.js" if is_scripted(record) else SOURCE_SUFFIXES.get(type(record))
     return suffix and stem_of(record.name) + suffix
 
 

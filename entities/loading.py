@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from scellis.entities import limits
 from scellis.entities.check import check_source
 from scellis.entities.check_cache import CheckCache
@@ -11,7 +13,7 @@ from scellis.entities.digests import digest_of
 from scellis.entities.draft import CallSite, Draft, Written, record_calls
 from scellis.entities.entity import decode_record, source_name
 from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
-from scellis.entities.names import CORE, owner_of, parse_ref
+from scellis.entities.names import CORE, owner_of, parse_ref, stem_of
 from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
 from scellis.entities.records import KERNEL, Kernel, Op, Record
@@ -115,6 +117,8 @@ class _Loader:
             self._state(_Stated(kernel, written.within(op.name, call.field), KERNEL))
 
     def _draft(self, stated: _Stated) -> Draft:
+        if isinstance(stated.record, Op):
+            stated = self._with_reference(stated, stated.record)
         record, written = stated.record, stated.written
         files = {
             name: self.files.add_other(self._existing(name, written, ("files", index)))
@@ -125,6 +129,20 @@ class _Loader:
             text, files[source] = self.files.add_source(self._existing(source, written, ()))
             calls += self._source_calls(stated, text, files[source])
         return Draft(record, files, calls, written)
+
+    def _with_reference(self, stated: _Stated, op: Op) -> _Stated:
+        """The file that lies beside an op decides the language of its reference."""
+        formula = stated.written.beside(stem_of(op.name) + ".ref")
+        if (script := formula + ".js") not in self.files:
+            return stated
+        if formula in self.files:
+            message = f"{op.name} has two references, {formula} and {script}"
+            raise ScellisError.of("record", message, "remove one", stated.written.place())
+        from scellis.entities.record_check import record_faults
+
+        op = replace(op, reference="javascript")
+        refuse_if_any(map(stated.written.problem, record_faults(op)))
+        return _Stated(op, stated.written, stated.identity + op.reference)
 
     def _existing(self, name: str, written: Written, field: FieldPath) -> str:
         if (path := written.beside(name)) not in self.files:

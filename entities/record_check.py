@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from scellis.entities.case_check import sample_faults, skip_faults
 from scellis.entities.entity import source_name
 from scellis.entities.fields import field_faults, nearest
 from scellis.entities.graph_check import graph_faults
@@ -13,14 +14,15 @@ from scellis.entities.records import (
     LOOSEST_TOLERANCE,
     TAXONOMIES,
     CompositeBlock,
-    Dispatch,
     Kernel,
+    ListedKernel,
     Op,
     Record,
+    Reducer,
     Runnable,
     ToleranceClass,
-    When,
 )
+from scellis.entities.reducers import combine_faults, identity_faults, repeat_faults
 from scellis.entities.schema import Fault
 from scellis.entities.signature_check import dispatch_faults, signature_faults
 
@@ -120,14 +122,17 @@ def _signature_faults(record: Runnable) -> Iterator[Fault]:
     elif isinstance(record, CompositeBlock) and record.graph:
         yield from graph_faults(record)
     elif isinstance(record, Op):
+        yield from sample_faults(record)
         for index, kernel in enumerate(record.listed_kernels):
             path = ("kernels", "forward", index)
-            for fault in kernel_faults(kernel.when, kernel.dispatch, record):
+            for fault in kernel_faults(kernel, record):
                 yield fault._replace(path=(*path, *fault.path))
 
 
-def kernel_faults(when: When | None, dispatch: Dispatch | None, op: Op) -> Iterator[Fault]:
-    """The ways in which a kernel's `when` and `dispatch` don't fit an op."""
+def kernel_faults(kernel: Kernel | ListedKernel, op: Op) -> Iterator[Fault]:
+    """The ways in which a kernel's `when`, `dispatch` and `skips` don't fit an op."""
+    when, dispatch = kernel.when, kernel.dispatch
+    yield from skip_faults(kernel.skips, op)
     dtypes = {dtype for port in (*op.inputs, *op.outputs) for dtype in port.dtype or ()}
     if when and when.dtype and when.dtype not in dtypes:
         message = f"{when.dtype} is not a dtype of the op"
@@ -155,4 +160,7 @@ _RULES: list[tuple[type[Record], set[str], Callable[[Any], Iterator[Fault]]]] = 
     (Op, {"gradients"}, _gradient_faults),
     (Op, {"kernels"}, _listed_kernel_faults),
     (Kernel, {"implements", "when"}, _override_faults),
+    (Reducer, {"combine"}, combine_faults),
+    (Reducer, {"identity", "dtype"}, identity_faults),
+    (Reducer, {"dtype", "laws"}, repeat_faults),
 ]

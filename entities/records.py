@@ -6,13 +6,14 @@ from msgspec import Meta
 
 from scellis.entities.names import MAX_VERSION
 from scellis.entities.schema import Schema
-from scellis.entities.signature import Attr, DType, Port
+from scellis.entities.signature import Attr, Bounds, DType, Port
 from scellis.entities.trust import Effect
 
 Version = Annotated[int, Meta(ge=1, le=MAX_VERSION)]
 Mode = Literal["debug", "prod", "fast"]
 Determinism = Literal["deterministic", "deterministic_within_tolerance", "nondeterministic"]
 ToleranceClass = Literal["exact", "tight", "standard", "loose"]
+Law = Literal["associative", "commutative"]
 Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
 
 
@@ -55,10 +56,27 @@ class When(Schema, frozen=True, kw_only=True):
     dtype: DType | None = None
 
 
+class Skip(Schema, frozen=True, kw_only=True):
+    """Calls that a kernel is never given: by their sizes, or by their values."""
+
+    reason: str
+    where: str | None = None  # an integer expression, as in `dispatch`
+    outside: dict[str, Bounds] = {}  # by input
+
+
+class Sample(Schema, frozen=True, kw_only=True):
+    """A case that the author adds. An input is a number or nested lists."""
+
+    name: str
+    inputs: dict[str, Any]
+    attrs: dict[str, Any] = {}
+
+
 class ListedKernel(Schema, frozen=True, kw_only=True):
     id: str
     when: When | None = None
     dispatch: Dispatch | None = None
+    skips: tuple[Skip, ...] = ()
 
 
 class Kernels(Schema, frozen=True, kw_only=True):
@@ -70,10 +88,17 @@ class Op(Runnable, frozen=True, kw_only=True):
     determinism: Annotated[dict[Mode, Determinism], Meta(min_length=1)]
     gradients: Gradients
     kernels: Kernels | None = None
+    samples: tuple[Sample, ...] = ()
+    reference: Literal["grammar", "javascript"] = "grammar"  # set by the file that lies beside it
 
     @property
     def category(self) -> str:
         return self.taxonomy.removeprefix("webir.op.")
+
+    @property
+    def in_grammar(self) -> bool:
+        """Whether its reference is a formula: not JavaScript, nor a reducer's fold."""
+        return self.reference == "grammar" and self.taxonomy != REDUCER
 
     @property
     def listed_kernels(self) -> tuple[ListedKernel, ...]:
@@ -84,6 +109,14 @@ class Kernel(Record, frozen=True, kw_only=True):
     implements: str | None = None
     when: When | None = None
     dispatch: Dispatch | None = None
+    skips: tuple[Skip, ...] = ()
+
+
+class Reducer(Record, frozen=True, kw_only=True):
+    combine: str  # an expression of `a` and `b`
+    identity: bool | int | float | str  # a sealed record spells infinities out
+    dtype: DType | Annotated[tuple[DType, ...], Meta(min_length=1)]
+    laws: tuple[Law, ...]
 
 
 class Block(Runnable, frozen=True, kw_only=True):
@@ -120,9 +153,11 @@ LOOSEST_TOLERANCE: dict[str, ToleranceClass] = {
 }
 
 KERNEL = "webir.kernel"
+REDUCER = "webir.reducer"
 TAXONOMIES: dict[str, type[Record]] = {
     **{f"webir.op.{category}": Op for category in LOOSEST_TOLERANCE},
     KERNEL: Kernel,
     "webir.block.function": FunctionBlock,
     "webir.block.composite": CompositeBlock,
+    REDUCER: Reducer,
 }

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from scellis.entities.derivative import GRAD_OUT, build_rule, differentiable, rules_of
+from scellis.entities.derivative import GRAD_OUT, build_rule, differentiable, rules_of, stand_in
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.formula import Formula
 from scellis.entities.records import Op
@@ -30,7 +30,8 @@ def vjp_faults(op: Op, text: str) -> Iterator[Fault]:
     """For an op whose reference has passed its check."""
     if op.gradients.kind != "elementwise" or op.gradients.vjp_rule is None:
         return
-    reference = Reference(op, text, _some_dtypes(op))
+    basis, text = (op, text) if op.in_grammar else stand_in(op)
+    reference = Reference(basis, text, _some_dtypes(basis))
     if cause := _why_not_elementwise(reference):
         hint = "use `kind: graph` with a backward block, or `kind: none` with a reason"
         yield Fault(("gradients", "kind"), f"an elementwise rule won't do: {cause}", hint)

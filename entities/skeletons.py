@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scellis.entities.entity import SOURCE_SUFFIXES
 from scellis.entities.names import stem_of
-from scellis.entities.records import KERNEL, TAXONOMIES
+from scellis.entities.records import KERNEL, REDUCER, TAXONOMIES
 
 SHORT_TAXONOMIES = {name.rpartition(".")[2]: name for name in TAXONOMIES}
 
@@ -133,6 +133,17 @@ effects: []
 graph:
   - { id: scaled, call: mul, inputs: [x, $gain] }
   - { id: out, call: softmax, inputs: [scaled], attrs: { axis: -1 } }
+""",
+    ),
+    REDUCER: _Skeleton(
+        "The largest value",
+        """\
+# Call it like a reduction: ctx.call("user/OWNER/$stem", x, { axis: -1 }).
+combine: "max(a, b)"
+identity: -.inf
+dtype: f32
+# They are tested before any use. Without `commutative`, the order of elements is kept.
+laws: [associative, commutative]
 """,
     ),
 }

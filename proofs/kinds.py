@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-KindName = Literal["kernel", "gradient"]
+KindName = Literal["kernel", "gradient", "laws"]
 
 
 class Kind(NamedTuple):
@@ -18,5 +18,8 @@ KINDS: dict[KindName, Kind] = {
     ),
     "gradient": Kind(
         "gradient", "scellis.proofs.gradients:GradientCheck", "the gradient", "the `vjp_rule`"
+    ),
+    "laws": Kind(
+        "laws", "scellis.proofs.laws:LawCheck", "the algebra", "`combine`, `identity` or `laws`"
     ),
 }

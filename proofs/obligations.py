@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from scellis.entities.entity import Entity
-from scellis.entities.records import Kernel, Op, When
+from scellis.entities.records import Kernel, Op, Reducer, When
 from scellis.entities.signature import DType
 from scellis.proofs.receipts import FORMAT, Obligation, Receipt
 from scellis.proofs.settings import kernel_dtypes
@@ -12,7 +12,8 @@ from scellis.resolver.closure import Closure
 
 def obligations(closure: Closure, pins: Iterable[str]) -> list[Obligation]:
     """For an op: each listed kernel, the generated one for each dtype that they leave, and the
-    gradient. For a kernel or a backward block: its own part of that."""
+    gradient. For a kernel or a backward block: its own part of that. For a reducer: its laws, and
+    its tree reduction."""
     return list(dict.fromkeys(each for due in _by_pin(closure, pins).values() for each in due))
 
 
@@ -57,6 +58,10 @@ def _own(closure: Closure, entity: Entity) -> Iterator[Obligation]:
     record = entity.record
     if isinstance(record, Op):
         yield from _of_op(closure, entity, record)
+    elif isinstance(record, Reducer):
+        yield Obligation("laws", entity.pin, entity.digest)
+        for dtype in kernel_dtypes(entity.as_op) if "associative" in record.laws else ():
+            yield kernel_obligation(entity, None, dtype)
     elif isinstance(record, Kernel) and record.implements:
         op = closure.nodes[entity.uses[record.implements].pin].entity
         for dtype in _dtypes(op, record.when):
@@ -72,7 +77,7 @@ def _of_op(closure: Closure, op: Entity, record: Op) -> Iterator[Obligation]:
             served.add(dtype)
             yield kernel_obligation(op, kernel, dtype)
     for dtype in _dtypes(op, None):
-        if dtype not in served:
+        if dtype not in served and record.in_grammar:
             yield kernel_obligation(op, None, dtype)
     if op.backward:
         digest = closure.nodes[op.backward].entity.digest

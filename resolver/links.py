@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from scellis.entities.draft import CallSite, Draft
-from scellis.entities.entity import Entity
+from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import Problem
 from scellis.entities.records import Block, CompositeBlock, Record, Runnable
 from scellis.entities.trust import Effect
@@ -14,7 +14,7 @@ Nodes = Mapping[str, Node]
 
 def link_problems(entity: Entity, nodes: Nodes, draft: Draft) -> list[Problem]:
     record = entity.record
-    callees = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
+    callees = {ref: as_called(nodes[use.pin].entity.record) for ref, use in entity.uses.items()}
     if isinstance(record, Block):
         problems = [
             draft.place_of(call).problem("record", message, hint)

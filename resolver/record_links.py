@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from scellis.entities.entity import Entity
+from scellis.entities.entity import Entity, as_called
 from scellis.entities.fields import nearest
 from scellis.entities.records import CompositeBlock, GraphNode, Kernel, Op, Runnable
 from scellis.entities.schema import Fault, FieldPath
@@ -13,7 +13,8 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
     record = entity.record
     used = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
     if isinstance(record, CompositeBlock):
-        callees = {ref: each for ref, each in used.items() if isinstance(each, Runnable)}
+        called = {ref: as_called(each) for ref, each in used.items()}
+        callees = {ref: each for ref, each in called.items() if isinstance(each, Runnable)}
         yield from _graph_faults(record, callees)
     elif isinstance(record, Kernel) and record.implements:
         if isinstance(op := used[record.implements], Op):
@@ -35,7 +36,7 @@ def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator
     if kernel.when or kernel.dispatch:
         from scellis.entities.record_check import kernel_faults
 
-        for fault in kernel_faults(kernel.when, kernel.dispatch, op):
+        for fault in kernel_faults(kernel, op):
             yield fault._replace(path=listed_at or fault.path)
 
 

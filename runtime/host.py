@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from scellis.entities.binding import Binding
-from scellis.entities.entity import Entity, source_name
+from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Dispatch, Record, Runnable
 from scellis.entities.trust import Effect, Tier
@@ -62,23 +62,28 @@ class Host(Protocol):
     def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
         """Why the kernel is not proven for this call; None if it is."""
 
+    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
+        """Whether a kernel with no objection treats infinities and NaN as the reference does."""
+
     def prove_gradient(self, op: str) -> None:
         """Refuse unless the op's gradient passes its check."""
+
+    def prove_laws(self, reducer: str) -> None:
+        """Refuse unless the reducer's laws and identity pass their tests."""
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any: ...
 
 
 def runnable(record: Record) -> Runnable:
-    if not isinstance(record, Runnable):
-        hint = "run an op or a block; a kernel runs through its op"
+    if not isinstance(record := as_called(record), Runnable):
+        hint = "run an op, a reducer or a block; a kernel runs through its op"
         raise ScellisError.of("input", f"{record.pin} has no signature, so it can't be run", hint)
     return record
 
 
 def code_in(closure: Closure, pin: str) -> Code:
     node = closure.nodes[pin]
-    source = node.entity.source(closure.read) if source_name(node.entity.record) else ""
-    return Code(node.entity, node.trust or "unverified", source)
+    return Code(node.entity, node.trust or "unverified", node.entity.source(closure.read))
 
 
 @dataclass(frozen=True)
@@ -96,8 +101,14 @@ class PureHost:
     def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
         return "only the oracle runs here"
 
+    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
+        return False
+
     def prove_gradient(self, op: str) -> None:
         """This host serves that check itself."""
+
+    def prove_laws(self, reducer: str) -> None:
+        """A gradient is judged by its values here. The laws are asked for when it is run."""
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         raise ScellisError.of("effects", f"{chain[-1]} can't have `{effect}` in a proof")

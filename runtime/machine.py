@@ -6,7 +6,7 @@ from typing import Any
 from scellis.entities import limits
 from scellis.entities.binding import Binding, bind, check_outputs
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Block, CompositeBlock, Mode, Op, Runnable
+from scellis.entities.records import Block, CompositeBlock, Mode, Op, Reducer, Runnable
 from scellis.entities.trust import Tier, lowest
 from scellis.runtime.composite import run_graph
 from scellis.runtime.gradients import Tape
@@ -24,6 +24,7 @@ class Machine:
         self.calls: dict[tuple[str, str | None, Tier], None] = {}  # each distinct one, in order
         self.notes: dict[str, None] = {}
         self.tape: Tape | None = None  # while a block is being differentiated
+        self._lawful: set[str] = set()  # the reducers that this run has seen proven
 
     def call(
         self, caller: Frame | None, pin: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
@@ -55,10 +56,21 @@ class Machine:
             raise ScellisError.of(
                 "input", message, f"its modes are: {', '.join(record.determinism)}"
             )
+        if isinstance(record, Reducer):
+            self._admit(record)
         return frame, runnable(record)
 
+    def _admit(self, reducer: Reducer) -> None:
+        """The oracle reduces in a tree too, so every device refuses the same reducers."""
+        if "associative" not in reducer.laws:
+            message = f"{reducer.pin} doesn't declare `associative`, which a tree reduction needs"
+            raise ScellisError.of("conformance", message, "add it to `laws` if it holds")
+        if reducer.pin not in self._lawful:
+            self.planner.host.prove_laws(reducer.pin)
+            self._lawful.add(reducer.pin)
+
     def _op(self, frame: Frame, op: Op, values: Values, attrs: Mapping[str, Any]) -> Values:
-        plan = self.planner.plan(frame.code, op, types_of(values), attrs)
+        plan = self.planner.plan(frame.code, op, types_of(values), attrs).given(values)
         self.calls[frame.code.entity.pin, plan.kernel, _lower(frame.tier, plan.tier)] = None
         self.notes.update(dict.fromkeys(plan.notes))
         step = Step(plan.compute, {name: values[name] for name in plan.binding.inputs})

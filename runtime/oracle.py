@@ -9,11 +9,13 @@ from math import prod
 from typing import Any, Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from scellis.entities.binding import Binding, View
-from scellis.entities.derivative import GRAD_OUT, build_rule, rules_of
+from scellis.entities.derivative import GRAD_OUT, HANDED_ON, build_rule, rules_of, stand_in
 from scellis.entities.formula import KINDS, Formula, Loop, Node
-from scellis.entities.records import Op
+from scellis.entities.records import REDUCER, Op
+from scellis.entities.reducers import reducer_in
 from scellis.entities.reference import Output, reference_for
 from scellis.entities.signature import BATCH, FLOATS, DType
 from scellis.runtime.oracle_functions import COMBINE, FUNCTIONS, Array, cast, identity
@@ -51,6 +53,14 @@ def evaluate(
     precision: Precision = "f64",
 ) -> dict[str, Array]:
     """Arrays and results are in the caller's layout. Float results have the working precision."""
+    if op.reference == "javascript":
+        from scellis.runtime.oracle_script import evaluate_script
+
+        return evaluate_script(op, text, binding, arrays, precision)
+    if op.taxonomy == REDUCER:
+        from scellis.runtime.oracle_fold import fold
+
+        return fold(reducer_in(text), binding, arrays["x"], precision)
     reference = reference_for(op, text, binding)
     with np.errstate(all="ignore"):
         run = _Run(reference.formula, binding, binding.inputs, arrays, precision)
@@ -64,9 +74,14 @@ def evaluate_vjp(
     op: Op, text: str, binding: Binding, arrays: Mapping[str, Array], grad_out: Array
 ) -> list[Array]:
     """The gradient of each input that was given, in float64. An integer input's is zero."""
-    reference, rules = reference_for(op, text, binding), rules_of(op)
-    output = binding.outputs[op.outputs[0].name]
+    rules, output = rules_of(op), binding.outputs[op.outputs[0].name]
     views, given = binding.inputs | {GRAD_OUT: output}, {**arrays, GRAD_OUT: grad_out}
+    if op.in_grammar:
+        reference = reference_for(op, text, binding)
+    else:
+        views, given = views | binding.outputs, given | evaluate(op, text, binding, arrays)
+        handed = {HANDED_ON + name: view for name, view in binding.outputs.items()}
+        reference = reference_for(*stand_in(op), replace(binding, outputs=binding.outputs | handed))
     gradients = []
     with np.errstate(all="ignore"):
         run = _Run(reference.formula, binding, views, given, "f64")

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from scellis.entities.entity import Entity, source_name
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.records import Op, Record
 from scellis.runtime.tensors import Tensor
 
 STACK_BYTES = MIB
@@ -32,14 +33,12 @@ def run_body(
     entity: Entity, body: str, attrs: Mapping[str, Any], inputs: Mapping[str, Any], answer: Answer
 ) -> Any:
     """What the body returns. A refusal from `answer` fails it, even if the script catches that."""
-    bridge = _Bridge(entity, answer)
-    context = quickjs.Context()
-    context.set_max_stack_size(STACK_BYTES)
-    context.set_memory_limit(HEAP_BYTES)
+    bridge = _Bridge(entity.record, answer)
+    context = _context()
     context.add_callable("host", bridge.serve)
     try:
-        enter = context.eval_bytecode(_prelude())
-        function = context.eval_bytecode(_compiled(body, tuple(inputs)))
+        enter = context.eval_bytecode(_own("prelude.js"))
+        function = context.eval_bytecode(_compiled(body, ("ctx", "attrs", *inputs)))
         returned = enter(function, bridge.encode([attrs, *inputs.values()]))
     except (quickjs.JSException, UnicodeError) as error:
         raise bridge.failure or bridge.script_error(str(error)) from None
@@ -48,24 +47,44 @@ def run_body(
     return bridge.decode(returned, 1)[0]
 
 
+def run_reference(op: Op, text: str, names: tuple[str, ...], call: Any, tensors: str) -> str:
+    """Run a reference of these variables through oracle_script.js. Its context has no host."""
+    bridge, context = _Bridge(op, lambda *_: None), _context()
+    try:
+        context.eval_bytecode(_own("prelude.js"))
+        drive = context.eval_bytecode(_own("oracle_script.js"))
+        function = context.eval_bytecode(_compiled(text, names, strict=True))
+        # Python's JSON spells NaN and the infinities as JavaScript does.
+        return str(drive(function, context.eval(f"({json.dumps(call)})"), tensors))
+    except (quickjs.JSException, UnicodeError) as error:
+        raise bridge.script_error(str(error)) from None
+
+
+def _context() -> quickjs.Context:
+    context = quickjs.Context()
+    context.set_max_stack_size(STACK_BYTES)
+    context.set_memory_limit(HEAP_BYTES)
+    return context
+
+
 @cache
-def _prelude() -> Any:
-    return quickjs.Context().compile((files("scellis.runtime") / "prelude.js").read_text("utf-8"))
+def _own(name: str) -> Any:
+    return quickjs.Context().compile((files("scellis.runtime") / name).read_text("utf-8"))
 
 
 @lru_cache(1024)
-def _compiled(body: str, names: tuple[str, ...]) -> Any:
-    head = f"(function ({', '.join(['ctx', 'attrs', *names])}) {{" + "\n" * _LINES_BEFORE_BODY
+def _compiled(body: str, names: tuple[str, ...], *, strict: bool = False) -> Any:
+    head = f"(function ({', '.join(names)}) {{" + '"use strict";' * strict
     compiler = quickjs.Context()
     compiler.set_max_stack_size(STACK_BYTES)
-    return compiler.compile(f"{head}{body}\n}})")
+    return compiler.compile(head + "\n" * _LINES_BEFORE_BODY + f"{body}\n}})")
 
 
 class _Bridge:
     """Values as they cross to one context and back. A handle means nothing in another."""
 
-    def __init__(self, entity: Entity, answer: Answer) -> None:
-        self._entity, self._answer = entity, answer
+    def __init__(self, record: Record, answer: Answer) -> None:
+        self._record, self._answer = record, answer
         self._tensors: dict[int, Tensor] = {}
         self._ids = count()
         self.failure: Exception | None = None
@@ -94,19 +113,19 @@ class _Bridge:
                 return values
         except (ValueError, TypeError, LookupError, RecursionError):
             pass
-        raise ScellisError.of("failed", f"{self._entity.pin} handed over a value that is malformed")
+        raise ScellisError.of("failed", f"{self._record.pin} handed over a value that is malformed")
 
     def script_error(self, report: str) -> ScellisError:
         what = re.split(r"\n +at |\nundefined\s*\Z", report)[0].strip()[:1000]
         place = self._place(report)
         if "Maximum call stack size" in what or "stack overflow" in what:
-            message = f"{self._entity.pin} passed the limit of {STACK_BYTES // MIB} MiB of stack"
+            message = f"{self._record.pin} passed the limit of {STACK_BYTES // MIB} MiB of stack"
             return ScellisError.of("limit", message, "write the recursion as a loop", place)
         if what in ("InternalError: out of memory", "null"):  # With no room, QuickJS throws null.
-            message = f"{self._entity.pin} passed the memory limit of {HEAP_BYTES // MIB:,} MiB"
+            message = f"{self._record.pin} passed the memory limit of {HEAP_BYTES // MIB:,} MiB"
             message += ", or threw null" * (what == "null")
             return ScellisError.of("limit", message, "keep large data in tensors", place)
-        return ScellisError.of("failed", f"{self._entity.pin} threw {what!r}", at=place)
+        return ScellisError.of("failed", f"{self._record.pin} threw {what!r}", at=place)
 
     def _located(self, error: ScellisError, stack: str) -> ScellisError:
         """Point the problems that have no place yet at the call that raised them."""
@@ -121,7 +140,7 @@ class _Bridge:
         )
 
     def _place(self, stack: str) -> Place:
-        file = source_name(self._entity.record)
+        file = source_name(self._record)
         for line, column in _FRAME.findall(stack):
             if int(line) > _LINES_BEFORE_BODY:
                 return Place(file, int(line) - _LINES_BEFORE_BODY, int(column) if column else None)

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scellis.entities.binding import Binding
 from scellis.entities.formula import Loop, Node
-from scellis.entities.records import Op
+from scellis.entities.records import REDUCER, Op, Reducer
+from scellis.entities.reducers import pair_of, reducer_in
 from scellis.entities.reference import Reference, reference_for
-from scellis.entities.signature import BATCH, Port
+from scellis.entities.signature import BATCH, DType, Port
 from scellis.runtime.abi import STORED_AS, Shader, field_name
 from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, dispatch_of, plan_output
 from scellis.runtime.wgsl_functions import TYPES, apply, cast, constant, definitions_for, identity
+from scellis.runtime.wgsl_tree import TREE_GROUPS, tree
 
 _BLOCK = 64  # Terms are summed in blocks: one long chain of additions would lose too many digits.
 _COMBINE = {"sum": "+", "prod": "*", "min": "min", "max": "max"}
@@ -22,6 +24,8 @@ Extents = Mapping[str, int]
 
 
 def generate(op: Op, text: str, binding: Binding) -> Shader:
+    if op.taxonomy == REDUCER:
+        return _tree_reduction(reducer_in(text), binding.inputs["x"].dtype)
     reference = reference_for(op, text, binding)
     writer = _Writer(reference)
     plans = [plan_output(reference, port) for port in op.outputs]
@@ -38,6 +42,30 @@ def generate(op: Op, text: str, binding: Binding) -> Shader:
         ),
         "}",
     ]
+    return _shader(lines, plans)
+
+
+def _tree_reduction(reducer: Reducer, dtype: DType) -> Shader:
+    pair = Reference(*pair_of(reducer), dict.fromkeys(("a", "b", "out"), dtype))
+    commutative = "commutative" in reducer.laws
+    lines = [
+        *_bindings([(0, dtype, "read"), (1, dtype, "read_write")], 2),
+        *tree(_CombineWriter(pair).body(), dtype, _BLOCK, commutative=commutative),
+    ]
+    return _shader(lines, [Plan([BATCH], [], True, TREE_GROUPS)])
+
+
+def _bindings(tensors: Sequence[tuple[int, DType, str]], params: int) -> Iterator[str]:
+    """Each tensor has a slot, a dtype and its access."""
+    if any(dtype == "f16" for _, dtype, _ in tensors):
+        yield "enable f16;"
+    for slot, dtype, access in tensors:
+        variable = f"var<storage, {access}> t{slot}: array<{STORED_AS[dtype]}>"
+        yield f"@group(0) @binding({slot}) {variable};"
+    yield f"@group(0) @binding({params}) var<uniform> p: Params;"
+
+
+def _shader(lines: Iterable[str], plans: Sequence[Plan]) -> Shader:
     code = "\n".join(_indented(lines))
     return Shader("\n\n".join([code, *definitions_for(code)]) + "\n", dispatch_of(plans))
 
@@ -59,15 +87,11 @@ class _Writer:
         self.slots = {port.name: slot for slot, port in enumerate(ports)}
 
     def declarations(self, *, shares: bool) -> Iterator[str]:
-        dtypes = self.reference.dtypes
-        if "f16" in dtypes.values():
-            yield "enable f16;"
-        for name, dtype in dtypes.items():
-            slot = self.slots[name]
-            access = "read" if name in self.reference.inputs else "read_write"
-            variable = f"var<storage, {access}> t{slot}: array<{STORED_AS[dtype]}>"
-            yield f"@group(0) @binding({slot}) {variable};"
-        yield f"@group(0) @binding({len(self.slots)}) var<uniform> p: Params;"
+        tensors = [
+            (self.slots[name], dtype, "read" if name in self.reference.inputs else "read_write")
+            for name, dtype in self.reference.dtypes.items()
+        ]
+        yield from _bindings(tensors, len(self.slots))
         if shares:
             yield f"var<workgroup> partials: array<u32, {WORKGROUP}>;"
 
@@ -163,6 +187,17 @@ class _Writer:
         if shared:
             pair = [f"bitcast<{TYPES[kind]}>(partials[{at}])" for at in ("thread", "thread + gap")]
             yield from _combine_lanes(total, TYPES[kind], apply(how, kind, pair))
+
+
+class _CombineWriter(_Writer):
+    """A reducer's `combine`, whose inputs are the arguments of a function."""
+
+    def body(self) -> list[str]:
+        value = self.reference.outputs["out"].value
+        return [*self._values(self.formula.schedule(value), {}), f"return v{value};"]
+
+    def _read(self, node: Node, extents: Extents) -> str:
+        return str(node.value)
 
 
 def _choose_row(plan: Plan) -> list[str]:

@@ -39,17 +39,23 @@ class _Supervisor:
         reason: str | None = ask("objection", (op, kernel, types, binding.values, binding.attrs))
         return reason
 
+    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
+        return bool(ask("nonfinite", (op, kernel, binding.dtype)))
+
     def prove_gradient(self, op: str) -> None:
         ask("gradient", op)
+
+    def prove_laws(self, reducer: str) -> None:
+        ask("laws", reducer)
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         return ask("effect", (effect, chain, arguments))
 
 
-def _profiles(_: None) -> list[Profile]:
+def _profiles(backend: str | None) -> list[Profile]:
     from scellis.runtime.gpu import adapters
 
-    return list(adapters())
+    return list(adapters(backend))
 
 
 def _gpu(profile: Profile | None) -> Any:

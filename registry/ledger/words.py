@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from scellis.entities.entity import as_called
 from scellis.entities.names import stem_of
 from scellis.entities.records import Kernel, Op, Record, Runnable
 from scellis.entities.trust import Effect
@@ -63,8 +64,8 @@ def _facets(record: Record, effects: tuple[Effect, ...], licence: str) -> Iterat
     named = _LICENCE.findall(licence.lower())
     yield from (("license", each) for each in named if each not in ("and", "or", "with"))
     yield "overridable", str(isinstance(record, Op))
-    if isinstance(record, Runnable):
-        ports = (*record.inputs, *record.outputs)
+    if isinstance(called := as_called(record), Runnable):
+        ports = (*called.inputs, *called.outputs)
         yield from (("dtype", dtype) for port in ports for dtype in port.dtype or ())
     elif isinstance(record, Kernel) and record.when and record.when.dtype:
         yield "dtype", record.when.dtype

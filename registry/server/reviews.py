@@ -1,7 +1,7 @@
 """The registry's own run of the proofs, which earns `verified`.
 
-The queue follows from the log: the Packs with an op or a kernel that has no tier event, less those
-whose proofs are over. In each process one thread looks for the oldest that no other has claimed.
+The queue follows from the log: the Packs with an op, kernel or reducer that has no tier event, less
+those whose proofs are over. In each process one thread takes the oldest that no other has claimed.
 """
 
 import logging
@@ -11,10 +11,11 @@ import time
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+from scellis.entities.entity import is_scripted
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Kernel, Op
+from scellis.entities.records import Kernel, Op, Reducer
 from scellis.packs.pack import Pack
-from scellis.proofs.obligations import earned
+from scellis.proofs.obligations import earned, obligations
 from scellis.proofs.receipts import Receipt, Receipts
 from scellis.registry.ledger.log import Log
 from scellis.registry.ledger.refusals import BusyError
@@ -36,6 +37,10 @@ _AT_A_LOOK = 64
 _WAITING = "the registry has not finished its proofs yet"
 _NO_ADAPTER = f"the registry has no WebGPU adapter to prove on; its operator can {ADAPTER_HINT}"
 _MIRROR = "a mirror runs no proofs"
+_SCRIPTED = (
+    "{} has a JavaScript reference, so it and its kernels stop at `community`; "
+    "a reference in the grammar (.ref) can earn `verified`"
+)
 
 _logger = logging.getLogger(__name__)
 
@@ -52,7 +57,9 @@ class Reviews:
             self._thread.start()
 
     def check_room(self, pack: Pack) -> None:
-        provable = any(isinstance(each.record, Op | Kernel) for each in pack.entities.values())
+        provable = any(
+            isinstance(each.record, Op | Kernel | Reducer) for each in pack.entities.values()
+        )
         if not provable or (self._adapterless and not _recent(self._other_proving)):
             return
         if len(self._log.view().unproven_packs(BACKLOG)) >= BACKLOG:
@@ -163,10 +170,23 @@ class Reviews:
         # A listed kernel is proven through its op, which may have a tier already.
         closure = Closure(nodes_of(view.releases(_provable(view, pack))), view.read)
         pins = [*due, *filter(None, (closure.nodes[pin].entity.backward for pin in due))]
+        capped = _capped(closure, pins)
+        pins = [pin for pin in pins if pin not in capped]
         receipts = prover.prove(closure, pins, seconds=REVIEW_SECONDS)
         proven = {pin: closure.nodes[pin].entity.digest for pin in earned(closure, pins, receipts)}
         self._log.append(lambda now: _grant(proven, profile, now))
-        return _reasons(due, receipts)
+        return _reasons(due, receipts) | capped
+
+
+def _capped(closure: Closure, pins: list[str]) -> dict[str, str]:
+    """What is proven against a JavaScript reference, each with why that earns no tier."""
+    held = [(pin, pin) for pin in pins]
+    held += [(each.subject, each.op) for each in obligations(closure, pins) if each.subject]
+    return {
+        pin: _SCRIPTED.format(op)
+        for pin, op in held
+        if is_scripted(closure.nodes[op].entity.record)
+    }
 
 
 def _recent(moment: float) -> bool:
@@ -175,7 +195,7 @@ def _recent(moment: float) -> bool:
 
 
 def _due(view: View, pack: str) -> list[str]:
-    """The Pack's ops and kernels that have no tier event."""
+    """The Pack's ops, kernels and reducers that have no tier event."""
     return _ungranted(view, _provable(view, pack))
 
 

@@ -22,6 +22,7 @@ EXPECTED = {
     "kernel": -X,
     "function": CENTRED,
     "composite": np.exp(X) / np.exp(X).sum(-1, keepdims=True),
+    "reducer": X.max(),
 }
 
 
