@@ -49,7 +49,7 @@ def devices(session: Session) -> Devices:
     except ScellisError as error:
         notes.append(f"the workspace's ops are left out: {error.problems[0].message}")
     kernels, receipts = _kernels(nodes), Receipts(session.options.receipts)
-    found = [_device(profile, kernels, receipts) for profile in profiles]
+    found = [_device(profile, nodes, kernels, receipts) for profile in profiles]
     oracle = Device(name=REFERENCE, adapter="the NumPy oracle", driver="float64")
     return Devices([*found, oracle], notes)
 
@@ -64,12 +64,13 @@ def _kernels(nodes: Mapping[str, Node]) -> Kernels:
     return kernels
 
 
-def _device(profile: Profile, kernels: Kernels, receipts: Receipts) -> Device:
+def _device(
+    profile: Profile, nodes: Mapping[str, Node], kernels: Kernels, receipts: Receipts
+) -> Device:
     table: dict[str, dict[DType, State]] = defaultdict(dict)
     for (op, dtype), due in sorted(kernels.items()):
-        table[op][dtype] = (
-            _state(profile, due, receipts) if dtype in profile.dtypes else "unsupported"
-        )
+        lacking = profile.lacks(nodes[op].entity.as_op, dtype)
+        table[op][dtype] = "unsupported" if lacking else _state(profile, due, receipts)
     return Device(
         name=profile.name,
         backend=profile.backend,

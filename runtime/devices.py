@@ -10,6 +10,7 @@ from msgspec import Struct
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.records import Op
 from scellis.entities.signature import DType
 from scellis.runtime.plugins import BUILT_IN, installed
 from scellis.runtime.process import Worker
@@ -52,6 +53,11 @@ class Profile(Struct, frozen=True):
         """What `--device` takes, such as `vulkan-llvmpipe-3fa2`."""
         words = re.findall(r"[a-z0-9]+", re.sub(r"\(.*?\)", "", self.adapter).lower())
         return "-".join([self.backend, *words, self.key[:4]])
+
+    def lacks(self, op: Op, dtype: DType) -> set[DType]:
+        """The dtypes that a kernel of the op needs at `dtype`, and that aren't declared."""
+        fixed = (port.dtypes for port in (*op.inputs, *op.outputs) if len(port.dtypes) == 1)
+        return {dtype}.union(*fixed).difference(self.dtypes)
 
 
 class Survey(NamedTuple):

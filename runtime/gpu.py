@@ -112,6 +112,7 @@ def adapters(plugin: str | None = None) -> dict[Profile, Adapter]:
     """The adapters of a plug-in, or of wgpu, by profile and best first."""
     declare: Callable[[], Iterable[Adapter]]
     entry = entry_point(plugin) if plugin else None
+    build = build_of(entry) if entry else None
     found: dict[Profile, Adapter] = {}
     try:
         if entry:
@@ -119,9 +120,9 @@ def adapters(plugin: str | None = None) -> dict[Profile, Adapter]:
         else:
             from scellis.runtime.webgpu import adapters as declare
         for each in declare():
-            found.setdefault(_profile(each, plugin or each.api, entry and build_of(entry)), each)
+            found.setdefault(_profile(each, plugin or each.api, build), each)
     except Exception as error:
-        raise ScellisError.of("failed", f"{type(error).__name__}: {error}"[:600]) from None
+        raise ScellisError.of("failed", _told(error)) from None
     return found
 
 
@@ -132,7 +133,15 @@ def open_device(profile: Profile) -> Gpu:
         raise ScellisError.of(
             "failed", f"the device {profile.name} is gone", "see `scellis devices`"
         )
-    return adapter.open(profile.limits)
+    try:
+        return adapter.open(profile.limits)
+    except Exception as error:
+        message = f"the device {profile.name} doesn't open: {_told(error)}"
+        raise ScellisError.of("failed", message, "choose another from `scellis devices`") from None
+
+
+def _told(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:600]
 
 
 def _profile(adapter: Adapter, backend: str, plugin: str | None) -> Profile:

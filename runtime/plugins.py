@@ -1,13 +1,14 @@
 """The back ends that are installed, known by their metadata. Nothing here imports one."""
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoint, EntryPoints
+    from importlib.metadata import EntryPoint
 
 GROUP = "scellis.backends"
 # The first words of the built-in devices' names, which no plug-in can take over.
@@ -17,11 +18,11 @@ BUILT_IN = frozenset(
 
 
 def installed() -> list[str]:
-    return sorted(_entry_points().names)
+    return sorted({each.name for each in _entry_points()})
 
 
 def entry_point(name: str) -> "EntryPoint":
-    entries = list(_entry_points().select(name=name))
+    entries = [each for each in _entry_points() if each.name == name]
     if name in BUILT_IN or not re.fullmatch("[a-z][a-z0-9]*", name):
         message = "its name must be lower-case letters and digits, and no built-in device's"
     elif not entries:
@@ -40,7 +41,13 @@ def build_of(entry: "EntryPoint") -> str:
     return f"{entry.dist.name} {entry.dist.version} {files[:16]}"
 
 
-def _entry_points() -> "EntryPoints":
-    from importlib.metadata import entry_points
+def _entry_points() -> "list[EntryPoint]":
+    """Package by package, because `entry_points()` gives up at the first damaged one."""
+    from importlib.metadata import distributions
 
-    return entry_points(group=GROUP)
+    found: dict[str, list[EntryPoint]] = {}
+    for package in distributions():
+        with suppress(TypeError, ValueError, LookupError):
+            if entries := list(package.entry_points.select(group=GROUP)):
+                found.setdefault(package.name, entries)  # The first on the path is imported.
+    return [entry for entries in found.values() for entry in entries]
