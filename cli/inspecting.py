@@ -18,7 +18,7 @@ from scellis.entities.trust import Effect
 if TYPE_CHECKING:
     from scellis.auditing import Audit, Need
     from scellis.entities.records import Runnable
-    from scellis.entities.signature import Attr, Port
+    from scellis.entities.signature import Attr, Bounds, Port
     from scellis.inspecting import Info, Why
 
 _LISTED = 20
@@ -153,13 +153,22 @@ def _port(port: "Port") -> str:
         return "{" + ", ".join(f"{name}: {value}" for name, value in fields.items()) + "}"
 
     tensor = f"{'|'.join(port.dtype or ())}[{', '.join(map(dimension, port.shape or ()))}]"
-    return f"{port.name}{'?' * port.optional}: {port.type or tensor}"
+    return f"{port.name}{'?' * port.optional}: {port.type or tensor}{_within(port.domain)}"
 
 
 def _attr(attr: "Attr") -> str:
-    if attr.default is msgspec.UNSET:
-        return f"{attr.name}: {attr.type}"
-    return f"{attr.name}: {attr.type} = {msgspec.json.encode(attr.default).decode()}"
+    def spelled(value: object) -> str:
+        return msgspec.json.encode(value).decode()
+
+    choices = f" in {{{', '.join(map(spelled, attr.choices))}}}" if attr.choices else ""
+    default = "" if attr.default is msgspec.UNSET else f" = {spelled(attr.default)}"
+    return f"{attr.name}: {attr.type}{_within(attr.range)}{choices}{default}"
+
+
+def _within(bounds: "Bounds | None") -> str:
+    from scellis.entities.signature import spell_bounds
+
+    return f" in {spell_bounds(bounds)}" if bounds else ""
 
 
 def _audit_lines(result: "Audit") -> Iterator[str]:

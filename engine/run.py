@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -17,7 +18,7 @@ from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.records import Mode
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
-from scellis.runtime.devices import ADAPTER_HINT, REFERENCE, Profile, choose_device, run_worker
+from scellis.runtime.devices import REFERENCE, Profile, choose, run_worker
 from scellis.runtime.host import code_in, runnable
 from scellis.runtime.process import time_limit
 
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
     from scellis.proofs.prover import Prover
 
 _CLOSURES_KEPT = 32
+_PROOFS = ("objection", "gradient", "laws")  # Callbacks that have limits of their own.
 _START = BUDGETS["community"]
-_NO_ADAPTER = f"there is no WebGPU adapter, so the NumPy reference ran; to get one, {ADAPTER_HINT}"
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Engine:
         self._worker = run_worker()
         self._lock = threading.RLock()
         self._profile: Profile | None = None
+        self._note: str | None = None  # why the device isn't the one that was wished for
         self._chosen = self._prepared = False
         self._prover: Prover | None = None
         self._known: dict[int, _Known] = {}
@@ -103,10 +105,10 @@ class Engine:
                     seconds=timeout or budget.seconds,
                     memory=memory or budget.memory,
                     callbacks=self._callbacks(closure, pin, consent),
-                    untimed=("objection", "gradient"),  # Proofs have limits of their own.
+                    untimed=_PROOFS,
                 )
-        if self._profile is None and self._device != REFERENCE:
-            notes.append(_NO_ADAPTER)
+        if self._note:
+            notes.append(self._note)
         device = self._profile.name if self._profile else REFERENCE
         outputs = {port.name: outputs[port.name] for port in record.outputs if port.name in outputs}
         return RunResult(outputs, device, [Call(*each) for each in calls], notes)
@@ -114,7 +116,7 @@ class Engine:
     def _prepare(self) -> None:
         self.start()
         if not self._chosen:
-            self._profile, self._chosen = choose_device(self._device, self._worker), True
+            (self._profile, self._note), self._chosen = choose(self._device, self._worker), True
         if not self._prepared:
             self._worker.call(
                 "prepare", self._profile, seconds=_START.seconds, memory=_START.memory
@@ -138,14 +140,14 @@ class Engine:
             tensors = {
                 name: TensorType(dtype, tuple(shape)) for name, (dtype, shape) in types.items()
             }
-            binding = bind(runnable(closure.nodes[op].entity.record), tensors | values, attrs)
+            binding = bind(closure.nodes[op].entity.as_op, tensors | values, attrs)
             return self._proofs().covers(closure, op, kernel, binding)
 
-        def gradient(op: str) -> None:
+        def discharge(kind: str, op: str) -> None:
             from scellis.proofs.obligations import obligations
             from scellis.proofs.receipts import problems_of
 
-            due = [each for each in obligations(closure, [op]) if each.kind == "gradient"]
+            due = [each for each in obligations(closure, [op]) if each.kind == kind]
             refuse_if_any(problems_of(self._proofs().discharge(closure, due)))
 
         def effect(request: Any) -> Any:
@@ -159,7 +161,9 @@ class Engine:
             "code": code,
             "candidates": lambda call: candidates(closure, *call),
             "objection": objection,
-            "gradient": gradient,
+            "nonfinite": lambda call: self._proofs().takes_nonfinite(closure, *call),
+            "gradient": partial(discharge, "gradient"),
+            "laws": partial(discharge, "laws"),
             "effect": effect,
         }
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET, Struct
 
+from scellis.entities.domains import interval
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.records import Dispatch, Op, Runnable
 from scellis.entities.signature import (
@@ -39,6 +40,7 @@ class Binding(Struct, frozen=True):
     inputs: dict[str, View]  # the tensors that were given
     outputs: dict[str, View]  # an op's; a block's are known only once it has run
     values: dict[str, Any]  # the plain inputs that were given, typed
+    domains: dict[str, tuple[float, float]] = {}  # of the given inputs that have one
 
     @property
     def integers(self) -> dict[str, int]:
@@ -61,7 +63,10 @@ def bind(
     for port in record.outputs if isinstance(record, Op) else ():
         outputs[port.name] = matcher.output(port, _output_dtypes(record, port, views)[0])
     dtype = _leading_dtype(record, views | outputs)
-    return Binding(typed, matcher.symbols, matcher.batch, dtype, views, outputs, values)
+    domains = {
+        port.name: interval(port.domain, matcher.names) for port, _ in tensors if port.domain
+    }
+    return Binding(typed, matcher.symbols, matcher.batch, dtype, views, outputs, values, domains)
 
 
 def check_outputs(record: Runnable, binding: Binding, outputs: Mapping[str, Any]) -> None:
@@ -95,10 +100,16 @@ def scalar_dtype(record: Runnable, port_name: str, other_inputs: Mapping[str, An
 
 def workgroups(dispatch: Dispatch, binding: Binding, batch: int) -> tuple[int, int, int]:
     """Evaluate a `dispatch` for `batch` of the call's leading elements."""
-    first = next(iter(binding.outputs.values()))
-    names = binding.integers | {"batch": batch, "outNumel": batch * prod(first.sizes)}
+    names = launch_names(binding, batch)
     x, y, z = (max(evaluate_size(size, names), 0) for size in (*dispatch, 1, 1)[:3])
     return x, y, z
+
+
+def launch_names(binding: Binding, batch: int | None = None) -> dict[str, int]:
+    """What the names in a `dispatch` or a skip stand for; by default, for the whole call."""
+    batch = prod(binding.batch) if batch is None else batch
+    first = next(iter(binding.outputs.values()))
+    return binding.integers | {"batch": batch, "outNumel": batch * prod(first.sizes)}
 
 
 def _describe(record: Runnable, role: str, name: str) -> str:
@@ -139,6 +150,8 @@ def _typed(record: Runnable, role: str, field: Attr | Port, value: Any) -> Any:
     try:
         if isinstance(value, TensorType):
             raise ValueError(f"must be a plain {field.type} value, not a tensor")
+        if isinstance(field, Attr):
+            return field.accepted(value)
         return typed_value(field.type or "json", value)
     except ValueError as error:
         raise ScellisError.of("input", f"{_describe(record, role, field.name)} {error}") from None

@@ -11,6 +11,8 @@ from scellis.entities.schema import Schema
 DType = Literal["f32", "f16", "i32", "u32", "bool"]
 ValueType = Literal["string", "int", "float", "bool", "json", "bytes"]
 AttrType = Literal["string", "int", "float", "bool", "json", "axes"]
+# Both ends count, and null leaves one open. An input's may be integer expressions.
+Bounds = tuple[float | str | None, float | str | None]
 
 BATCH = "..."
 FLOATS = frozenset({"f32", "f16"})
@@ -39,6 +41,7 @@ class Port(Schema, frozen=True, kw_only=True):
     shape: tuple[int | str | Dim, ...] | None = None
     type: ValueType | None = None
     optional: bool = False
+    domain: Bounds | None = None  # of each element of an op's input
 
     @property
     def is_tensor(self) -> bool:
@@ -69,10 +72,31 @@ class Attr(Schema, frozen=True, kw_only=True):
     name: str
     type: AttrType
     default: Any = UNSET
+    range: tuple[float | None, float | None] | None = None
+    choices: tuple[Any, ...] | None = None
 
     @property
     def is_numeric(self) -> bool:
         return self.type in {"int", "float", "bool"}
+
+    def accepted(self, value: Any) -> Any:
+        """`value`, typed; a ValueError unless it is in the range and among the choices."""
+        typed = typed_value(self.type, value)
+        low, high = self.range or (None, None)
+        if not ((low is None or typed >= low) and (high is None or typed <= high)):
+            raise ValueError(f"must be in {spell_bounds((low, high))}, not {typed}")
+        if self.choices and typed not in (typed_value(self.type, each) for each in self.choices):
+            listed = ", ".join(map(repr, self.choices))
+            raise ValueError(f"must be one of {listed:.200}, not {typed!r:.60}")
+        return typed
+
+
+def spell_bounds(bounds: Bounds) -> str:
+    low, high = (
+        f"{end:.10g}" if isinstance(end, int | float) else end or unbounded
+        for end, unbounded in zip(bounds, ("-inf", "inf"), strict=True)
+    )
+    return f"[{low}, {high}]"
 
 
 def size_of(dim: int | str | Dim) -> int | str | None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from math import isfinite
 from typing import Any
 
 from msgspec import UNSET
@@ -10,13 +11,24 @@ from msgspec import UNSET
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Dispatch, FunctionBlock, Op, Runnable
 from scellis.entities.schema import Fault, FieldPath
-from scellis.entities.signature import BATCH, MAX_RANK, Attr, Dim, Port, dtype_source, typed_value
+from scellis.entities.signature import (
+    BATCH,
+    MAX_RANK,
+    Attr,
+    Bounds,
+    Dim,
+    Port,
+    dtype_source,
+    spell_bounds,
+    typed_value,
+)
 from scellis.entities.sizes import names_in
 from scellis.entities.syntax import KEYWORDS
 
 ABI_NAMES = ("outNumel", "batch")
 
 _LONGEST_SIZE = 1000
+_MOST_CHOICES = 32
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _TAKEN_IN_BODIES = frozenset(
     """ctx attrs arguments await break case catch class const continue debugger default delete do
@@ -33,7 +45,7 @@ def symbols_of(record: Runnable) -> set[str]:
 
 def attr_fault(attr: Attr, value: Any) -> str | None:
     try:
-        typed_value(attr.type, value)
+        attr.accepted(value)
     except ValueError as error:
         return f"attr {attr.name!r} {error}"
     return None
@@ -41,23 +53,36 @@ def attr_fault(attr: Attr, value: Any) -> str | None:
 
 def dispatch_faults(dispatch: Dispatch, op: Op) -> Iterator[Fault]:
     """Each path is relative to the `dispatch` list."""
-    known = _required_symbols(op) | _integer_attrs(op) | set(ABI_NAMES)
     for position, size in enumerate(dispatch):
         if isinstance(size, int) and size < 1:
             yield Fault((position,), "a count of workgroups is at least 1")
         else:
-            yield from _size_faults(size, known, (position,))
+            yield from launch_size_faults(size, op, (position,))
+
+
+def launch_size_faults(size: int | str, op: Op, path: FieldPath) -> Iterator[Fault]:
+    return _size_faults(size, _required_symbols(op) | _integer_attrs(op) | set(ABI_NAMES), path)
+
+
+def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator[Fault]:
+    numbers = [end for end in bounds if isinstance(end, int | float)]
+    if bounds == (None, None) or numbers != sorted(numbers) or not all(map(isfinite, numbers)):
+        hint = "write [low, high] with finite numbers, and null for at most one open end"
+        yield Fault(path, f"{spell_bounds(bounds):.100} is not a range", hint)
+    for end in bounds:
+        if isinstance(end, str):
+            yield from _size_faults(end, _required_symbols(record) | _integer_attrs(record), path)
 
 
 def signature_faults(record: Runnable) -> Iterator[Fault]:
     yield from _name_faults(record)
     for position, attr in enumerate(record.attrs):
-        if attr.default is not UNSET and (message := attr_fault(attr, attr.default)):
-            yield Fault(("attrs", position, "default"), message)
+        yield from _attr_faults(record, attr, ("attrs", position))
     shapes = _ShapeCheck(record)
     for field, ports in (("inputs", record.inputs), ("outputs", record.outputs)):
         for position, port in enumerate(ports):
             yield from _port_faults(record, port, (field, position))
+            yield from _domain_faults(record, port, (field, position, "domain"))
             yield from shapes.faults(port, (field, position, "shape"))
     for position, port in enumerate(record.outputs):
         yield from _output_faults(record, port, ("outputs", position))
@@ -82,8 +107,12 @@ def _integer_attrs(record: Runnable) -> set[str]:
 def _name_faults(record: Runnable) -> Iterator[Fault]:
     is_op = isinstance(record, Op)
     reserved = KEYWORDS | set(ABI_NAMES) if is_op else frozenset()
+    in_javascript = isinstance(record, FunctionBlock) or (
+        isinstance(record, Op) and record.reference == "javascript"
+    )
     symbols = symbols_of(record)
-    for symbol in sorted(symbols & reserved):
+    taken = reserved | _TAKEN_IN_BODIES if is_op and in_javascript else reserved
+    for symbol in sorted(symbols & taken):
         yield Fault(("inputs",), f"the symbol {symbol!r} is reserved in an op", "rename it")
     # A reference sees all of an op's names at once; a block keeps each list apart.
     shared = set(symbols)
@@ -91,7 +120,7 @@ def _name_faults(record: Runnable) -> Iterator[Fault]:
     fields = {"inputs": record.inputs, "attrs": record.attrs, "outputs": record.outputs}
     for field, members in fields.items():
         seen = shared if is_op else set()
-        in_body = field == "inputs" and isinstance(record, FunctionBlock)
+        in_body = field == "inputs" and in_javascript
         for position, member in enumerate(members):
             name, path = member.name, (field, position, "name")
             if not _NAME.fullmatch(name):
@@ -102,6 +131,51 @@ def _name_faults(record: Runnable) -> Iterator[Fault]:
             elif name in seen:
                 yield Fault(path, f"the name {name!r} is used twice", "rename one")
             seen.add(name)
+
+
+def _attr_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterator[Fault]:
+    faults = list(_attr_limit_faults(record, attr, path))
+    yield from faults
+    if not faults and attr.default is not UNSET and (message := attr_fault(attr, attr.default)):
+        yield Fault((*path, "default"), message)
+
+
+def _attr_limit_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterator[Fault]:
+    if attr.range is None and attr.choices is None:
+        return
+    dims = (dim for port in (*record.inputs, *record.outputs) for dim in port.dims)
+    if any(isinstance(dim, Dim) and dim.axis == attr.name for dim in dims):
+        yield Fault(path, f"{attr.name!r} is an axis, so it takes no `range` or `choices`")
+    elif attr.range is None:
+        yield from _choice_faults(attr, (*path, "choices"))
+    elif attr.choices is not None or attr.type not in {"int", "float"}:
+        yield Fault((*path, "range"), "`range` is for an int or float attr without `choices`")
+    elif attr.type == "int" and any(end % 1 for end in attr.range if end is not None):
+        yield Fault((*path, "range"), "the range of an int attr has integers for ends")
+    else:
+        yield from bounds_faults(attr.range, record, (*path, "range"))
+
+
+def _choice_faults(attr: Attr, path: FieldPath) -> Iterator[Fault]:
+    if attr.type not in {"int", "float", "string"}:
+        yield Fault(path, "`choices` is for an int, float or string attr")
+    elif not 1 <= len(attr.choices or ()) <= _MOST_CHOICES:
+        yield Fault(path, f"`choices` lists 1 to {_MOST_CHOICES} values")
+    else:
+        for position, choice in enumerate(attr.choices or ()):
+            try:
+                typed_value(attr.type, choice)
+            except ValueError as error:
+                yield Fault((*path, position), f"a choice of {attr.name!r} {error}")
+
+
+def _domain_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Fault]:
+    if port.domain is None:
+        return
+    if path[0] != "inputs" or not isinstance(record, Op) or "bool" in port.dtypes:
+        yield Fault(path, "only an op's input of numbers has a `domain`")
+    else:
+        yield from bounds_faults(port.domain, record, path)
 
 
 def _port_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Fault]:

@@ -67,6 +67,7 @@ class Calls:
             for attr in self.op.attrs
             if attr.type == "int"
             and attr.default is UNSET
+            and not attr.choices
             and attr.name not in unmoved_axes(self.op)
             and not self.setting.label
         ]

@@ -13,7 +13,9 @@ from scellis.entities.sizes import names_in
 from scellis.entities.views import Shape
 from scellis.proofs.calls import Calls
 from scellis.proofs.cost import Cost, elements_of
+from scellis.proofs.planting import Plant
 from scellis.proofs.settings import Setting, other_settings, setting_of, usual_setting
+from scellis.proofs.tolerance import Array
 from scellis.proofs.values import Regime
 
 # The base envelope. Past it, a call is proven when it first comes.
@@ -39,15 +41,20 @@ class Case(NamedTuple):
     binding: Binding
     regime: Regime
     setting: Setting
+    given: dict[str, Array] | None = None  # the inputs of an author's sample
+    plant: Plant | None = None
 
     @property
     def label(self) -> str:
         """Such as `257-wide`, or `3x5,5x7-alpha=0.5-ties`."""
+        if self.given is not None:
+            return f"sample-{self.setting.label}"
         views = self.binding.inputs or self.binding.outputs
         shapes = dict.fromkeys(
             "x".join(map(str, view.shape)) or "scalar" for view in views.values()
         )
-        return "-".join(filter(None, (",".join(shapes), self.setting.label, self.regime)))
+        values = self.plant or self.regime
+        return "-".join(filter(None, (",".join(shapes), self.setting.label, values)))
 
 
 def base_cases(
@@ -58,7 +65,9 @@ def base_cases(
     shapes = _Shapes(Calls(op, usual), costs)
     cases = shapes.with_every_regime()
     cases += _with_extremes(shapes.at_edges({*tiles, *_USUAL_TILES}), usual, costs)
-    cases += [Case(binding, "normal", usual) for binding in shapes.broadcast()]
+    cases += [
+        Case(binding, "normal", usual) for binding in shapes.broadcast() + shapes.short_rows()
+    ]
     for setting in other_settings(op, usual):
         if leave_out_inputs or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
@@ -87,7 +96,10 @@ def extension_cases(op: Op, binding: Binding, costs: Costs, *, new_variant: bool
     flat = calls.near((prod(binding.batch),), binding.symbols)
     same = flat and (flat.symbols, prod(flat.batch)) == (binding.symbols, prod(binding.batch))
     cases = _Shapes(calls, costs).with_every_regime() if new_variant else []
-    return cases + _with_extremes([flat if flat and same else binding], setting, costs)
+    own = flat if flat and same else binding
+    if costs(own).terms > TERMS:  # Code that only long rows reach has met no large values yet.
+        cases.append(Case(own, "huge", setting))
+    return cases + _with_extremes([own], setting, costs)
 
 
 def _with_extremes(bindings: Iterable[Binding], setting: Setting, costs: Costs) -> list[Case]:
@@ -115,7 +127,9 @@ class _Shapes:
             found = [self._near(self._each([size])) for size in (257, 2053)]
         else:
             found = [self._medium(_MEDIUM), self._near(self._each(_SMALL))]
-        bindings = [binding for binding in found if binding][: 1 if once else None]
+        bindings = [binding for binding in found if binding]
+        if once:  # The far end of an int attr's range may cost too much; a call then proves it.
+            bindings = [binding for binding in bindings if self._fits(binding, WORK)][:1]
         setting = self.calls.setting
         return [Case(binding, regime, setting) for binding in bindings for regime in VALUE_REGIMES]
 
@@ -126,6 +140,7 @@ class _Shapes:
         small = self._each(_SMALL)
         found = [self._near(small | {name: edge}) for edge in edges for name in self.dimensions]
         found += [self._near(self._each([edge]) | self._batch(1)) for edge in edges]
+        found += [self._near(self._each([1]) | {name: 1021}) for name in self.dimensions]
         found += [self._medium(_MEDIUM[turn:] + _MEDIUM[:turn]) for turn in range(len(_MEDIUM))]
         return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
 
@@ -137,6 +152,13 @@ class _Shapes:
         for name in batched if len(batched) > 1 else ():
             found += [self.calls.near((3, 5), symbols, {name: own}) for own in ((), (3, 1))]
         return [each for each in found if each]
+
+    def short_rows(self) -> list[Binding]:
+        """Many of them: a sum in too few digits shows where errors have no room to cancel."""
+        if not (self.calls.batched and self.calls.symbols):
+            return []
+        binding = self._near(self._each([5]) | self._batch(DIMENSION))
+        return [binding] if binding and self._fits(binding, WORK) else []
 
     def largest(self) -> list[Binding]:
         """Each dimension at its largest, then each tensor, with the rest as large as then fits."""

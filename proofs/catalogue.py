@@ -3,9 +3,12 @@
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scellis.entities.entity import source_name
 from scellis.entities.names import split_pin
-from scellis.entities.records import Kernel, Op
+from scellis.entities.records import Kernel
+from scellis.entities.skips import listings, skips_of
 from scellis.proofs.jobs import GradientJob, Job, KernelJob, Step
 from scellis.proofs.kinds import KINDS
 from scellis.proofs.receipts import Obligation
@@ -56,20 +59,17 @@ def job_for(
     if obligation.kind != "kernel":
         return GradientJob(wrap(closure, [obligation.op]), obligation.op, seed)
     op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
-    assert isinstance(op.record, Op) and dtype
-    source = dispatch = file = None
-    if obligation.subject:
-        kernel = closure.nodes[obligation.subject].entity
-        assert isinstance(kernel.record, Kernel)
-        source, file = kernel.source(closure.read), source_name(kernel.record)
-        listed = [
-            each
-            for each in op.record.listed_kernels
-            if op.uses[each.id].pin == kernel.pin
-            and (each.when is None or each.when.dtype in (None, dtype))
-        ]
-        dispatch = (listed[0].dispatch if listed else None) or kernel.record.dispatch
-    reference = op.source(closure.read)
-    return KernelJob(
-        op.record, reference, source, dispatch, dtype, device, seed, file=file, slow=slow
+    assert dtype
+    job = KernelJob(op.as_op, op.source(closure.read), None, None, dtype, device, seed, slow=slow)
+    if obligation.subject is None:
+        return job
+    kernel = closure.nodes[obligation.subject].entity
+    assert isinstance(kernel.record, Kernel)
+    listed = (each.dispatch for each in listings(op, kernel, dtype))
+    return replace(
+        job,
+        source=kernel.source(closure.read),
+        file=source_name(kernel.record),
+        dispatch=next(listed, None) or kernel.record.dispatch,
+        skips=skips_of(op, kernel, dtype),
     )

@@ -14,10 +14,15 @@ from scellis.proofs.trials import Trial
 from scellis.proofs.values import seeded
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Gpu
-from scellis.runtime.launch import launch_arrays
+from scellis.runtime.launch import SENTINEL, launch_arrays
 from scellis.runtime.wgsl import generate
 
-_RACE_WORK = 256
+# As 16 bits and twice over as 32: zero, as in a run, then a large number of either sign.
+_OLD_CONTENTS = (0x0000, 0x7000, 0xF000)
+_FEWEST_ELEMENTS = 16
+_ALL_SKIPPED = (
+    f"the skips leave no case of {_FEWEST_ELEMENTS} elements or more, so nothing is shown"
+)
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
 
@@ -30,7 +35,7 @@ class Conformance:
         self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0
-        self._values: set[float] = set()  # enough of those judged to tell that they differ
+        self._values: dict[str, set[float]] = {}  # of each output, enough to tell that they differ
 
     @property
     def steps(self) -> list[Step]:
@@ -38,26 +43,33 @@ class Conformance:
 
     def run(self, position: int) -> Finding | None:
         case, job = self._cases[position], self._job
-        random = seeded(job.seed, job.op.name, case.label)
-        trial = Trial(job.op, job.reference, case, random)
         self._last = None
+        trial = Trial(job.op, job.reference, case, seeded(job.seed, job.op.name, case.label))
         outputs = self._launch(case.binding, trial.inputs)
-        miss = trial.worst(outputs)
+        miss = trial.confused(outputs) or trial.worst(outputs)
         self._last = trial, outputs, miss
         if miss.share > 1:
             return Finding("mismatch", self._describe(miss, case, trial))
-        if finding := self._repeat(case, trial.inputs, outputs):
+        if case.plant:
+            return None
+        if finding := self._repeat(case, trial, outputs, position):
             return finding
         self._worst = max(self._worst, miss.share)
-        self._proven.append(extent_of(job.op, case.binding))
-        for expected in trial.expected.values() if len(self._values) < 2 else ():
-            self._values.update(_ends(expected.judged))
+        if case.given is None:  # A sample's values may be too kind to admit its size.
+            self._proven.append(extent_of(job.op, case.binding, job.source))
+        for name, expected in trial.expected.items():
+            if len(seen := self._values.setdefault(name, set())) < 2:
+                seen.update(_ends(expected.judged))
         return None
 
     def summary(self) -> Summary:
-        if not self._cases:
+        job, steps = self._job, self.steps
+        if not steps:
             return Summary(finding=Finding("vacuous", _NO_CALL))
-        if len(self._values) < (1 if self._job.call else 2):
+        ran = max((step.elements for step in steps if step.skip is None), default=0)
+        if not job.call and ran < min(_FEWEST_ELEMENTS, max(step.elements for step in steps)):
+            return Summary(finding=Finding("vacuous", _ALL_SKIPPED))
+        if max(map(len, self._values.values()), default=0) < (1 if job.call else 2):
             return Summary(finding=Finding("vacuous", _NOTHING_SHOWN))
         return Summary(self._worst, widest(self._proven))
 
@@ -71,30 +83,41 @@ class Conformance:
         want, bound = ({name: whole[name][part] for name in got} for part in (0, 1))
         return Evidence(worst, got, want, bound)
 
-    def _launch(self, binding: Binding, inputs: dict[str, Array]) -> dict[str, Array]:
+    def _launch(
+        self, binding: Binding, inputs: dict[str, Array], old: int = SENTINEL
+    ) -> dict[str, Array]:
         job = self._job
         if job.source is None:
             shader = generate(job.op, job.reference, binding)
         else:
             shader = Shader(job.source, job.dispatch)
         return launch_arrays(
-            self._gpu, job.op, shader, binding, inputs, guarded=True, file=job.file
+            self._gpu, job.op, shader, binding, inputs, guarded=True, old=old, file=job.file
         )
 
     def _repeat(
-        self, case: Case, inputs: dict[str, Array], first: dict[str, Array]
+        self, case: Case, trial: Trial, first: dict[str, Array], position: int
     ) -> Finding | None:
-        """A race needs room to show. A `falling` case has the size of the one before it."""
-        worthwhile = (
-            _RACE_WORK <= self._costs(case.binding).work <= WORK and case.regime != "falling"
-        )
-        if not (worthwhile and "deterministic" in self._job.op.determinism.values()):
+        """Run again over other old contents. A `falling` case has the size of the one before it."""
+        if case.regime == "falling" or self._costs(case.binding).work > WORK:
             return None
-        for name, again in self._launch(case.binding, inputs).items():
-            if again.tobytes() != first[name].tobytes():
-                message = f"two runs gave different {name}, but the op is declared deterministic"
-                return Finding("nondeterministic", message)
-        return None
+        old = _OLD_CONTENTS[position % len(_OLD_CONTENTS)]
+        again = self._launch(case.binding, trial.inputs, old)
+        if (name := _differing(first, again)) is None:
+            return None
+        miss = trial.worst(again)
+        if miss.share <= 1 and "deterministic" not in self._job.op.determinism.values():
+            return None
+        self._last = trial, again, miss
+        repeats = ((first, SENTINEL), (again, old)) * 2
+        if not any(
+            _differing(got, self._launch(case.binding, trial.inputs, fill)) for got, fill in repeats
+        ):
+            return Finding("stale", f"{name} depends on what its buffer held before the kernel ran")
+        if miss.share > 1:
+            return Finding("mismatch", f"in a second run, {self._describe(miss, case, trial)}")
+        message = f"two runs gave different {name}, but the op is declared deterministic"
+        return Finding("nondeterministic", message)
 
     def _describe(self, miss: Element, case: Case, trial: Trial) -> str:
         want = "no finite value" if math.isnan(miss.want) else f"{miss.want:.9g} ± {miss.bound:.3g}"
@@ -107,6 +130,10 @@ class Conformance:
             if array.shape == shape and not case.binding.symbols
         ]
         return f"{message} for {', '.join(causes)}" if causes else message
+
+
+def _differing(first: dict[str, Array], second: dict[str, Array]) -> str | None:
+    return next((name for name in first if first[name].tobytes() != second[name].tobytes()), None)
 
 
 def _ends(values: Array) -> Iterable[float]:

@@ -13,14 +13,18 @@ from msgspec import Struct
 class Extent(Struct, frozen=True):
     variant: str  # what may select other code: dtypes, absent inputs, attrs that aren't numbers
     sizes: dict[str, int]
+    attrs: str = ""  # their values, for a kernel that may loop by them
 
     def holds(self, other: "Extent") -> bool:
-        return self.variant == other.variant and all(
-            size <= self.sizes.get(name, 0) for name, size in other.sizes.items()
+        return (
+            self.variant == other.variant
+            and other.attrs in ("", self.attrs)
+            and all(size <= self.sizes.get(name, 0) for name, size in other.sizes.items())
         )
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} = {size:,}" for name, size in self.sizes.items())
+        sizes = (f"{name} = {size:,}" for name, size in self.sizes.items())
+        return ", ".join(dict.fromkeys(filter(None, (*sizes, *self.attrs.split(", ")))))
 
 
 def widest(extents: Iterable[Extent]) -> tuple[Extent, ...]:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ import msgspec
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.signature import spell_bounds
 from scellis.proofs.catalogue import case_name
 from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step, Summary
-from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt
+from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.process import Worker
 
 RUNNER = "2"
@@ -42,7 +44,7 @@ def _generator_digest() -> str:
 class CaseResult(NamedTuple):
     name: str
     outcome: Outcome
-    failure: Failure | None = None  # why it didn't pass; a skip's cause is `skip` or `unsupported`
+    failure: Failure | None = None  # why it didn't pass; a skip: `skip`, `unsupported`, `nonfinite`
     evidence: Evidence = Evidence()
     seconds: float = 0.0
 
@@ -87,8 +89,10 @@ class Examiner:
     def _examine_once(self, obligation: Obligation, job: Job) -> Receipt:
         progress: list[str] = []
         outcome: Outcome
+        nonfinite = None
         try:
             summary = self._run(obligation, job, progress)
+            nonfinite = None if summary.finding else self._takes_nonfinite()
             outcome = "failed" if summary.finding else "passed"
         except ScellisError as error:
             outcome, summary = "interrupted", Summary(finding=_interruption(error))
@@ -105,18 +109,40 @@ class Examiner:
             worst=summary.worst,
             envelope=summary.envelope,
             failures=tuple(failures),
+            skips=tuple(self._skipped(obligation, job)),
+            nonfinite=nonfinite,
         )
 
     def _run(self, obligation: Obligation, job: Job, progress: list[str]) -> Summary:
         if finding := self._open(obligation, job):
             return Summary(finding=finding)
         for position, step in enumerate(self._steps):
-            if step.skip is None:
+            if step.skip is None and not step.nonfinite:
                 progress.append(step.label)
                 if finding := self._step(position):
                     return Summary(finding=finding)
         summary: Summary = self._call("summary", None, Summary, _OPEN_SECONDS)
         return summary
+
+    def _takes_nonfinite(self) -> bool | None:
+        """These steps come last, since a hang on them costs the worker but not the proof."""
+        due = [at for at, step in enumerate(self._steps) if step.nonfinite and step.skip is None]
+        try:
+            return not any(map(self._step, due)) if due else None
+        except ScellisError as error:
+            if error.problems[0].code != "limit" or self._deadline - time.monotonic() < 1:
+                raise
+            return False
+
+    def _skipped(self, obligation: Obligation, job: Job) -> Iterator[Skipped]:
+        for skip in job.skips if isinstance(job, KernelJob) else ():
+            for name, bounds in skip.outside.items():
+                yield Skipped(f"{name} outside {spell_bounds(bounds)}", skip.reason)
+            if skip.where:
+                yield Skipped(f"calls where {skip.where}", skip.reason)
+        for step in self._steps:
+            if step.skip is not None:
+                yield Skipped(case_name(obligation, _backend(job), step.label), step.skip)
 
     def _run_case(self, obligation: Obligation, job: Job, name: str, arrays: bool) -> CaseResult:
         try:
@@ -132,10 +158,13 @@ class Examiner:
             return CaseResult(name, "interrupted", _failure(name, _interruption(error)))
         failure = _failure(name, finding) if finding else None
         outcome: Outcome = "failed" if failure else "passed"
+        if finding and self._steps[position].nonfinite and not finding.place:
+            message = f"the kernel is not given infinities or NaN, since {finding.message}"
+            outcome, failure = "skipped", Failure(name, "nonfinite", message)
         return CaseResult(name, outcome, failure, evidence, time.monotonic() - start)
 
     def _open(self, obligation: Obligation, job: Job) -> Finding | None:
-        self._open_job = None
+        self._open_job, self._steps = None, []
         steps = self._call("open", (obligation.kind, job), list[Step] | Finding, _OPEN_SECONDS)
         if isinstance(steps, Finding):
             return steps

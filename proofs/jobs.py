@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.errors import Place
-from scellis.entities.records import Dispatch, Op
+from scellis.entities.records import Dispatch, Op, Skip
 from scellis.entities.signature import DType
 from scellis.proofs.envelope import Extent
 from scellis.runtime.devices import Profile
@@ -28,11 +28,7 @@ class KernelJob(Struct, frozen=True):
     new_variant: bool = False
     file: str | None = None  # the name of `source`
     slow: bool = False  # whether the slow cases follow the others
-
-    @property
-    def needs_f16(self) -> bool:
-        ports = (*self.op.inputs, *self.op.outputs)
-        return self.dtype == "f16" or any(port.dtypes == {"f16"} for port in ports)
+    skips: tuple[Skip, ...] = ()
 
     @property
     def binding(self) -> Binding | None:
@@ -54,6 +50,7 @@ class Step(Struct, frozen=True):
     work: int
     slow: bool = False
     skip: str | None = None  # the author's reason why it never runs
+    nonfinite: bool = False  # whether it has infinities or NaN, which can't fail a proof
 
 
 class Finding(Struct, frozen=True):

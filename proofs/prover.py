@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from scellis.entities.binding import Binding, TensorType
 from scellis.entities.errors import ScellisError
 from scellis.entities.progress import task
-from scellis.entities.records import Op
+from scellis.entities.signature import DType
+from scellis.entities.skips import skipped_sizes, skips_of
 from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
@@ -23,7 +24,6 @@ from scellis.runtime.devices import ADAPTER_HINT, Profile
 
 # A hang is no verdict, but a body that calls the op in a loop must not wait for it each time.
 _PAUSE_SECONDS = 60
-_NO_F16 = Failure("", "unsupported", "the device has no f16")
 
 
 class Prover:
@@ -97,8 +97,8 @@ class Prover:
                 continue
             if skip is not None:
                 yield CaseResult(name, "skipped", Failure(name, "skip", skip))
-            elif _lacks_dtype(job):
-                yield CaseResult(name, "skipped", _NO_F16)
+            elif failure := _unsupported(job):
+                yield CaseResult(name, "skipped", failure)
             else:
                 with self._lock:
                     result = self._examiner.run_case(obligation, job, name, deadline, arrays=arrays)
@@ -121,9 +121,11 @@ class Prover:
             return "no WebGPU adapter is in use"
         op = closure.nodes[op_pin].entity
         kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
-        assert isinstance(op.record, Op) and binding.dtype
+        assert binding.dtype
         obligation = kernel_obligation(op, kernel, binding.dtype)
-        extent = extent_of(op.record, binding)
+        if (skip := skipped_sizes(skips_of(op, kernel, binding.dtype), binding)) is not None:
+            return f"it skips this call: {skip}"
+        extent = extent_of(op.as_op, binding, kernel.source(closure.read) if kernel else None)
         if (known := self._known.get(obligation)) and known.holds(extent):
             return None
         with self._lock, task(f"Proving {op_pin}"):
@@ -131,6 +133,14 @@ class Prover:
             if time.monotonic() < until and extent.holds(hung_at):
                 return reason
             return self._admit(closure, obligation, binding, extent, _deadline(seconds))
+
+    def takes_nonfinite(
+        self, closure: Closure, op_pin: str, kernel_pin: str | None, dtype: DType
+    ) -> bool:
+        """Whether a kernel that `covers` a call may be given infinities and NaN in it."""
+        kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
+        obligation = kernel_obligation(closure.nodes[op_pin].entity, kernel, dtype)
+        return obligation in self._known and self._known[obligation].nonfinite is True
 
     def _need_adapter(self, due: Sequence[Obligation]) -> None:
         if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
@@ -167,7 +177,10 @@ class Prover:
         base = self._stored(obligation) or base  # Another process may have added to it meanwhile.
         if proof.passed:
             envelope = widest((*base.envelope, *proof.envelope))
-            self._keep(replace(base, envelope=envelope, cases=base.cases + proof.cases))
+            verdicts = {base.nonfinite, proof.nonfinite} - {None}
+            nonfinite = all(verdicts) if verdicts else None
+            cases = base.cases + proof.cases
+            self._keep(replace(base, envelope=envelope, cases=cases, nonfinite=nonfinite))
             return None
         overreach = Overreach(extent, proof.failures[0])
         if proof.outcome == "failed":
@@ -186,8 +199,8 @@ class Prover:
             self._known[obligation] = receipt
             return receipt
         job = job_for(closure, obligation, self._profile, self._seed)
-        if _lacks_dtype(job):
-            return _skipped(obligation, self._profile)
+        if failure := _unsupported(job):
+            return _skipped(obligation, self._profile, failure)
         receipt = self._examiner.examine(obligation, job, deadline)
         if receipt.outcome != "interrupted":
             self._keep(receipt)
@@ -206,21 +219,25 @@ def _deadline(seconds: float | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
 
 
-def _lacks_dtype(job: Job) -> bool:
-    if not (isinstance(job, KernelJob) and job.device):
-        return False
-    return job.needs_f16 and "shader-f16" not in job.device.features
+def _unsupported(job: Job) -> Failure | None:
+    if (
+        isinstance(job, KernelJob)
+        and job.device
+        and (lacking := job.device.lacks(job.op, job.dtype))
+    ):
+        return Failure("", "unsupported", f"the device has no {', '.join(sorted(lacking))}")
+    return None
 
 
 def _past_envelope(obligation: Obligation, overreach: Overreach) -> str:
     return f"{obligation} is not proven at {overreach.extent}: {overreach.failure}"
 
 
-def _skipped(obligation: Obligation, device: Profile | None) -> Receipt:
+def _skipped(obligation: Obligation, device: Profile | None, failure: Failure) -> Receipt:
     return Receipt(
         obligation=obligation,
         device=device,
         runner=runner_of(obligation),
         outcome="skipped",
-        failures=(_NO_F16,),
+        failures=(failure,),
     )

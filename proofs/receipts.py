@@ -65,6 +65,11 @@ class Overreach(Struct, frozen=True):
     failure: Failure
 
 
+class Skipped(Struct, frozen=True):
+    case: str  # a case's name, or the calls that a skip describes
+    reason: str  # the author's
+
+
 class Receipt(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     obligation: Obligation
@@ -76,6 +81,9 @@ class Receipt(Struct, frozen=True, kw_only=True):
     envelope: tuple[Extent, ...] = ()
     failures: tuple[Failure, ...] = ()
     overreaches: tuple[Overreach, ...] = ()
+    skips: tuple[Skipped, ...] = ()
+    # Whether it treats infinities and NaN as the reference does; None if no input can hold them.
+    nonfinite: bool | None = None
 
     @property
     def passed(self) -> bool:

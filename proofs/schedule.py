@@ -1,13 +1,28 @@
-"""The cases of one kernel job, in order, with what each costs."""
+"""The cases of one kernel job, in order: what each costs, and which the author skips."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
+from typing import get_args
 
-from scellis.proofs.cases import Case, base_cases, extension_cases, slow_cases
+import numpy as np
+from msgspec.structs import replace
+
+from scellis.entities.case_check import bind_sample
+from scellis.entities.domains import overlap
+from scellis.entities.records import Op
+from scellis.entities.skips import skipped_sizes, value_limits
+from scellis.proofs.cases import VALUE_REGIMES, Case, base_cases, extension_cases, slow_cases
 from scellis.proofs.cost import cost_of
 from scellis.proofs.jobs import KernelJob, Step
+from scellis.proofs.planting import Plant, plantable
+from scellis.proofs.settings import usual_setting
 from scellis.proofs.sizing import numbers_in
 from scellis.runtime.abi import workgroup_size
+from scellis.runtime.extremes import as_held, extremes_of, stray
+from scellis.runtime.oracle import NUMPY_DTYPES
+
+_STAND_IN_WORK = 2**14
 
 
 class Schedule:
@@ -15,25 +30,83 @@ class Schedule:
         self._job = job
         per_output = job.source is not None and job.dispatch is None
         self.costs = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
-        self.cases = self._required()
-        self._labels = {case.label for case in self.cases}
-        if job.slow:
-            more = slow_cases(job.op, job.dtype, self.costs)
-            self.cases += [case for case in more if case.label not in self._labels]
+        cases = self._generated(job.op)
+        if job.skips:
+            cases += self._beside_skips(cases)
+        cases = [self._narrowed(case) for case in (*self._samples(), *cases)]
+        required = {case.label: case for case in (*cases, *self._planted(cases))}
+        slow = slow_cases(job.op, job.dtype, self.costs) if job.slow else []
+        more = [self._narrowed(case) for case in slow if case.label not in required]
+        self.cases = [*required.values(), *more]
+        self.steps = [self._step(case, slow=case.label not in required) for case in self.cases]
 
-    @property
-    def steps(self) -> list[Step]:
-        return [self._step(case) for case in self.cases]
-
-    def _step(self, case: Case) -> Step:
+    def _step(self, case: Case, *, slow: bool) -> Step:
         cost = self.costs(case.binding)
-        return Step(case.label, cost.elements, cost.work, slow=case.label not in self._labels)
+        return Step(case.label, cost.elements, cost.work, slow, self._skip(case), bool(case.plant))
 
-    def _required(self) -> list[Case]:
+    def _generated(self, op: Op) -> list[Case]:
         job = self._job
         if binding := job.binding:
-            return extension_cases(job.op, binding, self.costs, new_variant=job.new_variant)
+            return extension_cases(op, binding, self.costs, new_variant=job.new_variant)
         tiles = list(workgroup_size(job.source)) if job.source else []
-        tiles += [math.prod(tiles), *(n for size in job.dispatch or () for n in numbers_in(size))]
+        sizes = [*(job.dispatch or ()), *(skip.where for skip in job.skips if skip.where)]
+        tiles += [math.prod(tiles), *(number for size in sizes for number in numbers_in(size))]
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
-        return base_cases(job.op, job.dtype, tiles, self.costs, leave_out_inputs=not job.source)
+        return base_cases(op, job.dtype, tiles, self.costs, leave_out_inputs=not job.source)
+
+    def _samples(self) -> Iterator[Case]:
+        """Those whose numbers this job's dtypes can hold."""
+        job = self._job
+        usual = usual_setting(job.op, job.dtype)
+        for sample in () if job.call else job.op.samples:
+            binding = bind_sample(job.op, sample, usual.dtypes)
+            arrays = {name: np.array(value, np.float64) for name, value in sample.inputs.items()}
+            with np.errstate(all="ignore"):
+                given = {
+                    n: each.astype(NUMPY_DTYPES[usual.dtypes[n]]) for n, each in arrays.items()
+                }
+            if binding.dtype == job.dtype and all(
+                np.isfinite(each).all() if each.dtype.kind == "f" else (each == arrays[name]).all()
+                for name, each in given.items()
+            ):
+                yield Case(binding, "normal", usual._replace(label=sample.name), given)
+
+    def _beside_skips(self, cases: list[Case]) -> list[Case]:
+        """Skipped sizes must not take values with them: the kernel still meets those in a run."""
+        job = self._job
+        rules = (f"({skip.where}) == 0" for skip in job.skips if skip.where)
+        nearby = self._generated(replace(job.op, where=(*job.op.where, *rules)))
+        live = [case for case in (*cases, *nearby) if self._skip(case) is None]
+        for label in dict.fromkeys(case.setting.label for case in cases if self._skip(case)):
+            own = [case for case in live if case.setting.label == label]
+            if own and not {case.regime for case in own}.issuperset(VALUE_REGIMES):
+                best = min(own, key=self._distance_from_medium)
+                live += [best._replace(regime=regime) for regime in VALUE_REGIMES]
+        return live
+
+    def _distance_from_medium(self, case: Case) -> float:
+        return abs(math.log(self.costs(case.binding).work / _STAND_IN_WORK))
+
+    def _planted(self, cases: list[Case]) -> Iterator[Case]:
+        """Infinities and NaN, at each size and setting that gets every regime."""
+        for case in cases:
+            for plant in get_args(Plant) if case.regime == "zeros" else ():
+                if plantable(case.binding, plant):
+                    regime = case.regime if plant == "nonfinite" else "normal"
+                    yield case._replace(regime=regime, plant=plant)
+
+    def _narrowed(self, case: Case) -> Case:
+        """Values that the kernel skips are never drawn."""
+        domains = dict(case.binding.domains)
+        for name, bounds, _ in value_limits(self._job.skips, case.binding):
+            domains[name] = overlap(bounds, domains.get(name))
+        return case._replace(binding=replace(case.binding, domains=domains))
+
+    def _skip(self, case: Case) -> str | None:
+        binding = case.binding
+        for name, bounds, reason in value_limits(self._job.skips, binding):
+            held = as_held(overlap(bounds, binding.domains.get(name)), binding.inputs[name].dtype)
+            ends = extremes_of(case.given[name]) if case.given else held
+            if stray(ends, held) is not None:  # An empty interval doesn't hold its own ends.
+                return reason
+        return skipped_sizes(self._job.skips, binding)

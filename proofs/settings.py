@@ -1,15 +1,21 @@
 """The part of a call that isn't a size: dtypes, which inputs are given, and attrs."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from msgspec import UNSET
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
 from scellis.entities.signature import Attr, Dim, DType, typed_value
+from scellis.entities.signature_check import attr_fault
 from scellis.proofs.envelope import Extent
+
+_LOOP = re.compile(r"\b(?:for|while|loop)\b")
+_SIDES = (-2.0, -0.5, 0.0, 0.5, 2.0)  # one of each kind that a variant tells apart
 
 
 class Setting(NamedTuple):
@@ -46,7 +52,7 @@ def other_settings(op: Op, usual: Setting) -> Iterator[Setting]:
     for attr in op.attrs:
         values = _other_axes(attr) if attr.name in unmoved_axes(op) else _others(attr, usual)
         for value in dict.fromkeys(values):
-            if value != usual.attrs[attr.name]:
+            if value != usual.attrs[attr.name] and not attr_fault(attr, value):
                 label = f"{attr.name}={_spell(value)}"
                 yield Setting(usual.dtypes, usual.attrs | {attr.name: value}, label)
     for port in op.inputs:
@@ -65,8 +71,11 @@ def unmoved_axes(op: Op) -> dict[str, int]:
     return axes
 
 
-def extent_of(op: Op, binding: Binding) -> Extent:
-    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one."""
+def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
+    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one.
+
+    A loop in an authored `source` may also grow with a float, or as a step shrinks.
+    """
     ports = (*op.inputs, *op.outputs)
     keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
     layout = unmoved_axes(op).keys() | keeps
@@ -77,14 +86,16 @@ def extent_of(op: Op, binding: Binding) -> Extent:
     sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
     if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
         sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
-    return Extent(" ".join(variant), sizes)
+    loops = source is not None and _LOOP.search(source)
+    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if loops and attr.is_numeric)
+    return Extent(" ".join(variant), sizes, ", ".join(exact))
 
 
 def _kind_of(attr: Attr, value: Any) -> str:
     """Shortcuts such as `max(x, alpha * x)` hold on one side of 0 or 1, so each side is proven."""
-    if attr.type == "int":
+    if attr.type == "int" and not attr.choices:
         return "<0" if value < 0 else ">=0"
-    if attr.type != "float" or not math.isfinite(value) or value == 0:
+    if attr.type != "float" or attr.choices or not math.isfinite(value) or value == 0:
         return repr(value)
     return ("<-1", "-1..0", "0..1", ">1")[(value >= -1) + (value > 0) + (value > 1)]
 
@@ -97,12 +108,30 @@ def _first_listed(op: Op, dtypes: frozenset[DType]) -> DType:
 def _usual_value(attr: Attr, position: int) -> Any:
     if attr.default is not UNSET:
         return typed_value(attr.type, attr.default)
+    if attr.choices:
+        return typed_value(attr.type, attr.choices[0])
     rising = 0.375 * (position + 1)  # so that a lower bound that comes first is the lower
-    return {"int": 2, "float": rising, "bool": False, "string": ""}.get(attr.type)
+    guess = {"int": 2, "float": rising, "bool": False, "string": ""}.get(attr.type)
+    return _across_range(attr)[0] if attr.range and attr_fault(attr, guess) else guess
+
+
+def _across_range(attr: Attr) -> list[Any]:
+    """The middle first, then the ends. An open end is stood in for by a value near the other."""
+    ends = [end for end in attr.range or () if end is not None]
+    inward = -1 if attr.range and attr.range[0] is None else 1
+    middle = sum(ends) / 2 if len(ends) == 2 else ends[0] + inward * max(1, abs(ends[0]))
+    if attr.type == "int":
+        return [int(value) for value in (middle, *ends)]
+    return [float(value) for value in (middle, *ends, *_SIDES)]
 
 
 def _others(attr: Attr, usual: Setting) -> list[Any]:
-    value = usual.attrs[attr.name]
+    if attr.choices:
+        return [typed_value(attr.type, choice) for choice in attr.choices]
+    return _around(attr, usual.attrs[attr.name]) + (_across_range(attr) if attr.range else [])
+
+
+def _around(attr: Attr, value: Any) -> list[Any]:
     if attr.type == "bool":
         return [not value]
     if attr.type == "int":
@@ -122,4 +151,6 @@ def _other_axes(attr: Attr) -> list[Any]:
 def _spell(value: Any) -> str:
     if isinstance(value, tuple):
         return "+".join(map(str, value))
+    if isinstance(value, str):
+        return quote(value, safe="")
     return f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -13,12 +13,15 @@ _POWERS = [2**power for power in range(17)]
 
 
 def rules_of(op: Op) -> list[str]:
-    """`where`, each `max`, and that no dimension is empty: empty tensors never reach a kernel."""
+    """`where`, each `max` and range, and that no dimension is empty: no kernel gets that."""
     rules = list(op.where)
     for port in (*op.inputs, *op.outputs):
         rules += [f"({size}) > 0" for size in port.sizes if not _is_plain(size, op)]
         bounded = (dim for dim in port.dims if isinstance(dim, Dim) and dim.max is not None)
         rules += [f"({dim.name}) <= ({dim.max})" for dim in bounded]
+    for attr in (attr for attr in op.attrs if attr.type == "int"):
+        ends = zip((">=", "<="), attr.range or (), strict=False)
+        rules += [f"{attr.name} {sign} {int(end)}" for sign, end in ends if end is not None]
     return list(dict.fromkeys(rules))
 
 

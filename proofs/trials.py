@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 import numpy as np
+from msgspec.structs import replace
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
@@ -11,6 +12,7 @@ from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
 from scellis.proofs.cost import cost_of, elements_of
 from scellis.proofs.jobs import Element
+from scellis.proofs.planting import confined, planted
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
@@ -33,10 +35,13 @@ class Trial:
     def __init__(self, op: Op, reference: str, case: Case, random: Random) -> None:
         self._op, self._reference, self._random = op, reference, random
         pool = _pool_of(op, case)
-        self._binding = pool or case.binding
+        self._binding = replace(pool or case.binding, domains=case.binding.domains)
         self._cost = cost_of(op, reference, self._binding)
-        self.inputs = draw(self._binding, case.regime, random)
-        self.expected = self._expect(case.regime)
+        self.inputs = dict(case.given) if case.given else self._draw(case.regime)
+        if case.plant:
+            self.inputs = planted(self._binding, self.inputs, case.plant, self._cost.terms, random)
+        self._nonfinite: dict[str, Array] = {}
+        self.expected = self._expect(case)
         self._rows = None
         if pool:
             self._rows = random.integers(1, pool.batch[0] - 1, case.binding.batch, np.uint16)
@@ -47,6 +52,16 @@ class Trial:
     def worst(self, outputs: dict[str, Array]) -> Element:
         misses = (miss for name, got in outputs.items() for miss in self._misses(name, got))
         return max(misses, key=lambda miss: miss.share)
+
+    def confused(self, outputs: dict[str, Array]) -> Element | None:
+        """An element that has one of NaN and the two infinities where the reference has another."""
+        for name, want in self._nonfinite.items():
+            got = outputs[name]
+            wrong = ~np.isfinite(want) & (got != want) & ~(np.isnan(got) & np.isnan(want))
+            if wrong.any():
+                at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+                return Element(np.inf, name, at, float(got[at]), float(want[at]), 0.0)
+        return None
 
     def whole(self, name: str) -> Expected:
         """What is expected of an output, in its own shape."""
@@ -74,13 +89,17 @@ class Trial:
             rows = self._rows[first : first + step]
             yield first * width, Expected(*(each.take(rows, axis=0).ravel() for each in expected))
 
-    def _expect(self, regime: Regime) -> dict[str, Expected]:
+    def _expect(self, case: Case) -> dict[str, Expected]:
+        regime = case.regime
         level, views = self._op.tolerance.level, self._binding.outputs
         dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
         want = self._evaluate(self.inputs)
         rivals = [self._evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
-        if regime in _LARGE and level != "exact":
+        # A sample or a domain may hold values of any size.
+        if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
             rivals.append(self._evaluate(nudged(self.inputs, self._random)))
+        if case.plant:
+            self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
         scales = self._scales(regime, want) if level != "exact" else dict.fromkeys(views, 0.0)
         return {
             name: expect(
@@ -110,11 +129,20 @@ class Trial:
         fewest = min(prod(view.shape) for view in self._binding.outputs.values())
         draws = min(_SCALE_SAMPLES // fewest, _SCALE_WORK // self._cost.work) + 1
         for _ in range(draws - len(results)):
-            results.append(self._evaluate(draw(self._binding, regime, self._random)))
+            results.append(self._evaluate(self._draw(regime)))
         return _medians(results)
+
+    def _draw(self, regime: Regime) -> dict[str, Array]:
+        drawn = draw(self._binding, regime, self._random)
+        return confined(self._binding, drawn, regime, self._random)
 
     def _evaluate(self, inputs: dict[str, Array], precision: Precision = "f64") -> dict[str, Array]:
         return evaluate(self._op, self._reference, self._binding, inputs, precision=precision)
+
+
+def _agreed(want: Array, rival: Array) -> Array:
+    """`want` where working precision gives the very same, else 0."""
+    return np.where((want == rival) | (np.isnan(want) & np.isnan(rival)), want, 0.0)
 
 
 def _medians(results: list[dict[str, Array]]) -> dict[str, float]:
@@ -125,6 +153,8 @@ def _pool_of(op: Op, case: Case) -> Binding | None:
     """The same call with fewer rows, if it has many and each is a row of the caller's too."""
     binding = case.binding
     views = (*binding.inputs.values(), *binding.outputs.values())
+    if case.given or case.plant:
+        return None
     if len(binding.batch) != 1 or any(
         view.shape != view.abi_shape or not view.is_plain for view in views
     ):

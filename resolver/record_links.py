@@ -33,7 +33,7 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
 
 
 def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator[Fault]:
-    if kernel.when or kernel.dispatch:
+    if kernel.when or kernel.dispatch or kernel.skips:
         from scellis.entities.record_check import kernel_faults
 
         for fault in kernel_faults(kernel, op):

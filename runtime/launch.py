@@ -1,5 +1,6 @@
 """Runs a kernel for one call of an op. Runs and proofs both take this path."""
 
+import re
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
@@ -79,18 +80,20 @@ def launch_arrays(
     arrays: Mapping[str, Array],
     *,
     guarded: bool = False,
+    old: int = SENTINEL,
     file: str | None = None,
 ) -> dict[str, Array]:
     """NumPy in and out, in the caller's layout.
 
     `guarded` refuses a kernel that skips an output element, writes past one, or changes an input.
+    It fills the outputs with the 16 bits `old` first; only SENTINEL shows a skipped element.
     """
     launch = Launch(gpu, op, shader, binding, file)
     given = {name: to_stored(arrays[name], view.dtype) for name, view in binding.inputs.items()}
     inputs = {name: gpu.upload(array) for name, array in given.items()}
     if guarded:
-        # A guard zone would lie to a kernel that takes its bounds from `arrayLength`.
-        outputs = _record_guarded(gpu, launch, binding, inputs, "arrayLength" not in shader.source)
+        guard = 0 if _measures_an_output(shader.source) else GUARD_BYTES
+        outputs = _record_guarded(gpu, launch, binding, inputs, guard, old)
         for name, array in given.items():
             if gpu.download(inputs[name], array.dtype, array.size).tobytes() != array.tobytes():
                 raise ScellisError.of("conformance", f"the kernel changed its input {name!r}")
@@ -102,14 +105,21 @@ def launch_arrays(
     }
 
 
+def _measures_an_output(source: str) -> bool:
+    """A guard zone would lie to a kernel that takes an output's bounds from `arrayLength`."""
+    read_only = set(re.findall(r"var\s*<\s*storage\s*(?:,\s*read\s*)?>\s*(\w+)", source))
+    return not read_only.issuperset(re.findall(r"\barrayLength\s*\(\s*&?\s*(\w*)", source))
+
+
 def _record_guarded(
-    gpu: Gpu, launch: Launch, binding: Binding, inputs: Mapping[str, Buffer], show_guard: bool
+    gpu: Gpu, launch: Launch, binding: Binding, inputs: Mapping[str, Buffer], guard: int, old: int
 ) -> dict[str, Buffer]:
-    outputs = {
-        name: gpu.upload(np.full((padded(_size(view)) + GUARD_BYTES) // 2, SENTINEL, np.uint16))
-        for name, view in binding.outputs.items()
-    }
-    launch.dispatch(inputs, list(outputs.values()), GUARD_BYTES * show_guard)
+    outputs = {}
+    for name, view in binding.outputs.items():
+        halves = np.full((padded(_size(view)) + GUARD_BYTES) // 2, SENTINEL, np.uint16)
+        halves[: _size(view) // 2] = old
+        outputs[name] = gpu.upload(halves)
+    launch.dispatch(inputs, list(outputs.values()), guard)
     for name, view in binding.outputs.items():
         width, count = stored_bytes(view, 1), prod(view.abi_shape)
         words = gpu.download(outputs[name], f"u{width}", outputs[name].size // width)

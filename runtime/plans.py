@@ -1,18 +1,21 @@
 """For each distinct call of an op, what computes it: the first kernel that may, else the oracle."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from scellis.entities.binding import Binding, bind
+from scellis.entities.domains import Interval
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Op
-from scellis.entities.signature import FLOATS, DType
+from scellis.entities.records import Op, Skip
+from scellis.entities.signature import FLOATS, DType, spell_bounds
+from scellis.entities.skips import skips_of, value_limits
 from scellis.entities.trust import Tier
 from scellis.runtime.abi import Shader
+from scellis.runtime.extremes import as_held, extremes, finite, stray
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.tensors import Array, Cell, Tensor
@@ -26,12 +29,65 @@ GENERATED, REFERENCE = "generated", "reference"
 _PLANS_KEPT = 4096
 
 
+class Guard(NamedTuple):
+    """The values of one input that a kernel may be given."""
+
+    name: str
+    bounds: Interval
+    reason: str
+
+
 class Plan(NamedTuple):
     binding: Binding
     compute: Callable[[Mapping[str, Tensor]], Mapping[str, Cell]]
     kernel: str
     tier: Tier  # the kernel's
     notes: tuple[str, ...] = ()
+    guards: tuple[Guard, ...] = ()
+
+
+class Plans:
+    """What may compute one call, best first. A later one is proven only when a call needs it."""
+
+    def __init__(
+        self, op: Op, binding: Binding, gpu: "Gpu | None", options: list[Callable[[], Plan | str]]
+    ) -> None:
+        self._op, self._gpu, self._options = op, gpu, [cache(option) for option in options]
+        self._domains = {
+            name: as_held(domain, binding.inputs[name].dtype)
+            for name, domain in binding.domains.items()
+            if 0 not in binding.inputs[name].shape
+        }
+
+    def given(self, inputs: Mapping[str, Tensor]) -> Plan:
+        """Looks at an input's values only for a domain or a guard, since that waits for them."""
+        ends: dict[str, Interval] = {}
+
+        def outside(name: str, bounds: Interval) -> float | None:
+            if name not in ends:
+                ends[name] = extremes(inputs[name], self._gpu)
+            return stray(ends[name], bounds)
+
+        for name, domain in self._domains.items():
+            if (value := outside(name, domain)) is not None:
+                what = f"input {name!r} of {self._op.name} holds {value:.9g}"
+                message = f"{what}, outside its domain {spell_bounds(domain)}"
+                raise ScellisError.of("input", message, "clamp or filter the values first")
+        passed_over = []
+        for option in self._options:
+            if isinstance(plan := option(), str):
+                passed_over.append(plan)
+            elif broken := [each for each in plan.guards if outside(*each[:2]) is not None]:
+                passed_over.append(_passed_over(plan.kernel, broken[0].reason))
+            else:
+                return self._noted(plan, passed_over) if passed_over else plan
+        raise AssertionError("the oracle takes every call")
+
+    def _noted(self, plan: Plan, passed_over: list[str]) -> Plan:
+        instead = {REFERENCE: "the NumPy reference", GENERATED: "the generated kernel"}
+        ending = f"{instead.get(plan.kernel, plan.kernel)} ran instead"
+        notes = tuple(f"{self._op.pin}: {each}; {ending}" for each in passed_over)
+        return plan._replace(notes=notes)
 
 
 class Planner:
@@ -41,9 +97,9 @@ class Planner:
         self.host, self.wide, self._gpu = host, wide, gpu
         self.code = cache(host.code)
         self.prove_gradient = cache(host.prove_gradient)
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, Plans] = {}
 
-    def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plan:
+    def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plans:
         key = repr((code.entity.pin, types, attrs))
         if key not in self._plans:
             if len(self._plans) >= _PLANS_KEPT:
@@ -58,26 +114,31 @@ class Planner:
                 array, np.float64 if self.wide and dtype in FLOATS else NUMPY_DTYPES[dtype]
             )
 
-    def _choose(self, code: Code, op: Op, binding: Binding) -> Plan:
-        plan = Plan(binding, partial(self._on_oracle, code, op, binding), REFERENCE, code.tier)
+    def _choose(self, code: Code, op: Op, binding: Binding) -> Plans:
+        oracle = Plan(binding, partial(self._on_oracle, code, op, binding), REFERENCE, code.tier)
         views = (*binding.inputs.values(), *binding.outputs.values())
-        if self._gpu is None or any(0 in view.abi_shape for view in views):
-            return plan
-        passed_over = []
-        for candidate in self.host.candidates(op.pin, binding):
-            kernel = self.code(candidate.pin) if candidate.pin else None
-            name = kernel.entity.record.name if kernel else GENERATED
-            launch = self._admitted(self._gpu, code, op, binding, candidate)
-            if isinstance(launch, str):
-                passed_over.append(f"the kernel {name} didn't run ({launch})")
-                continue
-            plan = Plan(
-                binding, partial(_on_device, self._gpu, launch), name, (kernel or code).tier
-            )
-            break
-        instead = {REFERENCE: "the NumPy reference", GENERATED: "the generated kernel"}
-        ending = f"{instead.get(plan.kernel, plan.kernel)} ran instead"
-        return plan._replace(notes=tuple(f"{op.pin}: {each}; {ending}" for each in passed_over))
+        options: list[Callable[[], Plan | str]] = []
+        if self._gpu and not any(0 in view.abi_shape for view in views):
+            options += [
+                partial(self._with_kernel, self._gpu, code, op, binding, candidate)
+                for candidate in self.host.candidates(op.pin, binding)
+            ]
+        return Plans(op, binding, self._gpu, [*options, lambda: oracle])
+
+    def _with_kernel(
+        self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
+    ) -> Plan | str:
+        kernel = self.code(candidate.pin) if candidate.pin else None
+        name = kernel.entity.record.name if kernel else GENERATED
+        launch = self._admitted(gpu, code, op, binding, candidate)
+        if isinstance(launch, str):
+            return _passed_over(name, launch)
+        skips = skips_of(code.entity, kernel.entity if kernel else None, binding.dtype)
+        guards = list(_skip_guards(skips, binding))
+        if not self.host.takes_nonfinite(op.pin, candidate.pin, binding):
+            guards += _finite_guards(binding)
+        compute = partial(_on_device, gpu, launch)
+        return Plan(binding, compute, name, (kernel or code).tier, guards=tuple(guards))
 
     def _admitted(
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
@@ -104,6 +165,23 @@ class Planner:
         results = evaluate(op, code.source, binding, to_host(inputs))
         views = binding.outputs
         return {name: Cell(self.rounded(results[name], views[name].dtype)) for name in views}
+
+
+def _skip_guards(skips: Iterable[Skip], binding: Binding) -> Iterator[Guard]:
+    for name, bounds, reason in value_limits(skips, binding):
+        what = f"it skips {name} outside {spell_bounds(bounds)}: {reason}"
+        yield Guard(name, as_held(bounds, binding.inputs[name].dtype), what)
+
+
+def _finite_guards(binding: Binding) -> Iterator[Guard]:
+    for name, view in binding.inputs.items():
+        if view.dtype in FLOATS:
+            what = f"{name} holds an infinity or NaN, which it doesn't treat as the reference does"
+            yield Guard(name, finite(view.dtype), what)
+
+
+def _passed_over(kernel: str, reason: str) -> str:
+    return f"the kernel {kernel} didn't run ({reason})"
 
 
 def _on_device(gpu: "Gpu", launch: "Launch", inputs: Mapping[str, Tensor]) -> dict[str, Cell]:

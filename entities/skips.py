@@ -1,0 +1,48 @@
+"""Which calls a kernel's `skips` keep from it. Proofs and runs both ask here."""
+
+from collections.abc import Iterable, Iterator
+
+from scellis.entities.binding import Binding, launch_names
+from scellis.entities.domains import Interval, interval
+from scellis.entities.entity import Entity
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Kernel, ListedKernel, Skip
+from scellis.entities.signature import DType
+from scellis.entities.sizes import evaluate_size
+
+
+def listings(op: Entity, kernel: Entity, dtype: DType | None) -> list[ListedKernel]:
+    """The entries by which an op lists a kernel for this dtype."""
+    return [
+        each
+        for each in op.as_op.listed_kernels
+        if op.uses[each.id].pin == kernel.pin
+        and (each.when is None or each.when.dtype in (None, dtype))
+    ]
+
+
+def skips_of(op: Entity, kernel: Entity | None, dtype: DType | None) -> tuple[Skip, ...]:
+    """The kernel's own, and those that the op lists it with."""
+    if kernel is None:
+        return ()
+    assert isinstance(kernel.record, Kernel)
+    listed = (skip for each in listings(op, kernel, dtype) for skip in each.skips)
+    return (*kernel.record.skips, *listed)
+
+
+def skipped_sizes(skips: Iterable[Skip], binding: Binding) -> str | None:
+    """The reason of the first skip whose `where` holds, or can't be evaluated."""
+    for skip in skips:
+        try:
+            if skip.where and evaluate_size(skip.where, launch_names(binding)):
+                return skip.reason
+        except ScellisError:
+            return skip.reason
+    return None
+
+
+def value_limits(skips: Iterable[Skip], binding: Binding) -> Iterator[tuple[str, Interval, str]]:
+    """An input, the values of it that the kernel may be given, and the reason."""
+    for skip in skips:
+        for name in skip.outside.keys() & binding.inputs.keys():
+            yield name, interval(skip.outside[name], binding.integers), skip.reason
