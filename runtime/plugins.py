@@ -37,7 +37,10 @@ def entry_point(name: str) -> "EntryPoint":
 def build_of(entry: "EntryPoint") -> str:
     """The package and a hash of its files' hashes, so that another build earns its own receipts."""
     assert entry.dist
-    files = digest_of((entry.dist.read_text("RECORD") or "").encode()).removeprefix("sha256:")
+    record = (entry.dist.read_text("RECORD") or "").splitlines()
+    # The metadata tells where the package was installed from, which changes nothing.
+    code = sorted(line for line in record if ".dist-info/" not in line and "sha256=" in line)
+    files = digest_of("".join(code).encode()).removeprefix("sha256:")
     return f"{entry.dist.name} {entry.dist.version} {files[:16]}"
 
 
