@@ -19,6 +19,7 @@ from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
 from scellis.proofs.cost import elements_of
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
+from scellis.proofs.planting import confined
 from scellis.proofs.settings import Setting, kernel_dtypes, other_settings, usual_setting
 from scellis.proofs.tolerance import Array, usual_size
 from scellis.proofs.values import Random, Regime, draw, seeded
@@ -72,10 +73,10 @@ class GradientCheck:
         return [Step(case.label, size, size) for case, size in zip(self._cases, sizes, strict=True)]
 
     def run(self, position: int) -> Finding | None:
-        binding, regime, _ = case = self._cases[position]
+        case = self._cases[position]
         random = seeded(self._seed, self._op.name, "gradient", case.label)
-        probe = _Probe(self._op, self._reference, binding, regime, random)
-        for name, gradient in self._claimed(binding, probe).items():
+        probe = _Probe(self._op, self._reference, case.binding, case.regime, random)
+        for name, gradient in self._claimed(case.binding, probe).items():
             places = _places(gradient.size, random)
             slopes, got = probe.slopes(name, places), gradient.reshape(-1)[places]
             shares = slopes.excess(got)
@@ -133,7 +134,7 @@ class _Probe:
         self._op, self._reference, self._binding = op, reference, binding
         self.inputs = {
             name: array.astype(np.float64) if array.dtype.kind == "f" else array
-            for name, array in draw(binding, regime, random).items()
+            for name, array in _drawn(binding, regime, random).items()
         }
         outputs = evaluate(op, reference, binding, self.inputs)
         self.weights = {
@@ -146,7 +147,7 @@ class _Probe:
         }
         self._weights, self._middle = _joined(self.weights), _joined(outputs)
         self._defined = bool(np.isfinite(self._middle).all())
-        self._usual = usual_size(self._outputs(draw(binding, "normal", random)))
+        self._usual = usual_size(self._outputs(_drawn(binding, "normal", random)))
 
     def slopes(self, name: str, places: Array) -> Slopes:
         with np.errstate(all="ignore"):
@@ -174,6 +175,10 @@ class _Probe:
 
     def _outputs(self, inputs: dict[str, Array]) -> Array:
         return _joined(evaluate(self._op, self._reference, self._binding, inputs))
+
+
+def _drawn(binding: Binding, regime: Regime, random: Random) -> dict[str, Array]:
+    return confined(binding, draw(binding, regime, random), regime, random)
 
 
 def _joined(arrays: dict[str, Array]) -> Array:
