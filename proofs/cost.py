@@ -10,7 +10,10 @@ from scellis.entities.formula import Formula
 from scellis.entities.records import Op
 from scellis.entities.reference import reference_for
 from scellis.entities.signature import BATCH
+from scellis.entities.sizes import names_in
 from scellis.runtime.oracle_functions import FUNCTIONS
+
+_SCRIPT_STEP = 8  # A step of JavaScript counts as this many of NumPy's.
 
 
 class Cost(NamedTuple):
@@ -22,6 +25,8 @@ class Cost(NamedTuple):
 
 def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False) -> Cost:
     """A kernel that `shares_nothing` runs each reduction again for every output element."""
+    if not op.in_grammar:
+        return _from_signature(op, binding)
     reference = reference_for(op, text, binding)
     formula = reference.formula
     ranges = {BATCH: prod(binding.batch)}
@@ -44,6 +49,18 @@ def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False
 def elements_of(binding: Binding) -> int:
     views = (*binding.inputs.values(), *binding.outputs.values())
     return max(prod(view.abi_shape) for view in views)
+
+
+def _from_signature(op: Op, binding: Binding) -> Cost:
+    """With no formula to read: one loop over each symbol, which may be a product."""
+    sizes = {name: max(size, 1) for name, size in binding.symbols.items()}
+    kept = {name for port in op.outputs for size in port.sizes for name in names_in(size)}
+    summed = prod(size for name, size in sizes.items() if name not in kept)
+    terms = summed if sizes.keys() - kept else max(sizes.values(), default=1)
+    elements = elements_of(binding)
+    work = max(elements, prod(binding.batch) * prod(sizes.values()))
+    step = _SCRIPT_STEP if op.reference == "javascript" else 1
+    return Cost(elements, terms, work * step, bool(sizes))
 
 
 def _integer(formula: Formula, root: int, binding: Binding) -> int:
