@@ -9,7 +9,7 @@ from typer import BadParameter, Option, Typer
 import scellis
 from scellis.cli import completion
 from scellis.cli.options import Json, Locked, Offline, OptionalRef, Timeout
-from scellis.cli.output import report
+from scellis.cli.output import note, report
 from scellis.entities.errors import ScellisError, refuse_if_any
 
 if TYPE_CHECKING:
@@ -118,8 +118,11 @@ def _run_cases(
 
     files = Golden(golden) if golden else None
     found = suite.run(suite.picked(), Keepsakes(plots, files, accept) if plots or files else None)
-    if files and accept and not any(each.is_bad for each in found.results):
+    if accept and any(each.is_bad for each in found.results):
+        note("nothing was accepted, since not every case passed")
+    elif accept and files:
         files.save()
+        note(f"the accepted outputs are in {golden}")
     return found
 
 

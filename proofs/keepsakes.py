@@ -23,7 +23,7 @@ class Keepsakes:
 
     def take(self, result: Result, evidence: Evidence) -> Result:
         """Only a case that passed its proof is compared or accepted."""
-        if not evidence.got:
+        if not evidence.got or result.outcome == "skipped":
             return result
         if result.is_bad:
             return self._plotted(result, evidence, self.plots) if self.plots else result

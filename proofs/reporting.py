@@ -91,7 +91,8 @@ def lines_of(results: Sequence[Result]) -> Iterator[str]:
 def notes_of(report: Report) -> Iterator[str]:
     for receipt in report.receipts or ():
         for reason, count in Counter(skip.reason for skip in receipt.skips).items():
-            yield f"{receipt.obligation} skips {count} of its cases: {reason}"
+            first = next(skip.case for skip in receipt.skips if skip.reason == reason)
+            yield f"skipped: {first}{f' and {count - 1} more' * (count > 1)}: {reason}"
         if receipt.passed and receipt.nonfinite is not None:
             verb = "handles" if receipt.nonfinite else "mishandles, and so is never given,"
             yield f"{receipt.obligation} {verb} infinities and NaN"
