@@ -16,7 +16,7 @@ from scellis.entities.syntax import number_of, parse
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
 from scellis.proofs.values import Random, seeded
 from scellis.runtime.oracle import NUMPY_DTYPES
-from scellis.runtime.oracle_fold import combined, identity_in
+from scellis.runtime.oracle_fold import Combine, combiner, identity_in
 from scellis.runtime.oracle_functions import Array
 from scellis.runtime.parcel import unwrap
 
@@ -24,8 +24,6 @@ _SAMPLES = 2048  # from each pool of values
 _RATE = 1e-9  # of the largest value that takes part
 _MODERATE = 100  # Past this, a side that isn't finite may only have overflowed.
 _SIMPLEST = (0, 1, -1, 2, -2, 3, -3)
-
-Combine = Callable[[Array, Array], Array]
 
 
 class _Equation(NamedTuple):
@@ -131,7 +129,7 @@ class _Test:
         reducer, dtype = self._reducer, self._dtype
         values = samples if dtype in FLOATS else samples.astype(NUMPY_DTYPES[dtype])
         identity = np.full(samples.shape[1], identity_in(reducer, dtype))
-        return self._equation.sides(lambda a, b: combined(reducer, dtype, a, b), identity, *values)
+        return self._equation.sides(combiner(reducer, dtype, np.float64), identity, *values)
 
 
 def _samples(reducer: Reducer, dtype: DType, variables: int, random: Random) -> Array:

@@ -13,11 +13,10 @@ from scellis.entities.reducers import pair_of, reducer_in
 from scellis.entities.reference import Reference, reference_for
 from scellis.entities.signature import BATCH, DType, Port
 from scellis.runtime.abi import STORED_AS, Shader, field_name
-from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, dispatch_of, plan_output
+from scellis.runtime.wgsl_dispatch import BLOCK, WORKGROUP, Plan, dispatch_of, plan_output
 from scellis.runtime.wgsl_functions import TYPES, apply, cast, constant, definitions_for, identity
 from scellis.runtime.wgsl_tree import TREE_GROUPS, tree
 
-_BLOCK = 64  # Terms are summed in blocks: one long chain of additions would lose too many digits.
 _COMBINE = {"sum": "+", "prod": "*", "min": "min", "max": "max"}
 
 Extents = Mapping[str, int]
@@ -50,7 +49,7 @@ def _tree_reduction(reducer: Reducer, dtype: DType) -> Shader:
     commutative = "commutative" in reducer.laws
     lines = [
         *_bindings([(0, dtype, "read"), (1, dtype, "read_write")], 2),
-        *tree(_CombineWriter(pair).body(), dtype, _BLOCK, commutative=commutative),
+        *tree(_CombineWriter(pair).body(), dtype, commutative=commutative),
     ]
     return _shader(lines, [Plan([BATCH], [], True, TREE_GROUPS)])
 
@@ -175,7 +174,7 @@ class _Writer:
         kind, how = self.formula.nodes[number].kind, _COMBINE[loop.how]
         total, counter = f"v{number}", self._counter(loop.over)
         first, step = ("lane", "lanes") if shared else ("0u", "1u")
-        end, block = f"u32(max(v{loop.extent}, 0))", f"{_BLOCK}u * {step}"
+        end, block = f"u32(max(v{loop.extent}, 0))", f"{BLOCK}u * {step}"
         yield f"var {total} = {identity(loop.how, kind)};"
         yield f"for (var start = {first}; start < {end}; start += {block}) {{"
         yield f"var part = {identity(loop.how, kind)};"

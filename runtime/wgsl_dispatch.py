@@ -15,6 +15,7 @@ from scellis.entities.reference import Reference
 from scellis.entities.signature import BATCH, Port
 
 WORKGROUP = 256
+BLOCK = 64  # Terms are summed in blocks: one long chain of additions would lose too many digits.
 
 _LONG_ROW = 16_384  # loop iterations
 _MOST_GROUPS = 65_535  # along one dimension

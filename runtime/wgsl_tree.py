@@ -11,12 +11,12 @@ from string import Template
 from scellis.entities.formula import KINDS
 from scellis.entities.signature import DType
 from scellis.runtime.abi import STORED_AS
-from scellis.runtime.wgsl_dispatch import WORKGROUP
+from scellis.runtime.wgsl_dispatch import BLOCK, WORKGROUP
 from scellis.runtime.wgsl_functions import TYPES
 
-_LONG_ROW = 1024  # Well inside the base envelope, so that every proof takes both ways.
+LONG_ROW = 1024  # Well inside the base envelope, so that every proof takes both ways.
 
-TREE_GROUPS = f"where(N > {_LONG_ROW}, batch, (batch + {WORKGROUP - 1}) / {WORKGROUP})"
+TREE_GROUPS = f"where(N > {LONG_ROW}, batch, (batch + {WORKGROUP - 1}) / {WORKGROUP})"
 
 _KERNEL = Template("""\
 var<workgroup> partials: array<$kind, $lanes>;
@@ -61,7 +61,7 @@ _INTERLEAVED = f"thread, {WORKGROUP}u"
 _IN_ORDER = f"thread * (p.N / {WORKGROUP}u) + min(thread, p.N % {WORKGROUP}u), 1u"
 
 
-def tree(combine: Iterable[str], dtype: DType, block: int, *, commutative: bool) -> list[str]:
+def tree(combine: Iterable[str], dtype: DType, *, commutative: bool) -> list[str]:
     """The lines that reduce the rows of `t0` into `t1`. `combine` is that function's body."""
     return _KERNEL.substitute(
         combine="\n".join(combine),
@@ -69,6 +69,6 @@ def tree(combine: Iterable[str], dtype: DType, block: int, *, commutative: bool)
         stored=STORED_AS[dtype],
         part=_INTERLEAVED if commutative else _IN_ORDER,
         lanes=f"{WORKGROUP}u",
-        block=f"{block}u",
-        long_row=f"{_LONG_ROW}u",
+        block=f"{BLOCK}u",
+        long_row=f"{LONG_ROW}u",
     ).splitlines()

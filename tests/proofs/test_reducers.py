@@ -109,6 +109,10 @@ def test_the_tree_keeps_the_order_of_elements(author, adapter):
         assert result.outputs["out"].tolist() == x.max(axis=-1).tolist()
 
 
+def test_a_combine_that_cancels_is_allowed_the_error_of_its_grouping(author, adapter):
+    assert all(receipt.passed for receipt in author(reducer("either", "a + b - a * b")).prove())
+
+
 def test_bodies_and_graphs_call_a_pinned_reducer(author, adapter):
     body = 'return ctx.call("user/ada/lse", x, { axis: 0, keepdims: true });'
     graph = {
