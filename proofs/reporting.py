@@ -90,9 +90,9 @@ def lines_of(results: Sequence[Result]) -> Iterator[str]:
 
 def notes_of(report: Report) -> Iterator[str]:
     for receipt in report.receipts or ():
-        for reason, count in Counter(skip.reason for skip in receipt.skips).items():
-            first = next(skip.case for skip in receipt.skips if skip.reason == reason)
-            yield f"skipped: {first}{f' and {count - 1} more' * (count > 1)}: {reason}"
+        for skip in receipt.skips:
+            if "::" not in skip.case:  # The others are the names of the cases that these take.
+                yield f"{receipt.obligation} skips {skip.case}: {skip.reason}"
         if receipt.passed and receipt.nonfinite is not None:
             verb = "handles" if receipt.nonfinite else "mishandles, and so is never given,"
             yield f"{receipt.obligation} {verb} infinities and NaN"
