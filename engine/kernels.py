@@ -13,9 +13,8 @@ from scellis.runtime.host import Candidate
 def candidates(closure: Closure, pin: str, dtype: DType | None) -> list[Candidate]:
     """Overrides, then the kernels that the op lists, then the generated one."""
     op = closure.nodes[pin].entity
-    assert isinstance(op.record, Op)
     written = [(kernel.pin, kernel.when, kernel.dispatch) for kernel in _overrides(closure, op)]
-    for listed in op.record.listed_kernels:
+    for listed in op.as_op.listed_kernels:
         own = _kernel(closure, op.uses[listed.id].pin)
         written.append((own.pin, listed.when or own.when, listed.dispatch or own.dispatch))
     fitting = (
@@ -23,7 +22,8 @@ def candidates(closure: Closure, pin: str, dtype: DType | None) -> list[Candidat
         for kernel, when, dispatch in written
         if when is None or when.dtype in (None, dtype)
     )
-    return [*fitting, Candidate(None, None)]
+    generated = [] if op.as_op.reference == "javascript" else [Candidate(None, None)]
+    return [*fitting, *generated]
 
 
 def lowest_tier(closure: Closure, pin: str) -> Tier:

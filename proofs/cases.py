@@ -28,6 +28,7 @@ VALUE_REGIMES: tuple[Regime, ...] = (
     *("normal", "wide", "tiny", "huge"),
     *("zeros", "ties", "negative", "positive"),
 )
+_FAR_REGIMES: tuple[Regime, ...] = ("wide", "huge")
 _SMALL = (3, 5, 7, 2)
 _MEDIUM = (37, 19, 67, 11)
 _USUAL_TILES = (16, 32, 64, 256)
@@ -68,6 +69,7 @@ def base_cases(
     cases += [
         Case(binding, "normal", usual) for binding in shapes.broadcast() + shapes.short_rows()
     ]
+    cases += [Case(binding, regime, usual) for binding in shapes.lone() for regime in _FAR_REGIMES]
     for setting in other_settings(op, usual):
         if leave_out_inputs or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
@@ -140,8 +142,13 @@ class _Shapes:
         small = self._each(_SMALL)
         found = [self._near(small | {name: edge}) for edge in edges for name in self.dimensions]
         found += [self._near(self._each([edge]) | self._batch(1)) for edge in edges]
-        found += [self._near(self._each([1]) | {name: 1021}) for name in self.dimensions]
+        found += self.lone()
         found += [self._medium(_MEDIUM[turn:] + _MEDIUM[:turn]) for turn in range(len(_MEDIUM))]
+        return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
+
+    def lone(self) -> list[Binding]:
+        """Each dimension alone. A kernel may share a lone row among a workgroup, in other code."""
+        found = [self._near(self._each([1]) | {name: 1021}) for name in self.dimensions]
         return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
 
     def broadcast(self) -> list[Binding]:

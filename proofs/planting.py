@@ -74,11 +74,12 @@ def _moved(values: Array, bounds: Interval, regime: Regime, random: Random) -> A
             return np.asarray(np.interp(values, (least, most), bounds))
         return values + (low - least if math.isfinite(low) else high - most)
     if bounded:
-        inside = random.uniform(low, high, values.shape)
+        inside, end = random.uniform(low, high, values.shape), random.choice(bounds, values.shape)
     else:
+        end = np.clip(values, low, high)
         inside = low + np.abs(values) if math.isfinite(low) else high - np.abs(values)
-    strays = (values < low) | (values > high)
-    return np.where(strays & (random.random(values.shape) > _AT_THE_ENDS), inside, values)
+    redrawn = np.where(random.random(values.shape) < _AT_THE_ENDS, end, inside)
+    return np.where((values < low) | (values > high), redrawn, values)
 
 
 def _rounded(values: Array, dtype: "np.dtype[np.generic]", bounds: Interval) -> Array:

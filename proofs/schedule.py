@@ -23,6 +23,7 @@ from scellis.runtime.extremes import as_held, extremes_of, stray
 from scellis.runtime.oracle import NUMPY_DTYPES
 
 _STAND_IN_WORK = 2**14
+_PLANTS: tuple[Plant, ...] = get_args(Plant)
 
 
 class Schedule:
@@ -88,12 +89,21 @@ class Schedule:
         return abs(math.log(self.costs(case.binding).work / _STAND_IN_WORK))
 
     def _planted(self, cases: list[Case]) -> Iterator[Case]:
-        """Infinities and NaN, at each size and setting that gets every regime."""
-        for case in cases:
-            for plant in get_args(Plant) if case.regime == "zeros" else ():
-                if plantable(case.binding, plant):
-                    regime = case.regime if plant == "nonfinite" else "normal"
-                    yield case._replace(regime=regime, plant=plant)
+        """At each size and setting that gets every regime, and in the longest reduction."""
+        wanted = [(case, plant) for case in cases if case.regime == "zeros" for plant in _PLANTS]
+        live = [case for case in cases if case.given is None and self._skip(case) is None]
+        longest = max(live, key=self._length_then_thrift, default=None)
+        if longest and self.costs(longest.binding).terms > 1:
+            wanted += [(longest, "nan"), (longest, "inf")]
+        for case, plant in wanted:
+            if plantable(case.binding, plant):
+                yield case._replace(
+                    regime="zeros" if plant == "nonfinite" else "normal", plant=plant
+                )
+
+    def _length_then_thrift(self, case: Case) -> tuple[int, int]:
+        cost = self.costs(case.binding)
+        return cost.terms, -cost.work
 
     def _narrowed(self, case: Case) -> Case:
         """Values that the kernel skips are never drawn."""

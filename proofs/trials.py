@@ -15,6 +15,7 @@ from scellis.proofs.jobs import Element
 from scellis.proofs.planting import confined, planted
 from scellis.proofs.tolerance import Array, Expected, expect, usual_size
 from scellis.proofs.values import Random, Regime, draw, nudged
+from scellis.runtime.extremes import as_held
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
 
 _POOL_ELEMENTS = 2**15
@@ -55,8 +56,8 @@ class Trial:
 
     def confused(self, outputs: dict[str, Array]) -> Element | None:
         """An element that has one of NaN and the two infinities where the reference has another."""
-        for name, want in self._nonfinite.items():
-            got = outputs[name]
+        for name, pooled in self._nonfinite.items():
+            got, want = outputs[name], pooled if self._rows is None else pooled[self._rows]
             wrong = ~np.isfinite(want) & (got != want) & ~(np.isnan(got) & np.isnan(want))
             if wrong.any():
                 at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
@@ -97,7 +98,7 @@ class Trial:
         rivals = [self._evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
         # A sample or a domain may hold values of any size.
         if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
-            rivals.append(self._evaluate(nudged(self.inputs, self._random)))
+            rivals.append(self._evaluate(self._nudged()))
         if case.plant:
             self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
         scales = self._scales(regime, want) if level != "exact" else dict.fromkeys(views, 0.0)
@@ -132,6 +133,14 @@ class Trial:
             results.append(self._evaluate(self._draw(regime)))
         return _medians(results)
 
+    def _nudged(self) -> dict[str, Array]:
+        """Past a domain's end the reference may be undefined, and that end would go unjudged."""
+        moved, views = nudged(self.inputs, self._random), self._binding.inputs
+        for name, domain in self._binding.domains.items():
+            if moved[name].dtype.kind == "f":
+                moved[name] = np.asarray(np.clip(moved[name], *as_held(domain, views[name].dtype)))
+        return moved
+
     def _draw(self, regime: Regime) -> dict[str, Array]:
         drawn = draw(self._binding, regime, self._random)
         return confined(self._binding, drawn, regime, self._random)
@@ -153,7 +162,7 @@ def _pool_of(op: Op, case: Case) -> Binding | None:
     """The same call with fewer rows, if it has many and each is a row of the caller's too."""
     binding = case.binding
     views = (*binding.inputs.values(), *binding.outputs.values())
-    if case.given or case.plant:
+    if case.given:
         return None
     if len(binding.batch) != 1 or any(
         view.shape != view.abi_shape or not view.is_plain for view in views

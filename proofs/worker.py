@@ -1,5 +1,6 @@
 """The worker that runs proofs, one at a time; `jobs` has the protocol."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,7 +19,7 @@ class _Desk:
 
     def open(self, payload: Any) -> list[Step] | Finding:
         kind, fields = payload
-        start = resolve_name(KINDS[kind].proof)
+        start: Callable[..., Proof] = resolve_name(KINDS[kind].proof)
         arguments: tuple[object, ...]
         if kind == "kernel":
             from scellis.runtime.gpu import open_device

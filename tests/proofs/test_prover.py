@@ -8,6 +8,7 @@ from scellis.entities.errors import ScellisError
 from scellis.proofs.obligations import earned, obligations, unmet
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
+from scellis.runtime.process import Worker
 
 from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401
 
@@ -120,3 +121,14 @@ def test_receipts_earn_only_the_digests_that_they_name(prover, tmp_path):
     edited = op_closure(tmp_path / "edited", DOUBLE[0], DOUBLE[1] + "// edited")
     assert len(unmet(obligations(edited, [OP]), receipts)) == 1
     assert earned(edited, [OP, KERNEL], receipts) == set()
+
+
+def test_proving_again_with_valid_receipts_compiles_no_shader(adapter, home, tmp_path, monkeypatch):
+    gradient = {"kind": "elementwise", "vjp_rule": "2 * grad_out"}
+    closure = op_closure(tmp_path, *DOUBLE, gradients=gradient)
+    first = Prover(adapter, Receipts(home))
+    receipts = first.prove(closure, [OP])
+    first.close()
+    assert [each.outcome for each in receipts] == ["passed", "passed"]
+    monkeypatch.setattr(Worker, "start", lambda _: pytest.fail("only a worker compiles shaders"))
+    assert Prover(adapter, Receipts(home)).prove(closure, [OP]) == receipts
