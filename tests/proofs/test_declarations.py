@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from scellis.cli.inspecting import _signature_rows
 from scellis.entities.errors import ScellisError
 from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.obligations import obligations
@@ -160,3 +161,12 @@ def test_a_kernel_that_loses_nan_only_in_long_rows_is_not_given_any(prover, tmp_
     closure = op_closure(tmp_path, "out[] = sum[k](a[k])", kernel, inputs={"a": ["N"]}, out=[])
     [receipt] = prover.prove(closure, [OP])
     assert (receipt.outcome, receipt.nonfinite) == ("passed", False)
+
+
+def test_info_shows_domains_ranges_and_choices(tmp_path):
+    inputs = [{"name": "x", **TENSOR, "domain": [0, None]}]
+    attrs = [SCALE, {"name": "m", "type": "int", "choices": [4, 9]}]
+    record = closure_from(tmp_path, op("op", "out = x", inputs=inputs, attrs=attrs)).nodes[OP]
+    rows = dict(_signature_rows(record.entity.record))
+    assert rows["inputs"] == "x: f32[...] in [0, inf]"
+    assert rows["attrs"] == "t: float in [-3, 40] = 0.5, m: int in {4, 9}"
