@@ -13,7 +13,7 @@ from msgspec import Struct
 class Extent(Struct, frozen=True):
     variant: str  # what may select other code: dtypes, absent inputs, attrs that aren't numbers
     sizes: dict[str, int]
-    attrs: str = ""  # their values, for a kernel that may loop by them
+    attrs: str = ""  # their values, for an authored kernel
 
     def holds(self, other: "Extent") -> bool:
         return (

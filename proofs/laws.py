@@ -51,6 +51,7 @@ _LAWS = {
     "identity": [
         _Equation("a", "combine(identity, a)", "a", lambda f, e, a: (f(e, a), a)),
         _Equation("a", "combine(a, identity)", "a", lambda f, e, a: (f(a, e), a)),
+        _Equation("a", "combine(identity, identity)", "identity", lambda f, e, _: (f(e, e), e)),
     ],
 }
 

@@ -12,13 +12,14 @@ from scellis.proofs.tolerance import Array
 from scellis.proofs.values import Random, Regime
 from scellis.runtime.extremes import as_held, extremes_of, finite, stray
 
-Plant = Literal["nan", "inf", "minus_inf", "nonfinite"]
+Plant = Literal["nan", "inf", "minus_inf", "nonfinite", "enormous"]
 
 _PLANTED: dict[Plant, tuple[float, ...]] = {
     "nan": (math.nan,),
     "inf": (math.inf,),
     "minus_inf": (-math.inf,),
     "nonfinite": (math.nan, math.inf, -math.inf),
+    "enormous": (3e13, -3e13, 1e20, -1e20, 1e35, -1e35),  # Their squares or cubes overflow.
 }
 _AT_THE_ENDS = 0.25  # of the values that have to move
 
@@ -44,7 +45,7 @@ def plantable(binding: Binding, plant: Plant) -> dict[str, list[float]]:
             if name not in binding.domains or value in binding.domains[name]
         ]
         for name, view in binding.inputs.items()
-        if view.dtype in FLOATS
+        if view.dtype in (("f32",) if plant == "enormous" else FLOATS)
     }
     return {name: values for name, values in allowed.items() if values}
 
@@ -53,7 +54,7 @@ def planted(
     binding: Binding, arrays: dict[str, Array], plant: Plant, terms: int, random: Random
 ) -> dict[str, Array]:
     """One kind is sown thinly, so that a reduction of `terms` meets it alone; the mix thickly."""
-    share = 0.5 if plant == "nonfinite" else 0.5 / (terms + 1)
+    share = {"nonfinite": 0.5, "enormous": 0.4 / (terms + 1)}.get(plant, 0.5 / (terms + 1))
     sown = {}
     for name, values in plantable(binding, plant).items():
         array = arrays[name]

@@ -171,7 +171,7 @@ class Prover:
         job = replace(
             job,
             call=(inputs, binding.attrs),
-            new_variant=all(each.variant != extent.variant for each in base.envelope),
+            new_variant=not base.holds(replace(extent, sizes={})),
         )
         proof = self._examiner.examine(obligation, job, deadline)
         base = self._stored(obligation) or base  # Another process may have added to it meanwhile.

@@ -118,6 +118,8 @@ def _hint(receipt: Receipt) -> str:
     if receipt.outcome == "interrupted":
         return f"no verdict was stored; look for an endless loop, then prove {obligation.op} again"
     suspect = obligation.subject or KINDS[obligation.kind].suspect
+    if any(failure.cause == "reference" for failure in receipt.failures):
+        suspect = "the reference"
     return f"mend {suspect}, then run `scellis prove {obligation.op}`"
 
 

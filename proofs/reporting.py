@@ -95,7 +95,9 @@ def notes_of(report: Report) -> Iterator[str]:
                 yield f"{receipt.obligation} skips {skip.case}: {skip.reason}"
         if receipt.passed and receipt.nonfinite is not None:
             verb = "handles" if receipt.nonfinite else "mishandles, and so is never given,"
-            yield f"{receipt.obligation} {verb} infinities and NaN"
+            yield f"{receipt.obligation} {verb} infinities, NaN and enormous values"
+        for each in receipt.overreaches:
+            yield f"{receipt.obligation} failed a run's proof at {each.extent}: {each.failure}"
     if any(each.obligation.kind == "gradient" for each in report.results):
         yield _CAVEAT
 

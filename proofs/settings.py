@@ -1,7 +1,6 @@
 """The part of a call that isn't a size: dtypes, which inputs are given, and attrs."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -14,7 +13,7 @@ from scellis.entities.signature import Attr, Dim, DType, typed_value
 from scellis.entities.signature_check import attr_fault
 from scellis.proofs.envelope import Extent
 
-_LOOP = re.compile(r"\b(?:for|while|loop)\b")
+_UNROUND = 0.6180339887  # of the way to another value: a kernel that rounds an attr must fail
 _SIDES = (-2.0, -0.5, 0.0, 0.5, 2.0)  # one of each kind that a variant tells apart
 
 
@@ -48,13 +47,18 @@ def setting_of(op: Op, binding: Binding) -> Setting:
 
 
 def other_settings(op: Op, usual: Setting) -> Iterator[Setting]:
-    """Settings that differ from the usual one in one attr, or in one input left out."""
+    """Settings that differ from the usual in one attr, in all floats, or by an input left out."""
     for attr in op.attrs:
         values = _other_axes(attr) if attr.name in unmoved_axes(op) else _others(attr, usual)
         for value in dict.fromkeys(values):
             if value != usual.attrs[attr.name] and not attr_fault(attr, value):
                 label = f"{attr.name}={_spell(value)}"
                 yield Setting(usual.dtypes, usual.attrs | {attr.name: value}, label)
+    floats = [attr for attr in op.attrs if attr.type == "float"]
+    if len(floats) > 1:  # At its default one attr is often neutral, and hides a slip in the other.
+        moved = {attr.name: _unround(attr, usual) for attr in floats}
+        label = ",".join(f"{name}={_spell(value)}" for name, value in moved.items())
+        yield Setting(usual.dtypes, usual.attrs | moved, label)
     for port in op.inputs:
         if port.optional:
             given = {name: dtype for name, dtype in usual.dtypes.items() if name != port.name}
@@ -74,7 +78,7 @@ def unmoved_axes(op: Op) -> dict[str, int]:
 def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
     """Where a call lies. Int attrs count as sizes, because a kernel may loop over one.
 
-    A loop in an authored `source` may also grow with a float, or as a step shrinks.
+    An authored `source` may do anything with an attr, so it is proven for each value apart.
     """
     ports = (*op.inputs, *op.outputs)
     keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
@@ -86,8 +90,7 @@ def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
     sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
     if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
         sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
-    loops = source is not None and _LOOP.search(source)
-    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if loops and attr.is_numeric)
+    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if source and attr.is_numeric)
     return Extent(" ".join(variant), sizes, ", ".join(exact))
 
 
@@ -128,7 +131,20 @@ def _across_range(attr: Attr) -> list[Any]:
 def _others(attr: Attr, usual: Setting) -> list[Any]:
     if attr.choices:
         return [typed_value(attr.type, choice) for choice in attr.choices]
+    return _near_and_far(attr, usual) + ([_unround(attr, usual)] if attr.type == "float" else [])
+
+
+def _near_and_far(attr: Attr, usual: Setting) -> list[Any]:
     return _around(attr, usual.attrs[attr.name]) + (_across_range(attr) if attr.range else [])
+
+
+def _unround(attr: Attr, usual: Setting) -> Any:
+    """An allowed float that differs from the usual one, and is no round number if that can be."""
+    value = usual.attrs[attr.name]
+    others = _others(attr, usual) if attr.choices else _near_and_far(attr, usual)
+    tries = [float(f"{value + (other - value) * _UNROUND:.6g}") for other in others] + others
+    allowed = (each for each in tries if math.isfinite(each) and not attr_fault(attr, each))
+    return next((each for each in allowed if each != value), value)
 
 
 def _around(attr: Attr, value: Any) -> list[Any]:

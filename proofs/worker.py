@@ -52,7 +52,8 @@ def _finding(error: ScellisError) -> Finding:
     cause = "memory" if problem.code == "conformance" else "refused"
     message = problem.message + (f" ({problem.hint})" if problem.hint else "")
     if problem.file:
-        return Finding("compile", message, Place(problem.file, problem.line, problem.column))
+        cause = "compile" if problem.file.endswith(".wgsl") else "reference"
+        return Finding(cause, message, Place(problem.file, problem.line, problem.column))
     return Finding(cause, message)
 
 

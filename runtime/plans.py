@@ -15,7 +15,7 @@ from scellis.entities.signature import FLOATS, DType, spell_bounds
 from scellis.entities.skips import skips_of, value_limits
 from scellis.entities.trust import Tier
 from scellis.runtime.abi import Shader
-from scellis.runtime.extremes import as_held, extremes, finite, stray
+from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.tensors import Array, Cell, Tensor
@@ -178,6 +178,9 @@ def _finite_guards(binding: Binding) -> Iterator[Guard]:
         if view.dtype in FLOATS:
             what = f"{name} holds an infinity or NaN, which it doesn't treat as the reference does"
             yield Guard(name, finite(view.dtype), what)
+        if view.dtype == "f32":
+            what = f"{name} holds a value past ±{ORDINARY:g}, for which it is not proven"
+            yield Guard(name, as_held((-ORDINARY, ORDINARY), "f32"), what)
 
 
 def _passed_over(kernel: str, reason: str) -> str:

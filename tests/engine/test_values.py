@@ -103,3 +103,28 @@ def test_a_crashed_proof_is_retried_and_a_failed_or_passed_one_is_not(
         engine.close()
         assert "fails its proof" in result.notes[0]
         assert len(opened) == 3  # the crash, the finding, the generated kernel
+
+
+def test_a_kernel_gets_no_enormous_value_unless_it_handles_them(device, build):
+    closure = build(twice(elementwise_kernel("2 * sign(x[i]) * sqrt(x[i] * x[i])")))
+    assert device.run(closure, pin("twice"), {"x": [3.0]}).calls[0].kernel == "user/t/k"
+    result = device.run(closure, pin("twice"), {"x": [2.0**70]})
+    assert result.outputs["out"].tolist() == [2.0**71] and "past ±1e+12" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("reference", "value", "attrs", "want"),
+    [
+        ("(x - m) * s", "x[i] * p.s - p.m", {"m": 2, "s": 0.5}, 249),
+        ("x * s + m", "x[i] * round(p.s * 4) / 4 + p.m", {"s": 2.125}, 1062.5),
+        ("min(x, s) + m", "min(x[i], min(p.s, 100.0)) + p.m", {"s": 1000}, 500),
+    ],
+)
+def test_a_kernel_that_is_right_only_at_some_attrs_gives_no_wrong_result(
+    device, build, reference, value, attrs, want
+):
+    floats = [{"name": name, "type": "float", "default": at} for name, at in (("m", 0), ("s", 1))]
+    files = op("f", f"out = {reference}", attrs=floats, kernels={"forward": [{"id": "user/t/k"}]})
+    closure = build(files | {"k.wgsl": elementwise_kernel(value)})
+    result = device.run(closure, pin("f"), {"x": [500.0]}, attrs)
+    assert (result.calls[0].kernel, result.outputs["out"].tolist()) == ("generated", [want])

@@ -14,6 +14,8 @@ BOTH = ["associative", "commutative"]
 # The last value that isn't zero: associative, but the order matters.
 LAST = {"combine": "where(b != 0, b, a)", "laws": ["associative"]}
 
+LOG_ADD_EXP = "where(a == b, a + log(2), max(a, b) + log1p(exp(-abs(a - b))))"
+
 
 def reducer(name, combine="a + b", identity=0, dtype="f32", laws=BOTH):
     head = {"name": f"user/ada/{name}", "version": 1, "summary": "A reducer"}
@@ -46,7 +48,7 @@ def laws_of(**fields):
         {"combine": "a * b", "identity": 1, "dtype": ["f32", "f16", "i32"]},
         {"combine": "max(a, b)", "identity": "-inf", "dtype": ["f32", "i32", "u32"]},
         {"combine": "a + b - a * b"},
-        {"combine": "max(a, b) + log1p(exp(-abs(a - b)))", "identity": "-inf"},
+        {"combine": LOG_ADD_EXP, "identity": "-inf"},
         {"combine": "a and b", "identity": True, "dtype": "bool"},
         LAST,
     ],
@@ -60,6 +62,10 @@ def test_true_laws_pass(fields):
     [
         ({"combine": "a - b"}, "not associative: for a = 0, b = 0, c = 1,"),
         ({"combine": "a - b", "dtype": "u32"}, "not associative: for a = 0, b = 0, c = 1,"),
+        (
+            {"combine": "max(a, b) + log1p(exp(-abs(a - b)))", "identity": "-inf"},
+            "identity, identity",
+        ),
         ({"combine": "(a + b) / 2"}, "not associative"),
         ({"combine": "a + b * 1.000001"}, "not associative: for a = 0, b = 0, c = 1,"),
         ({"combine": "where(a == 7777, b, a + b)"}, "not associative"),
@@ -128,7 +134,7 @@ def test_bodies_and_graphs_call_a_pinned_reducer(author, adapter):
     matrices = {"inputs": [{"name": "x", "dtype": ["f32"], "shape": ["M", "N"]}]}
     matrices["outputs"] = [{"name": "out", "dtype": ["f32"], "shape": [1, "N"]}]
     workspace = author(
-        reducer("lse", "max(a, b) + log1p(exp(-abs(a - b)))", "-inf")
+        reducer("lse", LOG_ADD_EXP, "-inf")
         | block("user/ada/body", body=body, **matrices)
         | {"graph.yaml": json.dumps(graph)}
     )
