@@ -55,7 +55,7 @@ def test_shards_are_disjoint_and_cover_everything(prove, known_device):
 
 def test_filters(prove, known_device, monkeypatch):
     name = f"user/acts/softsign::forward[{known_device.backend}-f32-257-wide]"
-    assert prove("--list", "-k", name) == prove("--list", "-k", "forward wide not 2053")
+    assert prove("--list", "-k", name) == prove("--list", "-k", "forward wide not 2053 not 1021")
     assert len(prove("--list", "-k", "257-wide or 257-tiny").splitlines()) == 2
     monkeypatch.setenv("SCELLIS_TEST_DTYPE", "f16")
     assert prove("--json", status=1)["errors"][0]["code"] == "input"
