@@ -28,15 +28,6 @@ def stored_bytes(view: View, elements: int) -> int:
     return elements * (2 if view.dtype == "f16" else WORD)
 
 
-def unfit(limits: Limits, op: Op, shader: Shader, binding: Binding) -> str | None:
-    """Why this call can't reach this kernel, however it is cut; None if it can."""
-    try:
-        split(limits, op, shader, binding)
-    except ScellisError as error:
-        return error.problems[0].message
-    return None
-
-
 def split(limits: Limits, op: Op, shader: Shader, binding: Binding) -> list[Piece]:
     call = _Call(limits, op, shader, binding)
     total = prod(binding.batch)
