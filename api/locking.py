@@ -72,10 +72,8 @@ def plan(
     changed = snapshot.locks != [new]
     changes = _changes(before, session, resolution) if changed else []
     yanked = yanked_pins(resolution)
-    edited, stale_vendor = (
-        [*snapshot.edits],
-        bool(changes) and (snapshot.root / VENDOR_INDEX).exists(),
-    )
+    edited = [*snapshot.edits]
+    stale_vendor = bool(changes) and (snapshot.root / VENDOR_INDEX).exists()
     report = LockReport(changed or bool(edited), new, changes, yanked, edited, stale_vendor)
     return Plan(session, resolution, report)
 
@@ -104,7 +102,7 @@ def _changes(before: Session, after: Session, resolution: Resolution) -> list[Ch
     old = next(iter(after.snapshot.locks), {})
 
     def signed_before(entries: Collection[Entry]) -> Mapping[str, str | None]:
-        pins = {each.pin: each.trust or "unverified" for each in entries if not each.is_local}
+        pins = {each.pin: each.claim for each in entries if not each.is_local}
         with suppress(ScellisError):  # What is being dropped needn't be within reach any more.
             releases = before.source().closures(pins, []).releases
             return {pin: releases[pin].signer for pin in pins if pin in releases}

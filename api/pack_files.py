@@ -52,7 +52,7 @@ class PackFiles:
         foreign = [ref for ref in reachable(roots, self._needs) if ref not in self._releases]
         fresh = set(new)
         held = {
-            pin: locked.get(pin) or self._locked[pin].trust or "unverified"
+            pin: locked.get(pin) or self._locked[pin].claim
             for pin in foreign
             if pin in locked or (pin in self._locked and pin not in fresh)
         }

@@ -27,7 +27,7 @@ def vendor(session: Session) -> Vendored:
     registries.drop_unsound_vendor()
     report = lock(session) if locked else plan(session).report
     entries = report.entities.items()
-    pins = {pin: each.trust or "unverified" for pin, each in entries if each.source == "registry"}
+    pins = {pin: each.claim for pin, each in entries if each.source == "registry"}
     contents = registries.export(pins)
     written = write_files(index, contents, registries.read)
     keyed = _with_keys(session, contents.keys).snapshot

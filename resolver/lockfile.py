@@ -45,6 +45,11 @@ class Entry(Schema, frozen=True, kw_only=True, gc=False):
         return f"{self.id}@{self.version}"
 
     @property
+    def claim(self) -> Tier:
+        """The tier that a source must bear out for this entry."""
+        return self.trust or "unverified"
+
+    @property
     def is_local(self) -> bool:
         return self.source in LOCAL
 

@@ -89,4 +89,4 @@ def _later(ours: Entry, theirs: Entry) -> Entry:
     """Of two branches' entries for one pin, the one that an `upgrade` has raised."""
     if ours.digest != theirs.digest:
         raise damaged(f"merged branches give {ours.pin} different digests")
-    return max(ours, theirs, key=lambda entry: RANK[entry.trust or "unverified"])
+    return max(ours, theirs, key=lambda entry: RANK[entry.claim])

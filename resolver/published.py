@@ -6,7 +6,7 @@ import msgspec
 
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref
-from scellis.entities.trust import RANK, Tier
+from scellis.entities.trust import RANK
 from scellis.resolver.closure import Member
 from scellis.resolver.graph import reachable
 from scellis.resolver.lockfile import LOCK_FILE, MEND, Entry, Lock
@@ -16,11 +16,11 @@ from scellis.resolver.source import Found, Release, Source
 
 def find_published(source: Source, refs: Iterable[Ref], held: Held) -> Found:
     wanted = sorted(map(str, refs))
-    locked = {pin: _claim(held.entries[pin]) for pin in wanted if pin in held.entries}
+    locked = {pin: held.entries[pin].claim for pin in wanted if pin in held.entries}
     found = source.closures(locked, [each for each in wanted if each not in locked])
     # The copy at hand of something deeper may be older than the tier that the lock has for it.
     behind = {
-        pin: _claim(entry)
+        pin: entry.claim
         for pin, release in found.releases.items()
         if (entry := held.entries.get(pin)) and pin not in locked and _overclaims(entry, release)
     }
@@ -65,12 +65,8 @@ def _shown(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _claim(entry: Entry) -> Tier:
-    return entry.trust or "unverified"
-
-
 def _overclaims(entry: Entry, release: Release) -> bool:
-    return RANK[_claim(entry)] > max(RANK[tier] for tier in release.tiers)
+    return RANK[entry.claim] > max(RANK[tier] for tier in release.tiers)
 
 
 def _claim_problems(entry: Entry, release: Release) -> Iterable[Problem]:
