@@ -17,6 +17,14 @@ Law = Literal["associative", "commutative"]
 Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
 
 
+class Origin(Schema, frozen=True, kw_only=True):
+    """What a fork was copied from."""
+
+    ref: str  # id@version
+    digest: str
+    license: str | None = None
+
+
 class Record(Schema, frozen=True, kw_only=True):
     name: str
     version: Version
@@ -24,6 +32,7 @@ class Record(Schema, frozen=True, kw_only=True):
     taxonomy: str
     description: str = ""
     files: tuple[str, ...] = ()
+    origin: Origin | None = None
 
     @property
     def pin(self) -> str:
