@@ -1,0 +1,13 @@
+name: core/elu
+version: 1
+summary: x where it is positive, else alpha * (exp(x) - 1)
+taxonomy: webir.op.elementwise
+inputs:
+  - { name: x, dtype: [f32, f16], shape: ["..."] }
+outputs:
+  - { name: out, dtype: [f32, f16], shape: ["..."] }
+attrs:
+  - { name: alpha, type: float, default: 1 }
+tolerance: { class: tight }
+determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
+gradients: { kind: elementwise, vjp_rule: "grad_out * elu'(x)" }

@@ -1,0 +1,11 @@
+name: core/tan
+version: 1
+summary: The tangent of x, in radians
+taxonomy: webir.op.elementwise
+inputs:
+  - { name: x, dtype: [f32, f16], shape: ["..."] }
+outputs:
+  - { name: out, dtype: [f32, f16], shape: ["..."] }
+tolerance: { class: tight }
+determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
+gradients: { kind: elementwise, vjp_rule: "grad_out * tan'(x)" }

@@ -1,0 +1,12 @@
+name: core/logical_xor
+version: 1
+summary: Whether exactly one of a and b holds
+taxonomy: webir.op.elementwise
+inputs:
+  - { name: a, dtype: [bool], shape: ["..."] }
+  - { name: b, dtype: [bool], shape: ["..."] }
+outputs:
+  - { name: out, dtype: [bool], shape: ["..."] }
+tolerance: { class: exact }
+determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
+gradients: { kind: none, reason: "Its output is bool" }

@@ -1,0 +1,14 @@
+name: core/prod
+version: 1
+summary: The product over the chosen axes, or over all
+taxonomy: webir.op.reduction
+inputs:
+  - { name: x, dtype: [f32, f16, i32, u32], shape: ["...", { name: N, axis: axis }] }
+outputs:
+  - { name: out, dtype: [f32, f16, i32, u32], shape: ["...", { axis: axis, keep: keepdims }] }
+attrs:
+  - { name: axis, type: axes, default: null }
+  - { name: keepdims, type: bool, default: false }
+tolerance: { class: tight }
+determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
+gradients: { kind: graph, block: core/prod_backward }
