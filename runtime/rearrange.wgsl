@@ -1,8 +1,11 @@
 // Fills `out` by walking `source` with any strides, which broadcasts it and moves its axes.
+// `source` shows `shown` elements from `start` on; other dispatches bring the rest.
 // `Element` is declared by whoever compiles this.
 struct Walk {
   first: u32,
   count: u32,
+  start: u32,
+  shown: u32,
   rank: u32,
   axes: array<vec4<u32>, 64>, // size and stride, the innermost first; uniforms need 16 bytes each
 }
@@ -20,5 +23,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     index += rest % walk.axes[axis].x * walk.axes[axis].y;
     rest /= walk.axes[axis].x;
   }
-  out[id.x] = source[index + rest * walk.axes[walk.rank - 1u].y];
+  index += rest * walk.axes[walk.rank - 1u].y - walk.start;
+  if (index < walk.shown) { out[id.x] = source[index]; }
 }
