@@ -4,9 +4,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from scellis.entities.kernel_fields import Constants, Passes, Scratches, Slots, Starts
+from scellis.entities.kernel_fields import Dispatch as Dispatch
+from scellis.entities.kernel_fields import ListedKernel as ListedKernel
+from scellis.entities.kernel_fields import Skip as Skip
+from scellis.entities.kernel_fields import When as When
 from scellis.entities.names import MAX_VERSION
 from scellis.entities.schema import Schema
-from scellis.entities.signature import Attr, Bounds, DType, Port
+from scellis.entities.signature import Attr, DType, Port
 from scellis.entities.trust import Effect
 
 Version = Annotated[int, Meta(ge=1, le=MAX_VERSION)]
@@ -14,7 +19,6 @@ Mode = Literal["debug", "prod", "fast"]
 Determinism = Literal["deterministic", "deterministic_within_tolerance", "nondeterministic"]
 ToleranceClass = Literal["exact", "tight", "standard", "loose"]
 Law = Literal["associative", "commutative"]
-Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
 
 
 class Origin(Schema, frozen=True, kw_only=True):
@@ -45,6 +49,7 @@ class Runnable(Record, frozen=True, kw_only=True):
     inputs: tuple[Port, ...]
     outputs: Annotated[tuple[Port, ...], Meta(min_length=1)]
     attrs: tuple[Attr, ...] = ()
+    let: dict[str, str] = {}  # named integer expressions, which may be lists
     where: tuple[str, ...] = ()
 
 
@@ -59,33 +64,12 @@ class Gradients(Schema, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-class When(Schema, frozen=True, kw_only=True):
-    """The calls that a kernel is written for."""
-
-    dtype: DType | None = None
-
-
-class Skip(Schema, frozen=True, kw_only=True):
-    """Calls that a kernel is never given: by their sizes, or by their values."""
-
-    reason: str
-    where: str | None = None  # an integer expression, as in `dispatch`
-    outside: dict[str, Bounds] = {}  # by input
-
-
 class Sample(Schema, frozen=True, kw_only=True):
     """A case that the author adds. An input is a number or nested lists."""
 
     name: str
     inputs: dict[str, Any]
     attrs: dict[str, Any] = {}
-
-
-class ListedKernel(Schema, frozen=True, kw_only=True):
-    id: str
-    when: When | None = None
-    dispatch: Dispatch | None = None
-    skips: tuple[Skip, ...] = ()
 
 
 class Kernels(Schema, frozen=True, kw_only=True):
@@ -118,7 +102,20 @@ class Kernel(Record, frozen=True, kw_only=True):
     implements: str | None = None
     when: When | None = None
     dispatch: Dispatch | None = None
+    bindings: Slots = ()
+    scratch: Scratches = ()
+    start: Starts = {}
+    overrides: Constants = {}
+    passes: Passes = ()
     skips: tuple[Skip, ...] = ()
+
+
+class GradientRule(Record, frozen=True, kw_only=True):
+    """The gradient of an op that has none: a `vjp_rule` or a backward `block`."""
+
+    implements: str
+    vjp_rule: str | dict[str, str] | None = None
+    block: str | None = None
 
 
 class Reducer(Record, frozen=True, kw_only=True):
@@ -161,11 +158,13 @@ LOOSEST_TOLERANCE: dict[str, ToleranceClass] = {
     "layout": "exact",
 }
 
+GRADIENT = "webir.gradient"
 KERNEL = "webir.kernel"
 REDUCER = "webir.reducer"
 TAXONOMIES: dict[str, type[Record]] = {
     **{f"webir.op.{category}": Op for category in LOOSEST_TOLERANCE},
     KERNEL: Kernel,
+    GRADIENT: GradientRule,
     "webir.block.function": FunctionBlock,
     "webir.block.composite": CompositeBlock,
     REDUCER: Reducer,

@@ -6,19 +6,10 @@ from scellis.entities.binding import Binding, launch_names
 from scellis.entities.domains import Interval, interval
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Kernel, ListedKernel, Skip
+from scellis.entities.recipes import listings
+from scellis.entities.records import Kernel, Skip
 from scellis.entities.signature import DType
 from scellis.entities.sizes import evaluate_size
-
-
-def listings(op: Entity, kernel: Entity, dtype: DType | None) -> list[ListedKernel]:
-    """The entries by which an op lists a kernel for this dtype."""
-    return [
-        each
-        for each in op.as_op.listed_kernels
-        if op.uses[each.id].pin == kernel.pin
-        and (each.when is None or each.when.dtype in (None, dtype))
-    ]
 
 
 def skips_of(op: Entity, kernel: Entity | None, dtype: DType | None) -> tuple[Skip, ...]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from scellis.entities.binding import Binding
 from scellis.entities.errors import ScellisError
+from scellis.entities.kernel_fields import Recipe
 from scellis.entities.records import Dispatch, Op
 from scellis.entities.signature import DType
 from scellis.entities.signature_check import ABI_NAMES, symbols_of
@@ -53,7 +54,11 @@ _INTEGER_TYPES = re.compile(r"\b([0-9]+|0[xX][0-9a-fA-F]+)[iu]\b|\b[iu]32(?=\s*\
 
 class Shader(NamedTuple):
     source: str  # without the declaration of `Params`
-    dispatch: Dispatch | None = None
+    recipe: Recipe | Dispatch | None = None
+
+    @property
+    def dispatch(self) -> Dispatch | None:
+        return self.recipe.dispatch if isinstance(self.recipe, Recipe) else self.recipe
 
 
 def field_name(name: str) -> str:
