@@ -6,18 +6,19 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from scellis.entities.entity import as_called
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import parse_ref, split_pin
 from scellis.entities.records import Kernel, Op
 from scellis.entities.trust import EFFECTS, Effect, Tier
-from scellis.resolver.closure import Node
+from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import nearest_parents, reachable
 from scellis.resolver.policy import yanked_pins
 from scellis.resolver.resolve import Resolution, resolve
 from scellis.resolver.source import LOCAL, Origin
 from scellis.resolver.staleness import presence_problems, stale_problems
 from scellis.session import Session
-from scellis.targets import meaning_of
+from scellis.targets import meaning_of, offered_roots, overrides_among
 
 MOST_CHAINS = 10
 STEPS_AT_EACH_END = 10
@@ -80,6 +81,7 @@ class Info(Vertex, frozen=True):
     backward: str | None
     files: dict[str, str]
     record: Any
+    kernels: list[Any]  # an op's, as `ranking.Ranked`, in the order in which they are tried
 
 
 def resolution_of(session: Session) -> Resolution:
@@ -134,7 +136,8 @@ def info(session: Session, ref: str) -> Info:
     if session.options.locked:
         resolution_of(session)
     ref = meaning_of(session, ref)
-    resolution = resolve(session.request([ref]), session.source())
+    offered = offered_roots(session)
+    resolution = resolve(session.request([ref, *offered]), session.source())
     node = resolution.nodes[pin := resolution.roots[ref]]
     entity, found, newest = node.entity, resolution.found, None
     pinned = pin in session.held.entries
@@ -161,7 +164,17 @@ def info(session: Session, ref: str) -> Info:
         backward=entity.backward,
         files=entity.files,
         record=entity.record,
+        kernels=_kernels(session, resolution, offered, pin),
     )
+
+
+def _kernels(session: Session, resolution: Resolution, offered: list[str], pin: str) -> list[Any]:
+    if not isinstance(as_called(resolution.nodes[pin].entity.record), Op):
+        return []
+    from scellis.ranking import ranking
+
+    overrides = overrides_among(resolution, offered)
+    return ranking(session, Closure(resolution.nodes, session.snapshot.read_blob, overrides), pin)
 
 
 class _View:

@@ -13,11 +13,11 @@ _WORKSPACE = "workspace"  # No pin lacks an `@`.
 
 def sbom(session: Session) -> dict[str, Any]:
     resolution, meta = resolution_of(session), session.snapshot.config.pack
-    nodes, local = dict(sorted(resolution.nodes.items())), _local_licences(session)
+    nodes = dict(sorted(resolution.nodes.items()))
     components = []
     for pin, node in nodes.items():
         release = None if node.origin in LOCAL else resolution.found.releases[pin]
-        licence = release.license if release else local.get(node.pack)
+        licence = session.licence_of(resolution, pin)
         components.append(_component(node, release) | _licensed(licence))
     edges = {_WORKSPACE: [*resolution.roots.values()]}
     edges |= {pin: node.entity.needs for pin, node in nodes.items()}
@@ -32,14 +32,6 @@ def sbom(session: Session) -> dict[str, Any]:
         "components": components,
         "dependencies": [{"ref": k, "dependsOn": sorted(set(used))} for k, used in edges.items()],
     }
-
-
-def _local_licences(session: Session) -> dict[str | None, str]:
-    """By Pack, for the entities that are read from folders; the workspace's own have no Pack."""
-    snapshot = session.snapshot
-    paths = filter(None, (source.path for source in snapshot.config.sources.values()))
-    metas = [snapshot.config_at(path).pack for path in paths]
-    return {None: snapshot.config.pack.license, **{meta.pin: meta.license for meta in metas}}
 
 
 def _component(node: Node, release: Release | None) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -42,14 +42,24 @@ def init(folder: str | os.PathLike[str] = ".", name: str | None = None) -> Creat
         raise ScellisError.of("input", message, "write it like ada/activations")
     if root.exists() and not root.is_dir():
         raise ScellisError.of("input", f"{root} is not a folder", "name a folder, or a new one")
-    _create(root, {CONFIG_FILE: _CONFIG.format(name=name)}, "this is a workspace already")
-    return Created(f"{name}@1", [CONFIG_FILE])
+    config = _CONFIG.format(name=name).encode()
+    with creating(root, {CONFIG_FILE: config}, "this is a workspace already"):
+        return Created(f"{name}@1", [CONFIG_FILE])
 
 
 def new(session: Session, taxonomy: str, name: str) -> Created:
-    root, drafts = session.snapshot.root, session.snapshot.drafts
-    taxonomy, name = _full_taxonomy(taxonomy), _full_name(name, session.snapshot.config.pack.name)
-    if draft := drafts.get(name):
+    root = session.snapshot.root
+    taxonomy, name = _full_taxonomy(taxonomy), free_name(session, name)
+    folder = folder_for(session, [name])
+    files = {f"{folder}/{file}": text.encode() for file, text in skeleton(taxonomy, name).items()}
+    with creating(root, files, "choose another name, or move that file"):
+        return Created(f"{name}@1", list(files))
+
+
+def free_name(session: Session, given: str) -> str:
+    """The id of a new entity, which neither the workspace nor its dependencies have."""
+    name = _full_name(given, session.snapshot.config.pack.name)
+    if draft := session.snapshot.drafts.get(name):
         message = f"{name} is already defined"
         raise ScellisError.of("conflict", message, "choose another name", draft.written.place())
     if locked := next(
@@ -58,12 +68,13 @@ def new(session: Session, taxonomy: str, name: str) -> Created:
     ):
         message = f"{name} is already a dependency, from {locked.pack}"
         raise ScellisError.of("conflict", message, "choose another name")
-    # Files are named after an id's last part, which another owner's entity may have too.
-    shared = stem_of(name) in map(stem_of, session.snapshot.authored.drafts)
-    folder = f"{FOLDER}/{owner_of(name)}" if shared else FOLDER
-    files = {f"{folder}/{file}": text for file, text in skeleton(taxonomy, name).items()}
-    _create(root, files, "choose another name, or move that file")
-    return Created(f"{name}@1", list(files))
+    return name
+
+
+def folder_for(session: Session, names: Sequence[str]) -> str:
+    """Files are named after an id's last part, which another owner's entity may have too."""
+    taken = set(map(stem_of, session.snapshot.authored.drafts))
+    return FOLDER if taken.isdisjoint(map(stem_of, names)) else f"{FOLDER}/{owner_of(names[0])}"
 
 
 def _full_taxonomy(given: str) -> str:
@@ -88,15 +99,20 @@ def _full_name(given: str, pack: str) -> str:
     return name
 
 
-def _create(root: Path, files: Mapping[str, str], hint: str) -> None:
-    """Write all of the files, or none."""
+@contextmanager
+def creating(root: Path, files: Mapping[str, bytes], hint: str) -> Iterator[None]:
+    """Write all of the files, or none: they go again if the block raises."""
     with ExitStack() as undo:
-        for name, text in files.items():
-            (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            for folder in reversed((path := root / name).parents):
+                if not folder.exists():
+                    folder.mkdir()
+                    undo.callback(folder.rmdir)
             try:
                 with replacing(path, overwrite=False) as stream:
-                    stream.write(text.encode())
+                    stream.write(data)
             except FileExistsError:
                 raise ScellisError.of("conflict", "it exists", hint, Place(name)) from None
             undo.callback(path.unlink)
+        yield
         undo.pop_all()

@@ -20,7 +20,7 @@ from scellis.resolver.graph import reachable
 from scellis.resolver.pins import Held
 from scellis.resolver.policy import trust_problems
 from scellis.resolver.resolve import Request, Resolution, resolve
-from scellis.resolver.source import Source
+from scellis.resolver.source import LOCAL, Source
 from scellis.resolver.staleness import presence_problems, stale_problems
 from scellis.snapshot import Snapshot
 
@@ -156,6 +156,12 @@ class Session:
         if self.options.locked:
             return self.resolve_locked()
         return self.resolve(self.request(unpinned="unresolved"))
+
+    def licence_of(self, resolution: Resolution, pin: str) -> str | None:
+        node = resolution.nodes[pin]
+        if node.origin in LOCAL:
+            return self.snapshot.licences.get(node.pack) or None
+        return resolution.found.releases[pin].license
 
     def reader(self, nodes: Mapping[str, Node], roots: list[str]) -> ReadBlob:
         """Fetch the missing files of all that the roots need, and verify them before use."""

@@ -75,6 +75,13 @@ class Snapshot:
                     raise ScellisError.of("conflict", message, "remove one", draft.written.place())
         return drafts
 
+    @cached_property
+    def licences(self) -> dict[str | None, str]:
+        """By Pack, for the entities that are read from folders; the workspace's own have none."""
+        paths = filter(None, (source.path for source in self.config.sources.values()))
+        metas = [self.config_at(path).pack for path in paths]
+        return {None: self.config.pack.license, **{meta.pin: meta.license for meta in metas}}
+
     def check(self) -> list[str]:
         """Refuse unless the settings and all entities at hand are sound. Return the own pins."""
         own = self.authored.drafts

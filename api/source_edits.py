@@ -46,10 +46,10 @@ def edited_files(snapshot: Snapshot, edits: Iterable[Edit]) -> dict[str, bytes]:
     by_file = defaultdict(list)
     for edit in edits:
         by_file[edit.place.file or ""].append(edit)
-    return {name: _apply(snapshot.raw(name), name, found) for name, found in by_file.items()}
+    return {name: apply_edits(snapshot.raw(name), name, found) for name, found in by_file.items()}
 
 
-def _apply(raw: bytes, name: str, edits: list[Edit]) -> bytes:
+def apply_edits(raw: bytes, name: str, edits: list[Edit]) -> bytes:
     lines = decode_text(raw, name).split("\n")
     # From the right, so that an edit doesn't move those still to come.
     for edit in sorted(edits, key=lambda each: each.span or (), reverse=True):

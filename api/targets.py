@@ -1,7 +1,7 @@
 """The closure that a run or a proof of one reference works on."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from scellis.entities.entity import source_name
@@ -10,6 +10,7 @@ from scellis.entities.names import parse_ref
 from scellis.entities.records import Kernel, Record
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.policy import yanked_pins
+from scellis.resolver.resolve import Resolution
 from scellis.resolver.staleness import understatement_problems
 from scellis.session import Session
 
@@ -26,21 +27,29 @@ def target_of(session: Session, ref: str) -> Target:
     if session.options.locked:
         session.resolve_locked()
     ref = meaning_of(session, ref)
-    drafts = snapshot.authored.drafts if snapshot.folder else {}
-    own = [name for name, draft in drafts.items() if _overrides(draft.record)]
-    installed = [
-        each for each in session.required if each in session.held.entries or "@" not in each
-    ]
-    resolution = session.resolve(session.request([ref, *own, *installed], "unresolved"))
+    offered = offered_roots(session)
+    resolution = session.resolve(session.request([ref, *offered], "unresolved"))
     nodes, pins = resolution.nodes, resolution.roots
     for lock in snapshot.locks:
         refuse_if_any(understatement_problems(lock, nodes))
-    candidates = dict.fromkeys(pins[each] for each in (*own, *installed))
-    overrides = [pin for pin in candidates if _overrides(nodes[pin].entity.record)]
-    closure = Closure(nodes, session.reader(nodes, [pins[ref], *overrides]), tuple(overrides))
+    overrides = overrides_among(resolution, offered)
+    closure = Closure(nodes, session.reader(nodes, [pins[ref], *overrides]), overrides)
     used = set(closure.reachable([pins[ref]]))
     yanked = {pin: reason for pin, reason in yanked_pins(resolution).items() if pin in used}
     return Target(pins[ref], closure, source_paths(session, nodes), yanked)
+
+
+def offered_roots(session: Session) -> list[str]:
+    """The references that may be overrides: the workspace's own first, then what it requires."""
+    drafts = session.snapshot.authored.drafts if session.snapshot.folder else {}
+    own = [name for name, draft in drafts.items() if _overrides(draft.record)]
+    held = session.held.entries
+    return own + [each for each in session.required if each in held or "@" not in each]
+
+
+def overrides_among(resolution: Resolution, roots: Iterable[str]) -> tuple[str, ...]:
+    pins = dict.fromkeys(resolution.roots[each] for each in roots)
+    return tuple(pin for pin in pins if _overrides(resolution.nodes[pin].entity.record))
 
 
 def meaning_of(session: Session, text: str) -> str:

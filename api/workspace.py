@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from scellis.capabilities import Devices
     from scellis.entities.records import Mode
     from scellis.entities.trust import Effect
+    from scellis.forking import Forked
     from scellis.inspecting import Graph, Info, Why
     from scellis.loaded import Loaded
     from scellis.owner_keys import OwnerKeys
@@ -80,6 +81,13 @@ class Workspace:
 
         with self._session() as session:
             return new(session, taxonomy, name)
+
+    def fork(self, ref: str, name: str | None = None) -> Forked:
+        """Copy any entity into the workspace under your own name, with its origin recorded."""
+        from scellis.forking import fork
+
+        with self._session() as session:
+            return fork(session, ref, name)
 
     def check(self) -> list[str]:
         """Run the authoring check, and return the pins of the workspace's entities."""

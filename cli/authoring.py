@@ -7,8 +7,8 @@ from typer import Argument, Option, Typer
 
 import scellis
 from scellis.cli import completion
-from scellis.cli.options import Json
-from scellis.cli.output import report
+from scellis.cli.options import Json, Offline, Ref
+from scellis.cli.output import note, report
 
 app = Typer()
 
@@ -44,3 +44,21 @@ def new(
     """Write a working skeleton of an entity."""
     created = scellis.Workspace().new(taxonomy, name)
     report(json, created, [f"Created {created.pin}", *(f"  {file}" for file in created.files)])
+
+
+@app.command()
+def fork(
+    ref: Ref,
+    name: Annotated[
+        str | None, Argument(help="By default its own last name, under the owner of [pack].")
+    ] = None,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Copy any entity under your own name, with its origin recorded."""
+    forked = scellis.Workspace(offline=offline).fork(ref, name)
+    for text in forked.notes:
+        note(text)
+    licence = forked.origin.license or "no licence"
+    head = f"Forked {forked.origin.ref} ({licence}) as {forked.pin}"
+    report(json, forked, [head, *(f"  {file}" for file in forked.files)])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scellis.entities.records import Runnable
     from scellis.entities.signature import Attr, Bounds, Port
     from scellis.inspecting import Info, Why
+    from scellis.ranking import Ranked
 
 _LISTED = 20
 
@@ -69,12 +70,13 @@ def why(
 @app.command()
 def info(
     ref: Ref,
+    device: Device = "auto",
     locked: Locked = False,
     offline: Offline = False,
     json: Json = False,
 ) -> None:
     """Describe an entity: its signature, origin, trust, effects and files."""
-    found = scellis.Workspace(locked=locked, offline=offline).info(ref)
+    found = scellis.Workspace(locked=locked, offline=offline, device=device).info(ref)
     rows = (f"  {name:<10} {value}" for name, value in _info_rows(found) if value)
     report(json, found, map(one_line, [f"{found.ref}: {found.summary}", *rows]))
 
@@ -116,6 +118,12 @@ def _why_lines(answer: "Why") -> Iterator[str]:
         yield f"There are more chains, among {entities(nodes)}; --json has every edge"
 
 
+def _kernel_line(ranked: "Ranked") -> str:
+    wins = f"wins for {', '.join(ranked.wins)}" if ranked.wins else "wins no call"
+    proofs = ", ".join(f"{dtype} {state}" for dtype, state in ranked.proofs.items())
+    return f"{ranked.kernel} {wins}: {ranked.why}" + f" (proofs here: {proofs})" * bool(proofs)
+
+
 def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     from scellis.entities.records import Runnable
 
@@ -135,7 +143,10 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     yield "effects", ", ".join(found.effects) or "none"
     yield "uses", ", ".join(sorted(set(found.uses.values())))
     yield "backward", found.backward
+    yield from (("kernel", _kernel_line(each)) for each in found.kernels)
     yield "files", ", ".join(found.files)
+    if origin := found.record.origin:
+        yield "fork of", f"{origin.ref} ({origin.license or 'no licence'}), {origin.digest}"
     yield "digest", found.digest
 
 

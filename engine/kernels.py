@@ -1,29 +1,81 @@
 """The order in which kernels are tried for an op, and so the tiers that a run can reach."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import Literal, NamedTuple
 
-from scellis.entities.entity import Entity, source_name
-from scellis.entities.records import Kernel, Op
+from scellis.entities.entity import Entity, as_called, source_name
+from scellis.entities.records import Dispatch, Kernel, Op, When
 from scellis.entities.signature import DType
 from scellis.entities.trust import Tier, lowest
-from scellis.resolver.closure import Closure
+from scellis.resolver.closure import Closure, Node
 from scellis.runtime.host import Candidate
+
+Source = Literal["workspace", "installed", "op", "generated"]
+
+
+class Offer(NamedTuple):
+    """A kernel that could serve an op. No entity stands for the generated one."""
+
+    source: Source
+    node: Node | None = None
+    when: When | None = None
+    dispatch: Dispatch | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node.entity.record.name if self.node else "generated"
+
+    @property
+    def reason(self) -> str:
+        return _REASONS[self.source].format(pack=self.node and self.node.pack)
+
+    def is_for(self, dtype: DType | None) -> bool:
+        return self.when is None or self.when.dtype in (None, dtype)
+
+
+_REASONS: dict[Source, str] = {
+    "workspace": "this workspace's own override",
+    "installed": "an override from {pack}, which [requires] names",
+    "op": "a kernel that the op lists",
+    "generated": "generated from the op's reference",
+}
+
+
+def offers(closure: Closure, pin: str) -> list[Offer]:
+    """Overrides, then the kernels that the op lists, then the generated one."""
+    op, found = closure.nodes[pin].entity, []
+    for kernel in _overrides(closure, op):
+        node = closure.nodes[kernel.pin]
+        source: Source = "workspace" if node.origin == "workspace" else "installed"
+        found.append(Offer(source, node, kernel.when, kernel.dispatch))
+    for listed in op.as_op.listed_kernels:
+        own = _kernel(closure, op.uses[listed.id].pin)
+        when, dispatch = listed.when or own.when, listed.dispatch or own.dispatch
+        found.append(Offer("op", closure.nodes[own.pin], when, dispatch))
+    return found if op.as_op.reference == "javascript" else [*found, Offer("generated")]
 
 
 def candidates(closure: Closure, pin: str, dtype: DType | None) -> list[Candidate]:
-    """Overrides, then the kernels that the op lists, then the generated one."""
-    op = closure.nodes[pin].entity
-    written = [(kernel.pin, kernel.when, kernel.dispatch) for kernel in _overrides(closure, op)]
-    for listed in op.as_op.listed_kernels:
-        own = _kernel(closure, op.uses[listed.id].pin)
-        written.append((own.pin, listed.when or own.when, listed.dispatch or own.dispatch))
-    fitting = (
-        Candidate(kernel, dispatch)
-        for kernel, when, dispatch in written
-        if when is None or when.dtype in (None, dtype)
-    )
-    generated = [] if op.as_op.reference == "javascript" else [Candidate(None, None)]
-    return [*fitting, *generated]
+    return [
+        Candidate(offer.node and offer.node.entity.pin, offer.dispatch)
+        for offer in offers(closure, pin)
+        if offer.is_for(dtype)
+    ]
+
+
+def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:
+    """Why this kernel served a call, and which came before it. A block has no kernel."""
+    if kernel is None or not isinstance(as_called(closure.nodes[pin].entity.record), Op):
+        return None
+    ranked = offers(closure, pin)
+    ahead = list(takewhile(lambda offer: offer.name != kernel, ranked))
+    if len(ahead) == len(ranked):
+        return "the oracle, since there is no device, a tensor is empty or no kernel takes the call"
+    reason, names = ranked[len(ahead)].reason, ", ".join(offer.name for offer in ahead)
+    if not ahead:
+        return f"{reason}; no kernel ranks higher"
+    return f"{reason}; passed over, by its `when` or as `notes` says: {names}"
 
 
 def lowest_tier(closure: Closure, pin: str) -> Tier:

@@ -14,6 +14,7 @@ class Call(Struct, frozen=True):
     ref: str
     kernel: str | None  # an id, "generated" or "reference"; None for a block
     trust: Tier
+    why: str | None = None  # that kernel won
 
 
 class RunResult(Struct, frozen=True):

@@ -19,6 +19,7 @@ from scellis.resolver.graph import reachable
 from scellis.resolver.source import Found, Release
 
 CORE_FOLDER = Path(__file__).with_name("core")
+CORE_LICENCE = "Apache-2.0"
 SEALED = CORE_FOLDER / "sealed.jsonl"
 
 
@@ -49,7 +50,9 @@ def core() -> Core:
     for line in msgspec.json.Decoder(SealedLine).decode_lines(SEALED.read_bytes()):
         document = verified(bytes(line.document), line.digest, "a core entity", "reinstall Scellis")
         entity = open_entity(document, line.digest)
-        found.releases[entity.pin] = Release(entity, "core", line.pack, ("official",))
+        found.releases[entity.pin] = Release(
+            entity, "core", line.pack, ("official",), license=CORE_LICENCE
+        )
         found.newest[entity.record.name] = entity.pin
         found.blobs[line.digest] = document
         for data in map(str.encode, line.texts):

@@ -12,13 +12,12 @@ from sqlite_utils import Database
 from scellis.entities.entity import Entity
 from scellis.entities.names import split_pin
 from scellis.entities.trust import RANK, Tier
-from scellis.packs.builtins import core
+from scellis.packs.builtins import CORE_LICENCE, core
 from scellis.registry.ledger import words
 from scellis.resolver.source import Release
 
 EACH = "IN (SELECT value FROM json_each(?))"
 BUILT_IN = -1  # core's position: before every event
-CORE_LICENCE = "Apache-2.0"
 TIER_BITS = 2  # A text's rowid is its entity's number, then the rank of a tier that it has held.
 
 _PACK_BITS = 24

@@ -1,0 +1,164 @@
+"""`fork`: a copy of any entity under your own name, which records where it came from.
+
+An op brings its backward block and its kernels along, since they must ship in one Pack with it.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from scellis.entities.draft import Written
+from scellis.entities.entity import Entity, ReadBlob, source_name
+from scellis.entities.errors import ScellisError, refuse_if_any
+from scellis.entities.names import parse_ref, split_pin, stem_of
+from scellis.entities.record_check import record_faults
+from scellis.entities.records import FunctionBlock, Op, Origin
+from scellis.packs.builtins import core
+from scellis.resolver.resolve import Resolution
+from scellis.scaffolding import Created, creating, folder_for, free_name
+from scellis.session import Session
+from scellis.snapshot import Snapshot
+from scellis.source_edits import Edit, apply_edits
+from scellis.targets import meaning_of
+
+_FIRST = ("name", "version", "summary", "taxonomy", "origin")
+_ON_ONE_LINE = 100  # characters of JSON, up to which a nested value is written in flow style
+
+
+class Forked(Created, frozen=True):
+    origin: Origin
+    notes: list[str]
+
+
+def fork(session: Session, ref: str, name: str | None) -> Forked:
+    root, ref = session.snapshot.root, meaning_of(session, ref)
+    resolution = session.resolve(session.request([ref]))
+    nodes, pin = resolution.nodes, resolution.roots[ref]
+    entity = nodes[pin].entity
+    name = free_name(session, name or stem_of(entity.record.name))
+    names = {pin: name} | {each: free_name(session, new) for each, new in _kin(entity, name)}
+    family = [nodes[each].entity for each in names]
+    # A dishonest registry can serve a record that no check has seen, with any file names.
+    for each in family:
+        refuse_if_any(map(Written().problem, record_faults(each.record)))
+    folder = folder_for(session, list(names.values()))
+    if any(each.record.files for each in family):  # Their names are not ours to change.
+        folder = f"{folder}/{stem_of(name)}"
+    copier = _Copier(session, resolution, names, session.reader(nodes, [pin]))
+    files = {f"{folder}/{file}": data for each in family for file, data in copier.files(each)}
+    with creating(root, files, "give the fork another name, or move that file"):
+        drafts = Snapshot(root, session.options.home).drafts
+        if extra := drafts.keys() - session.snapshot.drafts.keys() - set(names.values()):
+            message = f"a file that {pin} lists would define {min(extra)} in this workspace"
+            raise ScellisError.of("record", message, "depend on it instead of forking it")
+    return Forked(f"{name}@1", list(files), copier.origin(entity), sorted(copier.notes))
+
+
+def _kin(entity: Entity, name: str) -> Iterator[tuple[str, str]]:
+    """The pin and the new name of each entity that comes along."""
+    if entity.backward:
+        yield entity.backward, f"{name}_backward"
+    stem = stem_of(entity.record.name)
+    for use in entity.uses.values() if isinstance(entity.record, Op) else ():
+        own = stem_of(split_pin(use.pin)[0])
+        yield use.pin, f"{name}_{own.removeprefix(f'{stem}_')}"
+
+
+class _Copier:
+    def __init__(
+        self, session: Session, resolution: Resolution, names: Mapping[str, str], read: ReadBlob
+    ) -> None:
+        self._session, self._resolution, self._names, self._read = session, resolution, names, read
+        self.notes: set[str] = set()
+
+    def origin(self, entity: Entity) -> Origin:
+        licence = self._session.licence_of(self._resolution, entity.pin)
+        return Origin(ref=entity.pin, digest=entity.digest, license=licence)
+
+    def files(self, entity: Entity) -> Iterator[tuple[str, bytes]]:
+        record, stem = entity.record, stem_of(self._names[entity.pin])
+        for file in record.files:
+            yield file, self._read(entity.files[file])
+        if file := source_name(record):
+            source = self._read(entity.files[file])
+            if isinstance(record, FunctionBlock):
+                source = apply_edits(source, file, list(self._body_edits(entity, source, file)))
+            yield stem + file.removeprefix(stem_of(record.name)), source
+        yield f"{stem}.yaml", _as_yaml(self._record(entity))
+
+    def _record(self, entity: Entity) -> dict[str, Any]:
+        name = self._names[entity.pin]
+        renamed = msgspec.structs.replace(
+            entity.record, name=name, version=1, origin=self.origin(entity)
+        )
+        record = msgspec.json.decode(msgspec.json.encode(renamed), type=dict[str, Any])
+        record.pop("reference", None)  # The file beside the record says that.
+        places = [(node, "call") for node in record.get("graph", ())]
+        places += [(each, "id") for each in record.get("kernels", {}).get("forward", ())]
+        for holder, key in places + [(record, "implements")] * ("implements" in record):
+            holder[key] = self._reference(entity, holder[key])
+        gradients = record.get("gradients", {})
+        if entity.backward:
+            gradients["block"] = self._names[entity.backward]
+        if rule := gradients.get("vjp_rule"):
+            gradients["vjp_rule"] = _renamed_primes(rule, entity.record.name, name)
+        return {key: record[key] for key in _FIRST} | record
+
+    def _reference(self, user: Entity, written: str) -> str:
+        """What to write so that the copy calls the fork's family, or else the very same pin."""
+        pin = user.uses[written].pin
+        return self._names.get(pin) or (written if self._means(written) == pin else pin)
+
+    def _means(self, written: str) -> str | None:
+        """The pin that a reference is sure to get in this workspace."""
+        name, version = parse_ref(written)
+        if version:
+            return f"{name}@{version}"
+        if draft := self._session.snapshot.drafts.get(name):
+            return draft.record.pin
+        held = self._session.held.versions.get(name)
+        return f"{name}@{max(held)}" if held else core().newest.get(name)
+
+    def _body_edits(self, block: Entity, body: bytes, file: str) -> Iterator[Edit]:
+        from scellis.entities.call_sites import find_calls
+
+        for call in find_calls(body.decode(), file, block.effects):
+            if (new := self._reference(block, call.ref)) == call.ref:
+                continue
+            if call.literal:
+                yield Edit(Written(file).place(), call.literal, call.ref, new)
+            else:
+                now = self._means(call.ref)
+                self.notes.add(f"{block.pin} uses {new}, but ctx.tensor here means {now}")
+
+
+def _renamed_primes(rule: Any, old: str, new: str) -> Any:
+    if isinstance(rule, dict):
+        return {name: _renamed_primes(each, old, new) for name, each in rule.items()}
+    return re.sub(rf"(?<!\w){re.escape(stem_of(old))}(?=\s*')", stem_of(new), rule)
+
+
+def _as_yaml(record: dict[str, Any]) -> bytes:
+    yaml, stream = YAML(), io.BytesIO()
+    yaml.width = 4096
+    yaml.indent(sequence=4, offset=2)
+    yaml.dump({key: _styled(value) for key, value in record.items()}, stream)
+    return stream.getvalue()
+
+
+def _styled(value: Any) -> Any:
+    """Short values on one line, as people write records."""
+    if isinstance(value, dict):
+        styled = CommentedMap({key: _styled(each) for key, each in value.items()})
+    elif isinstance(value, list):
+        styled = CommentedSeq(map(_styled, value))
+    else:
+        return value
+    if len(msgspec.json.encode(value)) <= _ON_ONE_LINE:
+        styled.fa.set_flow_style()
+    return styled

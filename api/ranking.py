@@ -1,0 +1,53 @@
+"""The kernels that could serve an op in this workspace, and the one that wins for each dtype."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from scellis.engine.kernels import Offer, Source, offers
+from scellis.entities.entity import Entity
+from scellis.entities.records import When
+from scellis.entities.signature import DType
+from scellis.proofs.examiner import runner_of
+from scellis.proofs.obligations import kernel_obligation
+from scellis.proofs.receipts import Receipts
+from scellis.proofs.settings import kernel_dtypes
+from scellis.resolver.closure import Closure
+from scellis.runtime.devices import Profile, choose_device
+from scellis.session import Session
+
+
+class Ranked(Struct, frozen=True):
+    kernel: str  # an id, or "generated"
+    source: Source
+    why: str
+    when: When | None
+    proofs: dict[DType, str]  # on the chosen device: "passed", "failed" or "untried"
+    wins: list[DType]  # where no kernel before it is for that dtype and may still pass
+
+
+def ranking(session: Session, closure: Closure, pin: str) -> list[Ranked]:
+    op, offered = closure.nodes[pin].entity, offers(closure, pin)
+    # Finding the device takes a worker, and changes nothing where there is no choice.
+    has_choice = any(offer.node for offer in offered)
+    profile = choose_device(session.options.device) if has_choice else None
+    state = _states(Receipts(session.options.receipts), profile, op)
+    unserved, ranked = list(kernel_dtypes(op.as_op)), []
+    for offer in offered:
+        dtypes = list(filter(offer.is_for, kernel_dtypes(op.as_op)))
+        proofs = {dtype: state(offer, dtype) for dtype in dtypes} if profile else {}
+        wins = [each for each in dtypes if each in unserved and proofs.get(each) != "failed"]
+        unserved = [dtype for dtype in unserved if dtype not in wins]
+        ranked.append(Ranked(offer.name, offer.source, offer.reason, offer.when, proofs, wins))
+    return ranked
+
+
+def _states(
+    receipts: Receipts, profile: Profile | None, op: Entity
+) -> Callable[[Offer, DType], str]:
+    def state(offer: Offer, dtype: DType) -> str:
+        due = kernel_obligation(op, offer.node and offer.node.entity, dtype)
+        receipt = receipts.get(due, profile, runner_of(due))
+        return receipt.outcome if receipt else "untried"
+
+    return state

@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pytest
+
+import scellis
+from scellis.packs.builtins import core
+from scellis.scaffolding import init
+
+from support.authoring import FIXTURES, block, copy_of, edit, refusal
+from support.closures import write_files
+from support.commands import contents, lock_of
+
+
+@pytest.fixture
+def mine(tmp_path):
+    folder = tmp_path / "mine"
+    init(folder, "me/forks")
+    return folder
+
+
+def test_a_published_op_comes_with_its_kernel_and_its_origin(user, mine):
+    origin = user.does(mine, "info", "user/acts/softsign")
+    forked = user.does(mine, "fork", "user/acts/softsign", "squash")
+    recorded = {"ref": origin["ref"], "digest": origin["digest"], "license": "Apache-2.0"}
+    assert forked["origin"] == recorded
+    with scellis.Workspace(mine) as workspace:
+        workspace.lock()
+        assert workspace.info("user/me/squash").record.origin.digest == origin["digest"]
+        assert all(receipt.passed for receipt in workspace.prove())
+        result = workspace.load("user/me/squash").execute({"x": [1, -3]}, {})
+    assert result.outputs["out"].tolist() == [0.5, -0.75]
+    assert result.calls[0].kernel == "user/me/squash_f32"
+    assert all(name.startswith("user/me/") for name in lock_of(mine))
+
+
+def test_an_edit_changes_the_fork_and_its_gradient_but_not_core(mine):
+    with scellis.Workspace(mine, device="reference") as workspace:
+        workspace.fork("tanh", "twice-tanh")
+        edit(mine / "entities/twice-tanh.ref", "tanh(x)", "tanh(2 * x)")
+        np.testing.assert_allclose(workspace.run("user/me/twice-tanh", x=1), np.tanh(2), rtol=1e-6)
+        np.testing.assert_allclose(workspace.run("tanh", x=1), np.tanh(1), rtol=1e-6)
+        workspace.fork("softmax")
+    backward = (mine / "entities/softmax_backward.yaml").read_text()
+    assert "call: user/me/softmax" in backward
+
+
+def test_a_forked_block_keeps_the_versions_that_its_origin_called(stocked, user, mine, tmp_path):
+    library = tmp_path / "library"
+    init(library, "forked/library")
+    inner = block("user/forked/inner", ["neg"])
+    write_files(library / "entities", inner | block("user/forked/outer", ["user/forked/inner"]))
+    user.releases(library)
+    user.does(mine, "add", "user/forked/outer")
+    write_files(library / "entities", block("user/forked/inner", ["abs"]))
+    user.does(library, "bump")
+    user.does(library, "publish")
+    with scellis.Workspace(mine, device="reference") as workspace:
+        workspace.fork("user/forked/outer")
+        workspace.lock()
+        assert workspace.run("user/me/outer", x=[2]).tolist() == [-2]
+    assert '"user/forked/inner@1"' in (mine / "entities/outer.js").read_text()
+
+
+def test_further_files_come_along_byte_for_byte(mine):
+    write_files(mine / "entities", block("user/me/first", files=["data/table.bin"]))
+    (mine / "entities/data").mkdir()
+    (mine / "entities/data/table.bin").write_bytes(b"\r\n\xff")
+    scellis.Workspace(mine).fork("user/me/first", "second")
+    assert (mine / "entities/second/data/table.bin").read_bytes() == b"\r\n\xff"
+
+
+def test_a_listed_file_defines_no_entity_in_the_forking_workspace(mine, tmp_path):
+    other = tmp_path / "other"
+    init(other, "them/things")
+    carrier = block("user/them/carrier", files=["rider.yaml", "rider.js"])
+    write_files(other / "entities", carrier | block("user/them/rider"))
+    workspace = scellis.Workspace(mine)
+    workspace.add(path=other)
+    before = contents(mine)
+    assert "user/them/rider" in refusal(workspace.fork, "user/them/carrier")[0].message
+    assert contents(mine) == before and not (mine / "entities").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["neg", "core/neg"], "input"),
+        (["neg", "user/core/neg"], "input"),
+        (["neg", "user/acts/softsign"], "conflict"),
+        (["absent"], "unresolved"),
+    ],
+)
+def test_a_refused_fork_writes_nothing(user, tmp_path, arguments, code):
+    library = copy_of(FIXTURES / "activations", tmp_path)
+    assert user.is_refused(library, "fork", *arguments)[0]["code"] == code
+
+
+def test_a_record_in_the_workspace_can_not_take_a_core_name(mine):
+    workspace = scellis.Workspace(mine)
+    workspace.fork("neg")
+    edit(mine / "entities/neg.yaml", "name: user/me/neg", "name: core/neg")
+    assert "would shadow core" in refusal(workspace.check)[0].message
+
+
+def test_every_core_entity_forks_to_the_same_record_and_reference(mine):
+    backwards = {release.entity.backward for release in core().releases.values()}
+    workspace = scellis.Workspace(mine)
+    pins = [pin for pin in core().newest.values() if pin not in backwards]
+    forks = {pin: workspace.fork(pin).pin for pin in pins}
+    workspace.lock()
+    for pin, fork in forks.items():
+        theirs, ours = core().releases[pin].entity, workspace.info(fork)
+        record = json.loads(theirs.document)["record"]
+        for field in record.keys() - {"name", "version", "gradients", "graph", "kernels"}:
+            assert repr(getattr(ours.record, field)) == repr(getattr(theirs.record, field)), field
+        assert ours.files == theirs.files and ours.record.origin.digest == theirs.digest
