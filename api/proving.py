@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.progress import task
 from scellis.entities.records import Kernel, Op
+from scellis.packs.builtins import core
 from scellis.proofs.obligations import obligations
 from scellis.proofs.picking import Pick
 from scellis.proofs.receipts import Failure, Obligation, Receipt, Receipts, problems_of
 from scellis.proofs.reporting import Report, Result, problems_in, result_of
-from scellis.proofs.slots import device_slot
+from scellis.proofs.slots import device_slot, useful_workers
 from scellis.resolver.closure import Closure
 from scellis.resolver.resolve import Resolution
 from scellis.runtime.devices import REFERENCE, Profile, choose_device
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from scellis.proofs.examiner import CaseResult
     from scellis.proofs.keepsakes import Keepsakes
     from scellis.proofs.prover import Prover
+
+ALL_OF_CORE = "core"  # in place of a reference
 
 
 def own_closure(session: Session, resolution: Resolution) -> Closure:
@@ -54,6 +57,10 @@ def suite_of(session: Session, ref: str | None, pick: Pick | None = None) -> "Su
     pick = pick or Pick()
     if ref is None:
         closure, pins = own_closure(session, session.resolve_pinned()), session.snapshot.own_pins
+    elif ref == ALL_OF_CORE:
+        resolution = session.resolve(session.request(list(core().newest), "unresolved"))
+        pins = list(resolution.roots.values())
+        closure = Closure(resolution.nodes, session.reader(resolution.nodes, pins))
     else:
         pin, closure, *_ = target_of(session, ref)
         pins = closure.reachable([pin])
@@ -85,9 +92,10 @@ class Suite:
     def receipts(self, *, force: bool = False) -> list[Receipt]:
         if not self.due:
             return []
-        with self._slot():
-            seconds = self.options.timeout
-            return self._prover.discharge(self.closure, self.due, force=force, seconds=seconds)
+        with self._slot(min(useful_workers(), len(self.due))) as workers:
+            return self._prover.discharge(
+                self.closure, self.due, force=force, seconds=self.options.timeout, workers=workers
+            )
 
     def prove(self, *, force: bool = False) -> Report:
         """Each obligation in full, or by its receipt."""
@@ -174,8 +182,9 @@ class Suite:
 
         return Prover(self.device, Receipts(self.options.receipts))
 
-    def _slot(self) -> AbstractContextManager[None]:
-        return device_slot(self.options.home, self.device, self.slots, self.options.timeout)
+    def _slot(self, wanted: int = 1) -> AbstractContextManager[int]:
+        options = self.options
+        return device_slot(options.home, self.device, self.slots, options.timeout, wanted=wanted)
 
     def _run(
         self, obligation: Obligation, cases: "Sequence[ListedCase]", *, arrays: bool

@@ -57,7 +57,8 @@ def job_for(
     slow: bool = False,
 ) -> Job:
     if obligation.kind != "kernel":
-        return GradientJob(wrap(closure, [obligation.op]), obligation.op, seed)
+        roots = filter(None, [obligation.op, obligation.subject])
+        return GradientJob(wrap(closure, roots), obligation.op, seed)
     op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
     assert dtype
     job = KernelJob(op.as_op, op.source(closure.read), None, None, dtype, device, seed, slow=slow)

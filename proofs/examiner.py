@@ -18,7 +18,7 @@ from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.process import Worker
 
-RUNNER = "2"
+RUNNER = "3"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0
@@ -27,6 +27,12 @@ _ATTEMPTS = 2  # for a worker that crashed or couldn't start
 _WORK_PER_SECOND = 5e6  # far below what a software adapter and the oracle manage
 _MEMORY = 4096 * MIB
 _BYTES_PER_ELEMENT = 160
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",  # Its idle threads spin, on cores that the device needs.
+    # glibc would hand each large temporary back to the system, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * MIB),
+}
 
 
 def runner_of(obligation: Obligation) -> str:
@@ -57,7 +63,7 @@ class Examiner:
     """A worker that crashed or couldn't start gets a second attempt. A finding never does."""
 
     def __init__(self, step_seconds: float) -> None:
-        self._worker = Worker("scellis.proofs.worker")
+        self._worker = Worker("scellis.proofs.worker", _TUNING)
         self._step_seconds = step_seconds
         self._deadline = math.inf
         self._open_job: Job | None = None
@@ -65,6 +71,11 @@ class Examiner:
 
     def close(self) -> None:
         self._worker.close()
+
+    def abandon(self) -> None:
+        """End the proof that another thread is in, without a second attempt."""
+        self._deadline = -math.inf
+        self.close()
 
     def examine(self, obligation: Obligation, job: Job, deadline: float) -> Receipt:
         """Stops at the first case that fails, or at `deadline` on the monotonic clock."""

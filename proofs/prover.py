@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
 from scellis.proofs.jobs import Job, KernelJob
 from scellis.proofs.obligations import kernel_obligation, obligations
+from scellis.proofs.panel import examine_all
 from scellis.proofs.receipts import Failure, Obligation, Overreach, Receipt, Receipts
 from scellis.proofs.settings import extent_of
 from scellis.resolver.closure import Closure
@@ -24,6 +26,7 @@ from scellis.runtime.devices import ADAPTER_HINT, Profile
 
 # A hang is no verdict, but a body that calls the op in a loop must not wait for it each time.
 _PAUSE_SECONDS = 60
+_JOBS_PER_WORKER = 3  # A worker takes about as long to start as so many small proofs do.
 
 
 class Prover:
@@ -38,7 +41,7 @@ class Prover:
         step_seconds: float = STEP_SECONDS,
     ) -> None:
         self._profile, self._receipts, self._seed = profile, receipts, seed
-        self._examiner = Examiner(step_seconds)
+        self._examiner, self._step_seconds = Examiner(step_seconds), step_seconds
         self._lock = threading.Lock()
         self._known: dict[Obligation, Receipt] = {}
         self._paused: dict[Obligation, tuple[float, Extent, str]] = {}
@@ -64,16 +67,21 @@ class Prover:
         *,
         force: bool = False,
         seconds: float | None = None,
+        workers: int = 1,
     ) -> list[Receipt]:
         """`force` ignores stored receipts. What is unfinished after `seconds` is interrupted."""
         self._need_adapter(due)
         deadline = _deadline(seconds)
-        receipts = []
         with self._lock, task("Proving", len(due)) as advance:
-            for obligation in due:
-                receipts.append(self._base(closure, obligation, deadline, force=force))
-                advance(1)
-        return receipts
+            found = {each: self._receipt_or_job(closure, each, force=force) for each in due}
+            receipts = {each: got for each, got in found.items() if isinstance(got, Receipt)}
+            jobs = {each: got for each, got in found.items() if not isinstance(got, Receipt)}
+            advance(len(receipts))
+            with self._examiners(min(workers, len(jobs) // _JOBS_PER_WORKER)) as examiners:
+                for receipt in examine_all(examiners, jobs, deadline):
+                    receipts[receipt.obligation] = self._kept(receipt)
+                    advance(1)
+        return [receipts[each] for each in due]
 
     def run_cases(
         self,
@@ -180,11 +188,11 @@ class Prover:
             verdicts = {base.nonfinite, proof.nonfinite} - {None}
             nonfinite = all(verdicts) if verdicts else None
             cases = base.cases + proof.cases
-            self._keep(replace(base, envelope=envelope, cases=cases, nonfinite=nonfinite))
+            self._kept(replace(base, envelope=envelope, cases=cases, nonfinite=nonfinite))
             return None
         overreach = Overreach(extent, proof.failures[0])
         if proof.outcome == "failed":
-            self._keep(replace(base, overreaches=(*base.overreaches, overreach)))
+            self._kept(replace(base, overreaches=(*base.overreaches, overreach)))
         return self._refuse(proof, extent, _past_envelope(obligation, overreach))
 
     def _refuse(self, proof: Receipt, extent: Extent, reason: str) -> str:
@@ -192,27 +200,39 @@ class Prover:
             self._paused[proof.obligation] = time.monotonic() + _PAUSE_SECONDS, extent, reason
         return reason
 
-    def _base(
-        self, closure: Closure, obligation: Obligation, deadline: float, *, force: bool = False
-    ) -> Receipt:
+    def _base(self, closure: Closure, obligation: Obligation, deadline: float) -> Receipt:
+        found = self._receipt_or_job(closure, obligation)
+        if isinstance(found, Receipt):
+            return found
+        return self._kept(self._examiner.examine(obligation, found, deadline))
+
+    def _receipt_or_job(
+        self, closure: Closure, obligation: Obligation, *, force: bool = False
+    ) -> Receipt | Job:
         if not force and (receipt := self._stored(obligation) or self._known.get(obligation)):
             self._known[obligation] = receipt
             return receipt
         job = job_for(closure, obligation, self._profile, self._seed)
         if failure := _unsupported(job):
             return _skipped(obligation, self._profile, failure)
-        receipt = self._examiner.examine(obligation, job, deadline)
-        if receipt.outcome != "interrupted":
-            self._keep(receipt)
-        return receipt
+        return job
+
+    @contextmanager
+    def _examiners(self, count: int) -> Iterator[list[Examiner]]:
+        """The lasting one, and others for this block."""
+        with ExitStack() as stack:
+            others = (closing(Examiner(self._step_seconds)) for _ in range(count - 1))
+            yield [self._examiner, *map(stack.enter_context, others)]
 
     def _stored(self, obligation: Obligation) -> Receipt | None:
         device = self._profile if obligation.kind == "kernel" else None
         return self._receipts.get(obligation, device, runner_of(obligation))
 
-    def _keep(self, receipt: Receipt) -> None:
-        self._known[receipt.obligation] = receipt
-        self._receipts.put(receipt)
+    def _kept(self, receipt: Receipt) -> Receipt:
+        if receipt.outcome != "interrupted":
+            self._known[receipt.obligation] = receipt
+            self._receipts.put(receipt)
+        return receipt
 
 
 def _deadline(seconds: float | None) -> float:

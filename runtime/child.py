@@ -49,8 +49,8 @@ def _environment() -> dict[str, str]:
 
 
 class Child:
-    def __init__(self, module: str) -> None:
-        self.parent = os.getpid()
+    def __init__(self, module: str, defaults: dict[str, str]) -> None:
+        self.parent, self._defaults = os.getpid(), defaults
         self.deadline, self.memory = math.inf, sys.maxsize
         self.passed: Literal["time", "memory"] | None = None
         self.stopped = False
@@ -140,6 +140,6 @@ class Child:
             bufsize=1 << 16,
             cwd=Path(sys.executable).anchor,
             # Some builds of Mesa keep device memory in a file there, and crash if they can't.
-            env=_environment() | {"XDG_RUNTIME_DIR": self._scratch},
+            env=self._defaults | _environment() | {"XDG_RUNTIME_DIR": self._scratch},
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

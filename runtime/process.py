@@ -41,8 +41,9 @@ def time_limit(seconds: float | None) -> Iterator[None]:
 class Worker:
     """Serves one call at a time; calls from several threads wait their turn."""
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    def __init__(self, module: str, defaults: Mapping[str, str] | None = None) -> None:
+        """`defaults` are environment variables, for those that the user hasn't set."""
+        self._module, self._defaults = module, dict(defaults or {})
         self._child: Child | None = None
         self._stop: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
@@ -62,7 +63,7 @@ class Worker:
         if self._child is None or not self._child.usable:
             self.close()
             try:
-                self._child = Child(self._module)
+                self._child = Child(self._module, self._defaults)
             except OSError as error:
                 raise ScellisError.of("failed", f"the worker can't start: {error}") from None
             self._stop = weakref.finalize(self, self._child.stop)
