@@ -1,13 +1,14 @@
 """An entity that is resolved, verified and ready to be called."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
 from scellis.approvals import consent_of, is_unapproved
+from scellis.engine.backward import Backward
 from scellis.engine.consent import Consent
 from scellis.engine.results import RunResult
 from scellis.entities.errors import Problem, ScellisError
@@ -45,17 +46,31 @@ class Loaded:
         self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
     ) -> Any:
         """Take inputs in order or by name, and return the output, or a dict of several."""
-        in_order = dict(zip((port.name for port in self.record.inputs), inputs, strict=False))
-        if len(in_order) < len(inputs) or in_order.keys() & named.keys():
-            names = ", ".join(port.name for port in self.record.inputs)
-            raise ScellisError.of("input", f"{self.pin} takes each of ({names}) once")
-        result = self.execute(in_order | named, {} if attrs is None else attrs)
-        for note in result.notes:
-            warnings.warn(note, stacklevel=2)
-        outputs = result.outputs
+        outputs = self._warning_of_notes(self._by_name(inputs, named), attrs)
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
-    def execute(self, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> RunResult:
+    def grad(
+        self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
+    ) -> dict[str, Any]:
+        """The gradient of the outputs' sum by each float input, under that input's name."""
+        return self._warning_of_notes(self._by_name(inputs, named), attrs, Backward())
+
+    def vjp(
+        self,
+        inputs: Mapping[str, Any],
+        grad_out: Any = None,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        wrt: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """As `grad`, with the outputs weighted by `grad_out`, and only by the inputs in `wrt`."""
+        if not isinstance(inputs, Mapping):
+            raise ScellisError.of("input", "`vjp` takes a dict of the inputs, then `grad_out`")
+        return self._warning_of_notes(inputs, attrs, Backward(grad_out, wrt))
+
+    def execute(
+        self, inputs: Mapping[str, Any], attrs: Mapping[str, Any], backward: Backward | None = None
+    ) -> RunResult:
         """Run, and tell too on which device, with which kernels and at which tiers."""
         if not isinstance(attrs, Mapping):
             raise ScellisError.of("input", "`attrs` must be a dict", "pass the inputs by name")
@@ -68,11 +83,30 @@ class Loaded:
                 mode=self._mode,
                 consent=self._consent,
                 timeout=self._timeout,
+                backward=backward,
             )
         except ScellisError as error:
             raise ScellisError(*map(self._explained, error.problems)) from None
         result.notes.extend(yank_notes(self._target.yanked))
         return result
+
+    def _by_name(self, inputs: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+        in_order = dict(zip((port.name for port in self.record.inputs), inputs, strict=False))
+        if len(in_order) < len(inputs) or in_order.keys() & named.keys():
+            names = ", ".join(port.name for port in self.record.inputs)
+            raise ScellisError.of("input", f"{self.pin} takes each of ({names}) once")
+        return in_order | named
+
+    def _warning_of_notes(
+        self,
+        inputs: Mapping[str, Any],
+        attrs: Mapping[str, Any] | None,
+        backward: Backward | None = None,
+    ) -> dict[str, Any]:
+        result = self.execute(inputs, {} if attrs is None else attrs, backward)
+        for note in result.notes:
+            warnings.warn(note, stacklevel=3)
+        return result.outputs
 
     def _explained(self, problem: Problem) -> Problem:
         if problem.code == "consent" and self._unapproved:

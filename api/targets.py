@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scellis.entities.entity import source_name
 from scellis.entities.errors import refuse_if_any
 from scellis.entities.names import parse_ref
-from scellis.entities.records import Kernel, Record
+from scellis.entities.records import GradientRule, Kernel, Record
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.policy import yanked_pins
 from scellis.resolver.resolve import Resolution
@@ -17,7 +17,7 @@ from scellis.session import Session
 
 class Target(NamedTuple):
     pin: str
-    closure: Closure  # with the kernels that may stand in for its ops
+    closure: Closure  # with the kernels and gradient rules that may serve its ops
     paths: Mapping[str, str]  # where the workspace has a file that the engine knows by name
     yanked: Mapping[str, str]
 
@@ -33,16 +33,23 @@ def target_of(session: Session, ref: str) -> Target:
     for lock in snapshot.locks:
         refuse_if_any(understatement_problems(lock, nodes))
     overrides = overrides_among(resolution, offered)
-    closure = Closure(nodes, session.reader(nodes, [pins[ref], *overrides]), overrides)
+    offers = dict.fromkeys(pins[each] for each in offered)
+    rules = tuple(pin for pin in offers if isinstance(nodes[pin].entity.record, GradientRule))
+    read = session.reader(nodes, [pins[ref], *overrides, *rules])
+    closure = Closure(nodes, read, overrides, rules)
     used = set(closure.reachable([pins[ref]]))
     yanked = {pin: reason for pin, reason in yanked_pins(resolution).items() if pin in used}
     return Target(pins[ref], closure, source_paths(session, nodes), yanked)
 
 
 def offered_roots(session: Session) -> list[str]:
-    """The references that may be overrides: the workspace's own first, then what it requires."""
+    """The references that may be overrides or gradient rules: its own, then the required."""
     drafts = session.snapshot.authored.drafts if session.snapshot.folder else {}
-    own = [name for name, draft in drafts.items() if _overrides(draft.record)]
+    own = [
+        name
+        for name, draft in drafts.items()
+        if _overrides(draft.record) or isinstance(draft.record, GradientRule)
+    ]
     held = session.held.entries
     return own + [each for each in session.required if each in held or "@" not in each]
 

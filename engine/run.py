@@ -4,20 +4,21 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from scellis.engine.backward import Backward
 from scellis.engine.budgets import BUDGETS
 from scellis.engine.consent import Consent
-from scellis.engine.kernels import candidates, lowest_tier
+from scellis.engine.kernels import candidates, lowest_tier, reason_for
 from scellis.engine.results import Call, RunResult
 from scellis.entities.binding import TensorType, bind
-from scellis.entities.errors import ScellisError, refuse_if_any
+from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.records import Mode
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
+from scellis.resolver.gradient_rules import gradient_holders, with_derived_ops
 from scellis.runtime.devices import REFERENCE, Profile, choose, run_worker
 from scellis.runtime.host import code_in, runnable
 from scellis.runtime.process import time_limit
@@ -35,6 +36,7 @@ class _Known:
     """A closure that the worker may remember, by a number that no other closure ever gets."""
 
     closure: Closure
+    extended: Closure  # with the ops that gradients are made of
     number: int
     tiers: dict[str, Tier] = field(default_factory=dict)
 
@@ -80,8 +82,12 @@ class Engine:
         consent: Consent | None = None,
         timeout: float | None = None,
         memory: int | None = None,
+        backward: Backward | None = None,
     ) -> RunResult:
-        """`timeout` and `memory` replace the tier's budget; `timeout` counts proofs too."""
+        """`timeout` and `memory` replace the tier's budget; `timeout` counts proofs too.
+
+        With `backward`, the outputs are gradients, by the name of their input.
+        """
         _check_options(mode, timeout)
         node = closure.nodes[pin]
         record = runnable(node.entity.record)
@@ -92,6 +98,7 @@ class Engine:
         from scellis.runtime.values import typed_attrs
 
         given, attrs = converted(record, inputs), typed_attrs(record, attrs or {})
+        backward = backward and backward.checked(record, given)
         with self._lock:
             self._prepare()
             known = self._know(closure)
@@ -101,17 +108,19 @@ class Engine:
             with time_limit(timeout):
                 outputs, calls, notes = self._worker.call(
                     "run",
-                    (known.number, self._profile, pin, given, attrs, mode),
+                    (known.number, self._profile, pin, given, attrs, mode, backward),
                     seconds=timeout or budget.seconds,
                     memory=memory or budget.memory,
-                    callbacks=self._callbacks(closure, pin, consent),
+                    callbacks=self._callbacks(known.extended, pin, consent),
                     untimed=_PROOFS,
                 )
         if self._note:
             notes.append(self._note)
         device = self._profile.name if self._profile else REFERENCE
-        outputs = {port.name: outputs[port.name] for port in record.outputs if port.name in outputs}
-        return RunResult(outputs, device, [Call(*each) for each in calls], notes)
+        ports = record.inputs if backward else record.outputs
+        outputs = {port.name: outputs[port.name] for port in ports if port.name in outputs}
+        served = [Call(*each, why=reason_for(known.extended, *each[:2])) for each in calls]
+        return RunResult(outputs, device, served, notes)
 
     def _prepare(self) -> None:
         self.start()
@@ -124,7 +133,9 @@ class Engine:
             self._prepared = True
 
     def _know(self, closure: Closure) -> _Known:
-        known = self._known.pop(id(closure), None) or _Known(closure, next(self._numbers))
+        known = self._known.pop(id(closure), None) or _Known(
+            closure, with_derived_ops(closure), next(self._numbers)
+        )
         self._known[id(closure)] = known
         if len(self._known) > _CLOSURES_KEPT:
             del self._known[next(iter(self._known))]
@@ -143,12 +154,20 @@ class Engine:
             binding = bind(closure.nodes[op].entity.as_op, tensors | values, attrs)
             return self._proofs().covers(closure, op, kernel, binding)
 
-        def discharge(kind: str, op: str) -> None:
+        def unproven(kind: str, pin: str) -> list[Problem]:
             from scellis.proofs.obligations import obligations
             from scellis.proofs.receipts import problems_of
 
-            due = [each for each in obligations(closure, [op]) if each.kind == kind]
-            refuse_if_any(problems_of(self._proofs().discharge(closure, due)))
+            due = [each for each in obligations(closure, [pin]) if each.kind == kind]
+            return problems_of(self._proofs().discharge(closure, due))
+
+        def gradient(op: str) -> str:
+            problems: list[Problem] = []
+            for holder in gradient_holders(closure, op):
+                if not (found := unproven("gradient", holder)):
+                    return holder
+                problems += found
+            raise ScellisError(*problems)
 
         def effect(request: Any) -> Any:
             from scellis.engine.effects import checked_chain, perform
@@ -162,8 +181,8 @@ class Engine:
             "candidates": lambda call: candidates(closure, *call),
             "objection": objection,
             "nonfinite": lambda call: self._proofs().takes_nonfinite(closure, *call),
-            "gradient": partial(discharge, "gradient"),
-            "laws": partial(discharge, "laws"),
+            "gradient": gradient,
+            "laws": lambda reducer: refuse_if_any(unproven("laws", reducer)),
             "effect": effect,
         }
 

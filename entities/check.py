@@ -9,6 +9,7 @@ from scellis.entities.entity import Entity, ReadBlob, source_name
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref, parse_ref
 from scellis.entities.records import FunctionBlock, Kernel, Op, Record
+from scellis.entities.sized import at_bound
 from scellis.entities.text import decode_text, refuse_past
 
 
@@ -26,6 +27,7 @@ def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
     elif isinstance(record, Op):
         from scellis.entities.reference_check import check_reference, vjp_faults
 
+        record = at_bound(record)
         if record.in_grammar:
             check_reference(record, text, file)
         else:
@@ -48,9 +50,10 @@ def check_sealed(entity: Entity, read: ReadBlob) -> Draft:
         message = f"its files are {sorted(entity.files)}, but its record names {sorted(named)}"
         raise ScellisError.of("record", message)
     calls = list(record_calls(record))
+    text = _clean_text(read(entity.files[source]), source) if source else ""
     if source:
-        calls += check_source(record, _clean_text(read(entity.files[source]), source), written)
-    draft = Draft(record, entity.files, calls, written)
+        calls += check_source(record, text, written)
+    draft = Draft(record, entity.files, calls, written, text if isinstance(record, Kernel) else "")
     refuse_if_any(_use_problems(entity, draft))
     return draft
 

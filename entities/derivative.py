@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from scellis.entities.backward_blocks import GRAD_OUT, differentiable
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
 from scellis.entities.records import Op
 from scellis.entities.reference import Output, Reference, parse_once
-from scellis.entities.signature import FLOATS, Port
 from scellis.entities.syntax import Term, parse
 
 # What each argument's derivative `d` adds to that of the result `y`; a, b and c are the arguments.
@@ -49,12 +49,7 @@ _RULES: dict[str, tuple[str | None, ...]] = {
     "softplus": ("d * sigmoid(a)",),
 }
 
-GRAD_OUT = "grad_out"
 HANDED_ON = "_"  # No name of an author's starts with this.
-
-
-def differentiable(op: Op) -> list[Port]:
-    return [port for port in op.inputs if port.dtypes & FLOATS]
 
 
 def rules_of(op: Op) -> dict[str, str]:

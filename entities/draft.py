@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, Problem
-from scellis.entities.records import CompositeBlock, Kernel, Op, Record
+from scellis.entities.records import CompositeBlock, GradientRule, Kernel, Op, Record
 from scellis.entities.schema import Fault, FieldPath, path_text
 from scellis.entities.text import Span
 
@@ -55,6 +55,7 @@ class Draft:
     files: dict[str, str]
     calls: list[CallSite]
     written: Written
+    source: str = ""  # a kernel's WGSL, for the checks that need its op
 
     def place_of(self, call: CallSite) -> Place:
         if call.field:
@@ -72,3 +73,7 @@ def record_calls(record: Record) -> Iterator[CallSite]:
             yield CallSite(kernel.id, ("kernels", "forward", index, "id"))
     elif isinstance(record, Kernel) and record.implements is not None:
         yield CallSite(record.implements, ("implements",))
+    elif isinstance(record, GradientRule):
+        yield CallSite(record.implements, ("implements",))
+        if record.block:
+            yield CallSite(record.block, ("block",))

@@ -17,6 +17,7 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
 from scellis.entities.records import TAXONOMIES, Block, FunctionBlock, Kernel, Op, Record, Reducer
 from scellis.entities.reducers import reduction_of, text_of
+from scellis.entities.sized import at_bound
 from scellis.entities.trust import Effect
 
 SCHEME = 1
@@ -57,10 +58,18 @@ class Entity(Struct, frozen=True, gc=False):
 
     @property
     def as_op(self) -> Op:
-        """An op's record, or the reduction that a reducer stands for."""
+        """An op as references and kernels see it, or the reduction that a reducer stands for."""
         record = as_called(self.record)
         assert isinstance(record, Op)
-        return record
+        return at_bound(record)
+
+    @property
+    def meaning(self) -> object:
+        """What must be the same for one kernel or gradient rule to serve two versions of an op."""
+        record = self.record
+        assert isinstance(record, Op)
+        signature = record.inputs, record.outputs, record.attrs, record.let, record.where
+        return record.name, signature, self.files[source_name(record) or ""]
 
     def source(self, read: ReadBlob) -> str:
         """The text of the reference, kernel or body; empty for a composite."""

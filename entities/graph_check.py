@@ -1,14 +1,16 @@
-"""The authoring check of a composite block's graph."""
+"""The authoring check of a composite block's graph, and of a gradient rule on its own."""
 
 import re
 from collections.abc import Collection, Iterator
 
 from scellis.entities.digests import SPELLED_FLOATS
+from scellis.entities.errors import ScellisError
 from scellis.entities.fields import nearest
 from scellis.entities.names import ref_faults
-from scellis.entities.records import CompositeBlock
+from scellis.entities.records import CompositeBlock, GradientRule
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.signature_check import symbols_of
+from scellis.entities.sizes import names_in
 
 _NODE_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
@@ -16,6 +18,8 @@ _NODE_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 def graph_faults(block: CompositeBlock) -> Iterator[Fault]:
     inputs = {port.name for port in block.inputs}
     variables = {f"${name}" for name in symbols_of(block) | {attr.name for attr in block.attrs}}
+    variables |= {f"${name}" for name in getattr(block, "let", ())}
+    variables |= {f"${port.name}.shape" for port in block.inputs if port.is_tensor}
     nodes: set[str] = set()
     for index, node in enumerate(block.graph):
         at = ("graph", index)
@@ -40,7 +44,27 @@ def graph_faults(block: CompositeBlock) -> Iterator[Fault]:
             yield Fault(("outputs", index, "name"), message, f"give a node `id: {port.name}`")
 
 
+def gradient_rule_faults(rule: GradientRule) -> Iterator[Fault]:
+    """What its `vjp_rule` says is checked once its op is pinned."""
+    yield from ref_faults(rule.implements, ("implements",))
+    if (rule.vjp_rule is None) == (rule.block is None):
+        yield Fault((), "a gradient rule has either a `vjp_rule` or a `block`", "give one of them")
+    elif rule.block is not None:
+        yield from ref_faults(rule.block, ("block",))
+
+
 def _variable_faults(value: object, known: Collection[str], path: FieldPath) -> Iterator[Fault]:
-    if isinstance(value, str) and value.startswith("$") and value not in known:
+    if isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _variable_faults(item, known, (*path, index))
+    elif isinstance(value, str) and value.startswith("$("):
+        try:
+            names = names_in(value[1:])
+        except ScellisError as error:
+            yield Fault(path, f"in {value!r:.60}: {error.problems[0].message}")
+            return
+        for name in names:
+            yield from _variable_faults(f"${name}", known, path)
+    elif isinstance(value, str) and value.startswith("$") and value not in known:
         message = f"{value!r:.60} names neither an attr nor a shape symbol of the block"
         yield Fault(path, message, nearest(value, known))

@@ -124,11 +124,11 @@ class _Loader:
             name: self.files.add_other(self._existing(name, written, ("files", index)))
             for index, name in enumerate(record.files)
         }
-        calls = list(record_calls(record))
+        calls, text = list(record_calls(record)), ""
         if source := source_name(record):
             text, files[source] = self.files.add_source(self._existing(source, written, ()))
             calls += self._source_calls(stated, text, files[source])
-        return Draft(record, files, calls, written)
+        return Draft(record, files, calls, written, text if isinstance(record, Kernel) else "")
 
     def _with_reference(self, stated: _Stated, op: Op) -> _Stated:
         """The file that lies beside an op decides the language of its reference."""

@@ -23,6 +23,7 @@ from scellis.proofs.planting import confined
 from scellis.proofs.settings import Setting, kernel_dtypes, other_settings, usual_setting
 from scellis.proofs.tolerance import Array, usual_size
 from scellis.proofs.values import Random, Regime, draw, seeded
+from scellis.resolver.gradient_rules import with_derived_ops
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import PureHost
 from scellis.runtime.machine import Machine
@@ -59,7 +60,7 @@ class GradientCheck:
         entity = closure.nodes[job.op].entity
         assert isinstance(entity.record, Op)
         self._op, self._reference, self._seed = entity.record, entity.source(closure.read), job.seed
-        self._machine = Machine(Planner(PureHost(closure), None, wide=True), None)
+        self._machine = Machine(Planner(PureHost(with_derived_ops(closure)), None, wide=True), None)
         self._cases = list({case.label: case for case in _cases(self._op)}.values())
         self._worst = 0.0
         # For each input, whether the control was refused: scaled, and (for zeros) shifted.
@@ -109,11 +110,7 @@ class GradientCheck:
         }
         seeds = {name: Tensor.of(array, views[name].dtype) for name, array in probe.weights.items()}
         found = gradients(self._machine, None, self._op.pin, tensors, binding.attrs, seeds)
-        return {
-            port.name: gradient.on_host()
-            for port, gradient in zip(self._op.inputs, found, strict=True)
-            if gradient and gradient.dtype in FLOATS
-        }
+        return {name: each.on_host() for name, each in found.items() if each.dtype in FLOATS}
 
     def _control(self, name: str, slopes: Slopes, got: Array) -> None:
         """A gradient that is zero throughout can't be 1 % off, so it is shifted instead."""

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator
 
 from scellis.entities.entity import Entity
-from scellis.entities.records import Kernel, Op, Reducer, When
+from scellis.entities.records import GradientRule, Kernel, Op, Reducer, When
 from scellis.entities.signature import DType
 from scellis.proofs.receipts import FORMAT, Obligation, Receipt
 from scellis.proofs.settings import kernel_dtypes
 from scellis.resolver.closure import Closure
+from scellis.resolver.gradient_rules import served_by
 
 
 def obligations(closure: Closure, pins: Iterable[str]) -> list[Obligation]:
     """For an op: each listed kernel, the generated one for each dtype that they leave, and the
-    gradient. For a kernel or a backward block: its own part of that. For a reducer: its laws, and
-    its tree reduction."""
+    gradient. For a kernel, a backward block or a gradient rule: its own part of that. For a reducer:
+    its laws, and its tree reduction."""
     return list(dict.fromkeys(each for due in _by_pin(closure, pins).values() for each in due))
 
 
@@ -66,6 +67,9 @@ def _own(closure: Closure, entity: Entity) -> Iterator[Obligation]:
         op = closure.nodes[entity.uses[record.implements].pin].entity
         for dtype in _dtypes(op, record.when):
             yield kernel_obligation(op, entity, dtype)
+    elif isinstance(record, GradientRule):
+        op = served_by(closure, entity.pin)
+        yield Obligation("gradient", op.pin, op.digest, entity.pin, entity.digest)
 
 
 def _of_op(closure: Closure, op: Entity, record: Op) -> Iterator[Obligation]:

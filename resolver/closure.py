@@ -37,6 +37,7 @@ class Closure:
     nodes: Mapping[str, Node]  # by pin, each after those that it uses
     read: ReadBlob
     overrides: tuple[str, ...] = ()  # kernels that say `implements` and count, the preferred first
+    rules: tuple[str, ...] = ()  # likewise, the gradient rules
 
     def reachable(self, roots: Iterable[str]) -> list[str]:
         return reachable(roots, lambda pin: self.nodes[pin].entity.needs)

@@ -2,9 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
+from scellis.entities.backward_blocks import differentiable, gradients_of, seeds_of
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.fields import nearest
-from scellis.entities.records import CompositeBlock, GraphNode, Kernel, Op, Runnable
+from scellis.entities.names import stem_of
+from scellis.entities.records import (
+    CompositeBlock,
+    GradientRule,
+    Gradients,
+    GraphNode,
+    Kernel,
+    Op,
+    Runnable,
+)
 from scellis.entities.schema import Fault, FieldPath
 from scellis.resolver.closure import Node
 
@@ -29,7 +41,32 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
             else:
                 yield Fault(path, f"{kernel.pin} must be a kernel that doesn't say `implements`")
         if entity.backward:
-            yield from _backward_faults(record, nodes[entity.backward])
+            yield from _backward_faults(record, nodes[entity.backward], ("gradients", "block"))
+    elif isinstance(record, GradientRule):
+        if not isinstance(op := used[record.implements], Op):
+            yield Fault(("implements",), f"{op.pin} is a {op.taxonomy}, not an op")
+        elif op.gradients.kind != "none":
+            hint = "a gradient rule serves only an op with `gradients.kind: none`"
+            yield Fault(("implements",), f"{op.pin} has a gradient of its own", hint)
+        elif record.block:
+            yield from _backward_faults(op, nodes[entity.uses[record.block].pin], ("block",))
+        else:
+            yield from _rule_faults(record.vjp_rule or {}, op)
+
+
+def _rule_faults(rules: str | dict[str, str], op: Op) -> Iterator[Fault]:
+    """The op's files are not at hand, so its reference counts as opaque until the rule is proven."""
+    from scellis.entities.reference_check import vjp_faults
+
+    def opaque(rule: str) -> str:
+        return rule.replace(stem_of(op.name) + "'", "") if op.in_grammar else rule
+
+    rules = opaque(rules) if isinstance(rules, str) else {k: opaque(v) for k, v in rules.items()}
+    gradients = Gradients(kind="elementwise", vjp_rule=rules)
+    for fault in vjp_faults(replace(op, gradients=gradients, reference="javascript"), ""):
+        if fault.path[1] == "kind":
+            fault = fault._replace(hint="give a backward `block` instead")
+        yield fault._replace(path=("vjp_rule", *fault.path[2:]))
 
 
 def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator[Fault]:
@@ -40,16 +77,18 @@ def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator
             yield fault._replace(path=listed_at or fault.path)
 
 
-def _backward_faults(op: Op, backward: Node) -> Iterator[Fault]:
-    path, block = ("gradients", "block"), backward.entity.record
+def _backward_faults(op: Op, backward: Node, path: FieldPath) -> Iterator[Fault]:
+    block = backward.entity.record
     if not isinstance(block, CompositeBlock) or backward.effects:
         yield Fault(path, f"{block.pin} must be a composite block without effects")
         return
-    inputs = [*(port.name for port in op.inputs), "grad_out"]
+    inputs = [*(port.name for port in op.inputs), *seeds_of(op).values()]
     if [port.name for port in block.inputs] != inputs:
         yield Fault(path, f"{block.pin} must take the inputs {', '.join(inputs)}, in that order")
-    if len(block.outputs) != (tensors := sum(port.type is None for port in op.inputs)):
-        yield Fault(path, f"{block.pin} must give {tensors} outputs, one for each tensor input")
+    if not gradients_of(op, block):
+        names = ", ".join(port.name for port in differentiable(op))
+        message = f"{block.pin} must give one output for each input that can be a float: {names}"
+        yield Fault(path, message)
     for name in sorted({attr.name for attr in block.attrs} - {attr.name for attr in op.attrs}):
         yield Fault(path, f"{block.pin} has the attr {name!r}, which the op doesn't")
 

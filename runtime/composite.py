@@ -1,6 +1,6 @@
 """Runs the graph of a composite block, node by node."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from scellis.entities.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import CompositeBlock, GraphNode
+from scellis.entities.sizes import evaluate_size, names_in
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.values import by_position
 
@@ -23,7 +24,9 @@ def run_graph(
     binding: Binding,
     inputs: Mapping[str, Any],
 ) -> dict[str, Any]:
-    variables = {f"${name}": value for name, value in (binding.symbols | binding.attrs).items()}
+    named = binding.symbols | binding.attrs | getattr(binding, "lists", {})
+    named |= {f"{name}.shape": view.shape for name, view in binding.inputs.items()}
+    variables = {f"${name}": value for name, value in named.items()}
     known = SPELLED_FLOATS | variables | {port.name: inputs.get(port.name) for port in block.inputs}
     for node in block.graph:
         outputs = _run_node(machine, frame, node, known)
@@ -33,16 +36,24 @@ def run_graph(
     return {port.name: _look_up(port.name, known) for port in block.outputs}
 
 
+def pruned(block: CompositeBlock, outputs: Collection[str]) -> CompositeBlock:
+    """The block with only these outputs, and the nodes that lead to them."""
+    needed, nodes = set(outputs), []
+    for node in reversed(block.graph):
+        if node.id in needed:
+            nodes.append(node)
+            needed.update(each.partition(".")[0] for each in node.inputs if isinstance(each, str))
+    ports = tuple(port for port in block.outputs if port.name in outputs)
+    return replace(block, outputs=ports, graph=tuple(reversed(nodes)))
+
+
 def _run_node(
     machine: "Machine", frame: Frame, node: GraphNode, known: Mapping[str, Any]
 ) -> dict[str, Any]:
     pin = frame.pin_of(node.call)
     try:
         given = [_look_up(each, known) if isinstance(each, str) else each for each in node.inputs]
-        attrs = {
-            name: _look_up(value, known) if isinstance(value, str) and value[:1] == "$" else value
-            for name, value in node.attrs.items()
-        }
+        attrs = {name: _filled_in(value, known) for name, value in node.attrs.items()}
         callee = runnable(machine.planner.code(pin).entity.record)
         return machine.call(frame, pin, by_position(callee, given), attrs)
     except ScellisError as error:
@@ -58,7 +69,18 @@ def _run_node(
         ) from None
 
 
+def _filled_in(value: Any, known: Mapping[str, Any]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_filled_in(item, known) for item in value]
+    return _look_up(value, known) if isinstance(value, str) and value[:1] == "$" else value
+
+
 def _look_up(name: str, known: Mapping[str, Any]) -> Any:
+    if name.startswith("$("):
+        integers = {each: _look_up(f"${each}", known) for each in names_in(name[1:])}
+        if not all(isinstance(each, int) for each in integers.values()):
+            raise ScellisError.of("failed", f"{name!r} can compute only with integers")
+        return evaluate_size(name[1:], integers)
     if name not in known:
         hint = "name one output of a node that has several, as `node.output`"
         raise ScellisError.of("failed", f"{name!r} stands for no single value in this call", hint)

@@ -10,6 +10,7 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.records import Dispatch, Record, Runnable
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Closure
+from scellis.resolver.gradient_rules import gradient_holders
 
 
 class Code(NamedTuple):
@@ -65,8 +66,8 @@ class Host(Protocol):
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         """Whether a kernel with no objection treats infinities and NaN as the reference does."""
 
-    def prove_gradient(self, op: str) -> None:
-        """Refuse unless the op's gradient passes its check."""
+    def prove_gradient(self, op: str) -> str:
+        """The op, or the gradient rule, whose gradient serves it and has passed its check."""
 
     def prove_laws(self, reducer: str) -> None:
         """Refuse unless the reducer's laws and identity pass their tests."""
@@ -104,8 +105,9 @@ class PureHost:
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         return False
 
-    def prove_gradient(self, op: str) -> None:
+    def prove_gradient(self, op: str) -> str:
         """This host serves that check itself."""
+        return gradient_holders(self.closure, op)[0]
 
     def prove_laws(self, reducer: str) -> None:
         """A gradient is judged by its values here. The laws are asked for when it is run."""

@@ -1,6 +1,6 @@
 """The call machine: one run of an entity, and of all that it calls."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from scellis.entities import limits
@@ -8,9 +8,9 @@ from scellis.entities.binding import Binding, bind, check_outputs
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Block, CompositeBlock, Mode, Op, Reducer, Runnable
 from scellis.entities.trust import Tier, lowest
-from scellis.runtime.composite import run_graph
+from scellis.runtime.composite import pruned, run_graph
 from scellis.runtime.gradients import Tape
-from scellis.runtime.host import Frame, runnable
+from scellis.runtime.host import Code, Frame, runnable
 from scellis.runtime.plans import Planner
 from scellis.runtime.tensors import Step, Tensor
 from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
@@ -27,9 +27,17 @@ class Machine:
         self._lawful: set[str] = set()  # the reducers that this run has seen proven
 
     def call(
-        self, caller: Frame | None, pin: str, inputs: Mapping[str, Any], attrs: Mapping[str, Any]
+        self,
+        caller: Frame | None,
+        pin: str,
+        inputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        only: Collection[str] | None = None,
     ) -> Values:
+        """`only` names the outputs that a composite block need give."""
         frame, record = self.enter(caller, pin)
+        if only is not None and isinstance(record, CompositeBlock):
+            record = pruned(record, only)
         values = typed_inputs(record, inputs, wide=self.planner.wide)
         attrs = typed_attrs(record, attrs)
         if isinstance(record, Op):
@@ -59,6 +67,12 @@ class Machine:
         if isinstance(record, Reducer):
             self._admit(record)
         return frame, runnable(record)
+
+    def enter_rule(self, op: Frame, rule: Code) -> Frame:
+        """A gradient rule lowers all that it calls to its own tier."""
+        frame = Frame(rule, _lower(op.tier, rule.tier), op, op.depth + 1)
+        self.calls[rule.entity.pin, None, frame.tier] = None
+        return frame
 
     def _admit(self, reducer: Reducer) -> None:
         """The oracle reduces in a tree too, so every device refuses the same reducers."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from scellis.entities.entity import open_entity, source_name
+from scellis.entities.records import GradientRule
 from scellis.resolver.closure import Closure, Node
 
 
@@ -16,8 +17,10 @@ def wrap(closure: Closure, pins: Iterable[str]) -> Any:
 
 
 def unwrap(parcel: Any) -> Closure:
+    """A gradient rule is in a parcel only by request, so it counts."""
     members, blobs = parcel
-    nodes = (
+    nodes = [
         Node(open_entity(document, digest), trust=trust) for document, digest, trust in members
-    )
-    return Closure({node.entity.pin: node for node in nodes}, blobs.__getitem__)
+    ]
+    rules = tuple(node.entity.pin for node in nodes if isinstance(node.entity.record, GradientRule))
+    return Closure({node.entity.pin: node for node in nodes}, blobs.__getitem__, rules=rules)

@@ -67,7 +67,8 @@ class Surface:
             raise ScellisError.of(
                 "input", "the call must be ctx.vjp(reference, ...inputs, grad_out)"
             )
-        return gradients(self._machine, self._frame, pin, by_position(record, values), attrs, seed)
+        found = gradients(self._machine, self._frame, pin, by_position(record, values), attrs, seed)
+        return [found.get(port.name) for port in record.inputs if port.is_tensor]
 
     def _from(self, data: Any, options: dict[str, Any]) -> Tensor:
         dtype = options.get("dtype", "f32")

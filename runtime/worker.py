@@ -15,6 +15,7 @@ from scellis.entities.binding import Binding
 from scellis.entities.entity import open_entity
 from scellis.entities.trust import Effect
 from scellis.runtime.devices import Profile
+from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Candidate, Code
 from scellis.runtime.machine import Machine
 from scellis.runtime.plans import Planner
@@ -42,8 +43,8 @@ class _Supervisor:
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         return bool(ask("nonfinite", (op, kernel, binding.dtype)))
 
-    def prove_gradient(self, op: str) -> None:
-        ask("gradient", op)
+    def prove_gradient(self, op: str) -> str:
+        return str(ask("gradient", op))
 
     def prove_laws(self, reducer: str) -> None:
         ask("laws", reducer)
@@ -77,11 +78,14 @@ def _planner(_closure: int, profile: Profile | None) -> Planner:
 
 
 def _run(request: Any) -> Any:
-    closure, device, pin, inputs, attrs, mode = request
+    closure, device, pin, inputs, attrs, mode, backward = request
     profile = device and msgspec.convert(device, Profile)
     machine = Machine(_planner(closure, profile), mode)
     try:
-        outputs = to_host(machine.call(None, pin, inputs, attrs))
+        if backward:
+            outputs = to_host(gradients(machine, None, pin, inputs, attrs, *backward))
+        else:
+            outputs = to_host(machine.call(None, pin, inputs, attrs))
     finally:
         if profile:
             _gpu(profile).discard()

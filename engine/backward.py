@@ -1,0 +1,48 @@
+"""A caller's request for gradients, as the worker is sent it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from scellis.entities.errors import ScellisError
+from scellis.entities.records import Runnable
+from scellis.entities.signature import FLOATS, Port
+
+
+class Backward(NamedTuple):
+    grad_out: Any = None  # for several outputs, a mapping; None stands for ones
+    wrt: Sequence[str] | None = None  # by default, every float input
+
+    def checked(self, record: Runnable, inputs: Mapping[str, Any]) -> "Backward":
+        """`inputs` are converted already."""
+        floats = [port.name for port in record.inputs if _is_float(port, inputs.get(port.name))]
+        wrt = [self.wrt] if isinstance(self.wrt, str) else self.wrt
+        hint = f"its float inputs in this call are: {', '.join(floats) or 'none'}"
+        for name in wrt or ():
+            if name not in floats:
+                raise ScellisError.of(
+                    "input", f"{record.pin} has no gradient by {name!r:.70}", hint
+                )
+        if not (wanted := floats if wrt is None else list(wrt)):
+            raise ScellisError.of("input", f"no gradient of {record.pin} is asked for", hint)
+        if isinstance(self.grad_out, Mapping):
+            return Backward({str(k): _seed(v) for k, v in self.grad_out.items()}, wanted)
+        return Backward(None if self.grad_out is None else _seed(self.grad_out), wanted)
+
+
+def _is_float(port: Port, value: Any) -> bool:
+    return bool(port.dtypes & FLOATS) and value is not None and value.dtype.kind == "f"
+
+
+def _seed(value: Any) -> Any:
+    """It takes its output's dtype once that is known."""
+    import numpy as np
+
+    from scellis.runtime.values import numbers
+
+    array = np.asarray(value) if hasattr(value, "__array__") else value
+    is_native = isinstance(array, np.ndarray) and array.dtype in (
+        np.float16,
+        np.float32,
+        np.float64,
+    )
+    return array if is_native else numbers(array, "grad_out").astype(np.float64)
