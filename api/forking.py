@@ -100,7 +100,8 @@ class _Copier:
         record.pop("reference", None)  # The file beside the record says that.
         places = [(node, "call") for node in record.get("graph", ())]
         places += [(each, "id") for each in record.get("kernels", {}).get("forward", ())]
-        for holder, key in places + [(record, "implements")] * ("implements" in record):
+        places += [(record, key) for key in ("implements", "block") if key in record]
+        for holder, key in places:
             holder[key] = self._reference(entity, holder[key])
         gradients = record.get("gradients", {})
         if entity.backward:

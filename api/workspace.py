@@ -225,6 +225,12 @@ class Workspace:
         """Run an entity on NumPy arrays. Several outputs come as a dict."""
         return self.load(ref)(attrs=attrs, **inputs)
 
+    def grad(
+        self, ref: str, /, attrs: Mapping[str, Any] | None = None, **inputs: Any
+    ) -> dict[str, Any]:
+        """The gradient of the outputs' sum by each float input, under that input's name."""
+        return self.load(ref).grad(attrs=attrs, **inputs)
+
     def prove(self, ref: str | None = None, *, force: bool = False) -> list[Receipt]:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""
         from scellis.proving import prove

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from scellis.entities.entity import Entity, as_called, source_name
+from scellis.entities.entity import Entity, as_called
 from scellis.entities.records import Dispatch, Kernel, Op, When
 from scellis.entities.signature import DType
 from scellis.entities.trust import Tier, lowest
 from scellis.resolver.closure import Closure, Node
+from scellis.resolver.gradient_rules import rules_for
 from scellis.runtime.host import Candidate
 
 Source = Literal["workspace", "installed", "op", "generated"]
@@ -81,6 +82,7 @@ def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:
 def lowest_tier(closure: Closure, pin: str) -> Tier:
     """The lowest tier that any call under `pin` can run at."""
     pins = closure.reachable([pin])
+    pins = closure.reachable([*pins, *(rule for each in pins for rule in rules_for(closure, each))])
     ops = (closure.nodes[each].entity for each in pins)
     overrides = [kernel.pin for op in ops for kernel in _overrides(closure, op)]
     tiers = (closure.nodes[each].trust or "unverified" for each in (*pins, *overrides))
@@ -91,7 +93,7 @@ def _overrides(closure: Closure, op: Entity) -> Iterator[Kernel]:
     for pin in closure.overrides if isinstance(op.record, Op) else ():
         kernel = _kernel(closure, pin)
         target = closure.nodes[closure.nodes[pin].entity.uses[kernel.implements or ""].pin].entity
-        if _meaning(target) == _meaning(op):
+        if target.meaning == op.meaning:
             yield kernel
 
 
@@ -99,11 +101,3 @@ def _kernel(closure: Closure, pin: str) -> Kernel:
     record = closure.nodes[pin].entity.record
     assert isinstance(record, Kernel)
     return record
-
-
-def _meaning(op: Entity) -> object:
-    """What must be the same for one kernel to serve two versions of an op."""
-    record = op.record
-    assert isinstance(record, Op)
-    reference = op.files[source_name(record) or ""]
-    return record.name, record.inputs, record.outputs, record.attrs, record.where, reference

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scellis.entities.entity import SOURCE_SUFFIXES
 from scellis.entities.names import stem_of
-from scellis.entities.records import KERNEL, REDUCER, TAXONOMIES
+from scellis.entities.records import GRADIENT, KERNEL, REDUCER, TAXONOMIES
 
 SHORT_TAXONOMIES = {name.rpartition(".")[2]: name for name in TAXONOMIES}
 
@@ -135,6 +135,14 @@ graph:
   - { id: out, call: softmax, inputs: [scaled], attrs: { axis: -1 } }
 """,
     ),
+    GRADIENT: _Skeleton(
+        "The gradient of softsign",
+        """\
+# It serves an op that has no gradient of its own: name yours, or anyone's.
+implements: $served
+vjp_rule: "grad_out / square(1 + abs(x))"
+""",
+    ),
     REDUCER: _Skeleton(
         "The largest value",
         """\
@@ -149,11 +157,27 @@ laws: [associative, commutative]
 }
 
 
+_WITHOUT_GRADIENT = _SKELETONS["webir.op.elementwise"]._replace(
+    fields=_ports({"x": ""}, "") + _numerics("standard", "deterministic", _NO_GRADIENT)
+)
+
+
 def skeleton(taxonomy: str, name: str) -> dict[str, str]:
-    """The text of each file by its name, the record last."""
-    summary, fields, source = _SKELETONS[taxonomy]
+    """The text of each file by its name, the record last. A gradient brings an op to serve."""
+    files = _files(taxonomy, name, _SKELETONS[taxonomy])
+    if taxonomy == GRADIENT:
+        return _files("webir.op.elementwise", _served(name), _WITHOUT_GRADIENT) | files
+    return files
+
+
+def _served(name: str) -> str:
+    return f"{name.rpartition('/')[0]}/{stem_of(name)[:60]}_op"
+
+
+def _files(taxonomy: str, name: str, parts: _Skeleton) -> dict[str, str]:
+    summary, fields, source = parts
     stem = stem_of(name)
     head = f"name: {name}\nversion: 1\nsummary: {summary}\ntaxonomy: {taxonomy}\n"
     suffix = SOURCE_SUFFIXES.get(TAXONOMIES[taxonomy])
-    record = head + Template(fields).safe_substitute(stem=stem)
+    record = head + Template(fields).safe_substitute(stem=stem, served=_served(name))
     return ({stem + suffix: source} if suffix else {}) | {f"{stem}.yaml": record}

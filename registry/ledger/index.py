@@ -15,7 +15,7 @@ from sqlite_utils import Database
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, open_entity
 from scellis.entities.names import fold_owner, split_pin
-from scellis.entities.records import Kernel, Op, Reducer
+from scellis.entities.records import GradientRule, Kernel, Op, Reducer
 from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
 from scellis.registry.ledger import cataloguing, copies
@@ -204,7 +204,7 @@ def _layout() -> int:
 
 
 def _entity_row(position: int, entity: Entity) -> tuple[object, ...]:
-    pin, provable = entity.pin, isinstance(entity.record, Op | Kernel | Reducer)
+    pin, provable = entity.pin, isinstance(entity.record, Op | Kernel | Reducer | GradientRule)
     needs, files = " ".join(entity.needs), " ".join(entity.files.values())
     return pin, *split_pin(pin), position, entity.digest, provable, needs, files, entity.document
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import scellis
-from scellis.entities.records import KERNEL, TAXONOMIES, Op
+from scellis.entities.records import GRADIENT, KERNEL, TAXONOMIES, Op
 from scellis.scaffolding import init
 
 from support.authoring import block, refusal
@@ -23,6 +23,7 @@ EXPECTED = {
     "function": CENTRED,
     "composite": np.exp(X) / np.exp(X).sum(-1, keepdims=True),
     "reducer": X.max(),
+    "gradient": 1 / (1 + abs(X)) ** 2,
 }
 
 
@@ -36,12 +37,16 @@ def workspace(tmp_path):
 def test_every_taxonomy_has_a_skeleton_that_locks_proves_and_runs(workspace, adapter):
     names = {taxonomy: taxonomy.rpartition(".")[2] for taxonomy in TAXONOMIES}
     pins = {taxonomy: workspace.new(taxonomy, name).pin for taxonomy, name in names.items()}
-    assert set(pins.values()) == set(workspace.check()) <= workspace.lock().entities.keys()
+    assert set(pins.values()) < set(workspace.check()) <= workspace.lock().entities.keys()
     receipts = workspace.prove()
     assert all(receipt.passed for receipt in receipts)
     proven = {each for r in receipts for each in (r.obligation.op, r.obligation.subject)}
     for taxonomy, pin in pins.items():
         assert pin in proven or not (TAXONOMIES[taxonomy] is Op or taxonomy == KERNEL)
+        if taxonomy == GRADIENT:
+            found = workspace.grad("user/ada/gradient_op", x=X)["x"]
+            np.testing.assert_allclose(found, EXPECTED["gradient"], rtol=1e-5)
+            continue
         inputs = {"a": X, "x": X[0]} if names[taxonomy] == "contraction" else {"x": X}
         result = workspace.load("neg" if taxonomy == KERNEL else pin).execute(inputs, {})
         np.testing.assert_allclose(result.outputs["out"], EXPECTED[names[taxonomy]], rtol=1e-5)
@@ -54,7 +59,7 @@ def test_any_valid_name_works(workspace, name):
     workspace.new("elementwise", name)
     for number, taxonomy in enumerate(TAXONOMIES):
         workspace.new(taxonomy, f"user/o{number}/{name}")
-    assert sum(each.is_local for each in workspace.lock().entities.values()) == 1 + len(TAXONOMIES)
+    assert sum(each.is_local for each in workspace.lock().entities.values()) == 2 + len(TAXONOMIES)
 
 
 @pytest.mark.parametrize(

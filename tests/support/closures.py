@@ -3,7 +3,7 @@
 import textwrap
 
 from scellis.entities.loading import load_entities
-from scellis.entities.records import Kernel
+from scellis.entities.records import GradientRule, Kernel
 from scellis.packs.builtins import core
 from scellis.resolver.closure import Closure
 from scellis.resolver.pins import Held
@@ -31,7 +31,8 @@ def closure_of(folder, also=()):
     def read(digest):
         return core().blobs[digest] if digest in core().blobs else authored.files.read(digest)
 
-    return Closure(nodes, read, tuple(overrides))
+    rules = tuple(each.pin for each in records if isinstance(each, GradientRule))
+    return Closure(nodes, read, tuple(overrides), rules)
 
 
 def closure_from(folder, files, also=()):
