@@ -12,13 +12,15 @@ from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op, Skip
 from scellis.entities.signature import FLOATS, DType, spell_bounds
+from scellis.entities.sized import at_bound
 from scellis.entities.skips import skips_of, value_limits
 from scellis.entities.trust import Tier
 from scellis.runtime.abi import Shader
 from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
-from scellis.runtime.tensors import Array, Cell, Tensor
+from scellis.runtime.tensors import Array, Cell, Compute, Step, Tensor
+from scellis.runtime.trimming import trimmed
 from scellis.runtime.values import to_host
 
 if TYPE_CHECKING:
@@ -38,12 +40,24 @@ class Guard(NamedTuple):
 
 
 class Plan(NamedTuple):
-    binding: Binding
-    compute: Callable[[Mapping[str, Tensor]], Mapping[str, Cell]]
+    op: Op  # as declared
+    binding: Binding  # of the op at its bound
+    compute: Compute
     kernel: str
     tier: Tier  # the kernel's
     notes: tuple[str, ...] = ()
     guards: tuple[Guard, ...] = ()
+
+    def start(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The outputs, which are computed when they are read, or now if the data sizes them."""
+        step = Step(self.compute, inputs)
+        outputs = {
+            name: Tensor.from_step(step, name, view.dtype, view.shape)
+            for name, view in self.binding.outputs.items()
+        }
+        if len(outputs) > len(self.op.outputs):
+            return trimmed(self.op, self.binding, outputs)
+        return outputs
 
 
 class Plans:
@@ -104,7 +118,7 @@ class Planner:
         if key not in self._plans:
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans.clear()
-            self._plans[key] = self._choose(code, op, bind(op, types, attrs))
+            self._plans[key] = self._choose(code, op, bind(at_bound(op), types, attrs))
         return self._plans[key]
 
     def rounded(self, array: Array, dtype: DType) -> Array:
@@ -115,7 +129,8 @@ class Planner:
             )
 
     def _choose(self, code: Code, op: Op, binding: Binding) -> Plans:
-        oracle = Plan(binding, partial(self._on_oracle, code, op, binding), REFERENCE, code.tier)
+        compute = partial(self._on_oracle, code, at_bound(op), binding)
+        oracle = Plan(op, binding, compute, REFERENCE, code.tier)
         views = (*binding.inputs.values(), *binding.outputs.values())
         options: list[Callable[[], Plan | str]] = []
         if self._gpu and not any(0 in view.abi_shape for view in views):
@@ -130,7 +145,7 @@ class Planner:
     ) -> Plan | str:
         kernel = self.code(candidate.pin) if candidate.pin else None
         name = kernel.entity.record.name if kernel else GENERATED
-        launch = self._admitted(gpu, code, op, binding, candidate)
+        launch = self._admitted(gpu, code, at_bound(op), binding, candidate)
         if isinstance(launch, str):
             return _passed_over(name, launch)
         skips = skips_of(code.entity, kernel.entity if kernel else None, binding.dtype)
@@ -138,7 +153,7 @@ class Planner:
         if not self.host.takes_nonfinite(op.pin, candidate.pin, binding):
             guards += _finite_guards(binding)
         compute = partial(_on_device, gpu, launch)
-        return Plan(binding, compute, name, (kernel or code).tier, guards=tuple(guards))
+        return Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
 
     def _admitted(
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate

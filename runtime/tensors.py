@@ -1,5 +1,6 @@
 """Lazy tensors. A call only records a step; a read runs the steps that lead to it, in one batch."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -17,6 +18,7 @@ if TYPE_CHECKING:  # A run on the oracle never loads wgpu.
     from scellis.runtime.gpu import Buffer, Gpu
 
 Array = NDArray[Any]
+Compute = Callable[[Mapping[str, "Tensor"]], Mapping[str, "Cell"]]
 
 
 def to_stored(array: Array, dtype: DType) -> Array:
@@ -32,7 +34,7 @@ def from_stored(gpu: "Gpu", buffer: "Buffer", dtype: DType, shape: Shape) -> Arr
     return stored.astype(NUMPY_DTYPES[dtype], copy=False).reshape(shape)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Cell:
     """A tensor's elements: on the host, on the device, in both places, or still to be computed."""
 
@@ -46,9 +48,10 @@ class Cell:
 class Step:
     """One call of an op. `compute` gets the inputs once they are ready, and fills each output."""
 
-    compute: Callable[[Mapping[str, "Tensor"]], Mapping[str, Cell]]
+    compute: Compute
     inputs: Mapping[str, "Tensor"]
-    outputs: dict[str, Cell] = field(default_factory=dict)
+    # Weak, or a step that is never read would keep its inputs until a cycle is collected.
+    outputs: dict[str, weakref.ref[Cell]] = field(default_factory=dict)
 
 
 class Tensor:
@@ -68,19 +71,22 @@ class Tensor:
 
     @classmethod
     def from_step(cls, step: Step, name: str, dtype: DType, shape: Shape) -> "Tensor":
-        step.outputs[name] = Cell(step=step)
-        return cls(dtype, shape, step.outputs[name])
+        step.outputs[name] = weakref.ref(cell := Cell(step=step))
+        return cls(dtype, shape, cell)
 
     @property
     def type(self) -> TensorType:
         return TensorType(self.dtype, self.shape)
+
+    def reshaped(self, shape: Shape) -> "Tensor":
+        return Tensor(self.dtype, shape, self.cell)
 
     def on_host(self) -> Array:
         cell = _ready(self.cell)
         if cell.array is None:
             assert cell.gpu
             cell.array = from_stored(cell.gpu, cell.buffer, self.dtype, self.shape)
-        return cell.array
+        return cell.array if cell.array.shape == self.shape else cell.array.reshape(self.shape)
 
     def on_device(self, gpu: "Gpu") -> "Buffer":
         cell = _ready(self.cell)
@@ -95,11 +101,15 @@ def _ready(wanted: Cell) -> Cell:
     while waiting:
         if (step := waiting[-1].step) is None:
             waiting.pop()
-        elif pending := [each.cell for each in step.inputs.values() if each.cell.step]:
-            waiting += pending
+        elif any(each.cell.step for each in step.inputs.values()):
+            waiting += [each.cell for each in step.inputs.values() if each.cell.step]
         else:
-            for name, result in step.compute(step.inputs).items():
-                cell = step.outputs[name]
-                cell.array, cell.buffer, cell.gpu = result.array, result.buffer, result.gpu
-                cell.step = None
+            _run(step)
     return wanted
+
+
+def _run(step: Step) -> None:
+    for name, result in step.compute(step.inputs).items():
+        if cell := step.outputs[name]():
+            cell.array, cell.buffer, cell.gpu = result.array, result.buffer, result.gpu
+            cell.step = None
