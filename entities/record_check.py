@@ -8,12 +8,13 @@ import msgspec
 from scellis.entities.case_check import sample_faults, skip_faults
 from scellis.entities.entity import source_name
 from scellis.entities.fields import field_faults, nearest
-from scellis.entities.graph_check import graph_faults
+from scellis.entities.graph_check import gradient_rule_faults, graph_faults
 from scellis.entities.names import ref_faults
 from scellis.entities.records import (
     LOOSEST_TOLERANCE,
     TAXONOMIES,
     CompositeBlock,
+    GradientRule,
     Kernel,
     ListedKernel,
     Op,
@@ -160,6 +161,7 @@ _RULES: list[tuple[type[Record], set[str], Callable[[Any], Iterator[Fault]]]] = 
     (Op, {"gradients"}, _gradient_faults),
     (Op, {"kernels"}, _listed_kernel_faults),
     (Kernel, {"implements", "when"}, _override_faults),
+    (GradientRule, {"implements", "vjp_rule", "block"}, gradient_rule_faults),
     (Reducer, {"combine"}, combine_faults),
     (Reducer, {"identity", "dtype"}, identity_faults),
     (Reducer, {"dtype", "laws"}, repeat_faults),

@@ -50,6 +50,9 @@ class Conformance:
         self._last = trial, outputs, miss
         if miss.share > 1:
             return Finding("mismatch", self._describe(miss, case, trial))
+        for name, expected in trial.expected.items():
+            if len(seen := self._values.setdefault(name, set())) < 2:
+                seen.update(_ends(expected.judged))
         if case.plant:
             return None
         if finding := self._repeat(case, trial, outputs, position):
@@ -57,9 +60,6 @@ class Conformance:
         self._worst = max(self._worst, miss.share)
         if case.given is None:  # A sample's values may be too kind to admit its size.
             self._proven.append(extent_of(job.op, case.binding, job.source))
-        for name, expected in trial.expected.items():
-            if len(seen := self._values.setdefault(name, set())) < 2:
-                seen.update(_ends(expected.judged))
         return None
 
     def summary(self) -> Summary:

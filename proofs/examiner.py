@@ -103,7 +103,11 @@ class Examiner:
         nonfinite = None
         try:
             summary = self._run(obligation, job, progress)
-            nonfinite = None if summary.finding else self._takes_nonfinite()
+            if summary.finding is None:
+                nonfinite = self._takes_nonfinite()
+            elif summary.finding.cause == "vacuous" and self._takes_nonfinite():
+                # A reference such as `isnan` is constant on all else.
+                summary, nonfinite = self._call("summary", None, Summary, _OPEN_SECONDS), True
             outcome = "failed" if summary.finding else "passed"
         except ScellisError as error:
             outcome, summary = "interrupted", Summary(finding=_interruption(error))

@@ -63,7 +63,7 @@ def usual_size(values: Array) -> float:
     """The median of the finite magnitudes that aren't zero."""
     sizes = np.abs(values.ravel()[:: values.size // 65_536 | 1].astype(np.float64))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    return float(np.median(sizes)) if sizes.size else 0.0
+    return _quantile(sizes, 0.5)
 
 
 def expect(
@@ -108,5 +108,14 @@ def expect(
 def _high_share(own: Array, size: Array) -> float:
     step = slice(None, None, own.size // 65_536 | 1)
     shares = own.ravel()[step] / size.ravel()[step]
-    shares = shares[shares <= _LOST]
-    return float(np.quantile(shares, 0.999)) if shares.size else 0.0
+    return _quantile(shares[shares <= _LOST], 0.999)
+
+
+def _quantile(values: Array, share: float) -> float:
+    """As `np.quantile`, whose overhead is much of a small case; 0 if there are no values."""
+    if not values.size:
+        return 0.0
+    below, part = divmod(share * (values.size - 1), 1)
+    ranks = [int(below), min(int(below) + 1, values.size - 1)]
+    low, high = np.partition(values, ranks)[ranks]
+    return float(low + part * (high - low))
