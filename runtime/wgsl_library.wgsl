@@ -87,7 +87,7 @@ fn truncated_mod(a: f32, b: f32) -> f32 {
 
 fn mod_f32(a: f32, b: f32) -> f32 {
   let rest = truncated_mod(a, b);
-  return select(rest, rest + b, (rest != 0.0) & ((rest < 0.0) != (b < 0.0)));
+  return with_sign_of(select(rest, rest + b, (rest != 0.0) & ((rest < 0.0) != (b < 0.0))), b);
 }
 
 fn floordiv_f32(a: f32, b: f32) -> f32 {

@@ -9,7 +9,6 @@ outputs:
 attrs:
   - { name: axis, type: axes, default: null }
   - { name: keepdims, type: bool, default: false }
-where: ["N > 0"]
 tolerance: { class: exact }
 determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
 gradients: { kind: graph, block: core/min_backward }
