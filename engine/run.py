@@ -13,7 +13,7 @@ from scellis.engine.budgets import BUDGETS
 from scellis.engine.consent import Consent
 from scellis.engine.kernels import candidates, lowest_tier, reason_for
 from scellis.engine.results import Call, RunResult
-from scellis.entities.binding import TensorType, bind
+from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.records import Mode
 from scellis.entities.trust import Tier
@@ -146,12 +146,19 @@ class Engine:
             entity, tier, source = code_in(closure, pin)
             return entity.document, entity.digest, tier, source
 
-        def objection(call: Any) -> str | None:
-            op, kernel, types, values, attrs = call
+        def bound(op: str, types: Any, values: Any, attrs: Any) -> tuple[str, Binding]:
             tensors = {
                 name: TensorType(dtype, tuple(shape)) for name, (dtype, shape) in types.items()
             }
-            binding = bind(closure.nodes[op].entity.as_op, tensors | values, attrs)
+            return op, bind(closure.nodes[op].entity.as_op, tensors | values, attrs)
+
+        def offered(call: Any) -> Any:
+            op, binding = bound(*call)
+            return candidates(closure, op, binding.dtype)
+
+        def objection(request: Any) -> str | None:
+            kernel, call = request
+            op, binding = bound(*call)
             return self._proofs().covers(closure, op, kernel, binding)
 
         def unproven(kind: str, pin: str) -> list[Problem]:
@@ -161,13 +168,14 @@ class Engine:
             due = [each for each in obligations(closure, [pin]) if each.kind == kind]
             return problems_of(self._proofs().discharge(closure, due))
 
-        def gradient(op: str) -> str:
-            problems: list[Problem] = []
+        def gradient(op: str) -> tuple[str, list[str]]:
+            failed: list[tuple[str, Problem]] = []
             for holder in gradient_holders(closure, op):
                 if not (found := unproven("gradient", holder)):
-                    return holder
-                problems += found
-            raise ScellisError(*problems)
+                    ending = f"didn't serve, and {holder} did"
+                    return holder, [f"{pin} {ending}: {why.message}" for pin, why in failed]
+                failed += [(holder, each) for each in found]
+            raise ScellisError(*(problem for _, problem in failed))
 
         def effect(request: Any) -> Any:
             from scellis.engine.effects import checked_chain, perform
@@ -178,7 +186,7 @@ class Engine:
 
         return {
             "code": code,
-            "candidates": lambda call: candidates(closure, *call),
+            "candidates": offered,
             "objection": objection,
             "nonfinite": lambda call: self._proofs().takes_nonfinite(closure, *call),
             "gradient": gradient,

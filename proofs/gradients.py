@@ -14,6 +14,7 @@ import numpy as np
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
 from scellis.entities.signature import FLOATS
+from scellis.entities.sized import at_bound
 from scellis.entities.views import Shape
 from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
@@ -31,6 +32,8 @@ from scellis.runtime.oracle import evaluate
 from scellis.runtime.parcel import unwrap
 from scellis.runtime.plans import Planner
 from scellis.runtime.tensors import Tensor
+from scellis.runtime.trimming import trimmed
+from scellis.runtime.values import to_host
 
 _STEP = 1e-6  # relative to the element, or to 1 if that is more
 _RATE = 1e-4
@@ -61,7 +64,7 @@ class GradientCheck:
         assert isinstance(entity.record, Op)
         self._op, self._reference, self._seed = entity.record, entity.source(closure.read), job.seed
         self._machine = Machine(Planner(PureHost(with_derived_ops(closure)), None, wide=True), None)
-        self._cases = list({case.label: case for case in _cases(self._op)}.values())
+        self._cases = list({case.label: case for case in _cases(entity.as_op)}.values())
         self._worst = 0.0
         # For each input, whether the control was refused: scaled, and (for zeros) shifted.
         self._controls: dict[str, bool] = {}
@@ -110,7 +113,11 @@ class GradientCheck:
         }
         seeds = {name: Tensor.of(array, views[name].dtype) for name, array in probe.weights.items()}
         found = gradients(self._machine, None, self._op.pin, tensors, binding.attrs, seeds)
-        return {name: each.on_host() for name, each in found.items() if each.dtype in FLOATS}
+        return {
+            name: each.on_host()
+            for name, each in found.items()
+            if each.dtype in FLOATS and 0 not in each.shape
+        }
 
     def _control(self, name: str, slopes: Slopes, got: Array) -> None:
         """A gradient that is zero throughout can't be 1 % off, so it is shifted instead."""
@@ -129,11 +136,12 @@ class _Probe:
         self, op: Op, reference: str, binding: Binding, regime: Regime, random: Random
     ) -> None:
         self._op, self._reference, self._binding = op, reference, binding
+        self._may_jump = regime == "ties"  # No other draws the very value of a step.
         self.inputs = {
             name: array.astype(np.float64) if array.dtype.kind == "f" else array
             for name, array in _drawn(binding, regime, random).items()
         }
-        outputs = evaluate(op, reference, binding, self.inputs)
+        outputs = self._evaluated(self.inputs)
         self.weights = {
             name: np.where(
                 np.isfinite(output) & (output.dtype.kind == "f"),
@@ -152,26 +160,42 @@ class _Probe:
         return Slopes(want, bound, self._defined)
 
     def _slope(self, name: str, place: int) -> tuple[float, float]:
-        """At a kink the two sides differ, and the bound opens to take any slope between them."""
+        """Across a jump, such as that of `sign`, a difference shrinks as its step grows."""
         step = _STEP * max(1.0, abs(self.inputs[name].flat[place]))
+        want, bound = self._difference(name, place, step)
+        if self._may_jump:
+            bound += 2 * abs(want - self._difference(name, place, 4 * step)[0])
+        return (want, bound) if np.isfinite(bound) else (np.nan, np.nan)
+
+    def _difference(self, name: str, place: int, step: float) -> tuple[float, float]:
+        """At each output's kink the two sides differ, and any slope between them will do."""
         below, above = (self._moved(name, place, by) for by in (-step, step))
         touched = ((below != self._middle) | (above != self._middle)) & (self._weights != 0)
         if not (self._defined or touched.any()):  # Its outputs may be the undefined ones.
             return np.nan, np.nan
         weights, middle = self._weights[touched], self._middle[touched]
-        left = weights @ (middle - below[touched]) / step
-        right = weights @ (above[touched] - middle) / step
-        want = (left + right) / 2
+        left, right = (middle - below[touched]) / step, (above[touched] - middle) / step
+        want = weights @ (left + right) / 2
         noise = _ROUNDING * (np.abs(weights) @ np.abs(middle) + self._usual) / step
-        return want, _RATE * abs(want) + abs(right - left) + noise + _ROUNDING
+        return want, _RATE * abs(want) + np.abs(weights) @ np.abs(right - left) + noise + _ROUNDING
 
     def _moved(self, name: str, place: int, by: float) -> Array:
         moved = self.inputs[name].copy()
         moved.flat[place] += by
-        return self._outputs(self.inputs | {name: moved})
+        outputs = self._outputs(self.inputs | {name: moved})
+        # Where the step changes a size that depends on the data, there is no slope.
+        return outputs if outputs.size == self._middle.size else np.full_like(self._middle, np.nan)
 
     def _outputs(self, inputs: dict[str, Array]) -> Array:
-        return _joined(evaluate(self._op, self._reference, self._binding, inputs))
+        return _joined(self._evaluated(inputs))
+
+    def _evaluated(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        op, views = self._op, self._binding.outputs
+        outputs = evaluate(at_bound(op), self._reference, self._binding, inputs)
+        if len(outputs) == len(op.outputs):
+            return outputs
+        whole = {name: Tensor.of(each, views[name].dtype) for name, each in outputs.items()}
+        return to_host(trimmed(op, self._binding, whole))
 
 
 def _drawn(binding: Binding, regime: Regime, random: Random) -> dict[str, Array]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from scellis.entities.entity import Entity
-from scellis.entities.records import GradientRule, Kernel, Op, Reducer, When
+from scellis.entities.kernel_fields import When
+from scellis.entities.recipes import is_conditional, merged
+from scellis.entities.records import GradientRule, Kernel, Op, Reducer
 from scellis.entities.signature import DType
 from scellis.proofs.receipts import FORMAT, Obligation, Receipt
 from scellis.proofs.settings import kernel_dtypes
@@ -13,8 +15,8 @@ from scellis.resolver.gradient_rules import served_by
 
 def obligations(closure: Closure, pins: Iterable[str]) -> list[Obligation]:
     """For an op: each listed kernel, the generated one for each dtype that they leave, and the
-    gradient. For a kernel, a backward block or a gradient rule: its own part of that. For a reducer:
-    its laws, and its tree reduction."""
+    gradient. For a kernel, a backward block or a gradient rule: its own part of that. For a
+    reducer: its laws, and its tree reduction."""
     return list(dict.fromkeys(each for due in _by_pin(closure, pins).values() for each in due))
 
 
@@ -76,9 +78,10 @@ def _of_op(closure: Closure, op: Entity, record: Op) -> Iterator[Obligation]:
     served: set[DType] = set()
     for listed in record.listed_kernels:
         kernel = closure.nodes[op.uses[listed.id].pin].entity
-        own = kernel.record.when if isinstance(kernel.record, Kernel) else None
-        for dtype in _dtypes(op, listed.when or own):
-            served.add(dtype)
+        when = merged(kernel.record, listed).when if isinstance(kernel.record, Kernel) else None
+        for dtype in _dtypes(op, when):
+            if not is_conditional(when):
+                served.add(dtype)
             yield kernel_obligation(op, kernel, dtype)
     for dtype in _dtypes(op, None):
         if dtype not in served and record.in_grammar:
@@ -93,4 +96,4 @@ def _of_op(closure: Closure, op: Entity, record: Op) -> Iterator[Obligation]:
 def _dtypes(op: Entity, when: When | None) -> tuple[DType, ...]:
     if when and when.dtype:
         return (when.dtype,)
-    return kernel_dtypes(op.record) if isinstance(op.record, Op) else ()
+    return kernel_dtypes(op.as_op) if isinstance(op.record, Op) else ()

@@ -55,7 +55,7 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
 
 
 def _rule_faults(rules: str | dict[str, str], op: Op) -> Iterator[Fault]:
-    """The op's files are not at hand, so its reference counts as opaque until the rule is proven."""
+    """The op's files are not at hand, so its reference is opaque until the rule is proven."""
     from scellis.entities.reference_check import vjp_faults
 
     def opaque(rule: str) -> str:

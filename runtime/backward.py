@@ -22,7 +22,7 @@ from scellis.entities.records import Op
 from scellis.entities.views import Shape, View
 from scellis.resolver.gradient_rules import with_gradient
 from scellis.runtime.host import Frame, runnable
-from scellis.runtime.tensors import Cell, Step, Tensor
+from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import as_tensor
 
 if TYPE_CHECKING:
@@ -42,8 +42,10 @@ class Taped(NamedTuple):
 def backward(
     machine: "Machine", call: Taped, grad_outs: Mapping[str, Tensor], wanted: Collection[str]
 ) -> dict[str, Tensor]:
-    """The gradients of the wanted inputs, each of its input's type. One that is zero is left out."""
-    holder = machine.planner.code(machine.planner.prove_gradient(call.op.pin))
+    """The gradients of the wanted inputs, each of its input's type. Zeros may be left out."""
+    pin, notes = machine.planner.prove_gradient(call.op.pin)
+    machine.notes.update(dict.fromkeys(notes))
+    holder = machine.planner.code(pin)
     op = with_gradient(call.op, holder.entity)
     if op is not call.op:
         call = call._replace(frame=machine.enter_rule(call.frame, holder), op=op)
@@ -107,9 +109,9 @@ def _by_rule(machine: "Machine", call: Taped, grad_out: Tensor, name: str) -> Te
     gradient = _summed_to(machine, frame, gradient, view.own_shape)
     moved = [axis for axis in view.permutation if view.shape[axis] != 1]
     if moved != sorted(moved):  # An attr chose an axis, which references see elsewhere.
-        x = _reshaped(gradient, tuple(view.shape[axis] for axis in moved))
+        x = gradient.reshaped(tuple(view.shape[axis] for axis in moved))
         gradient = _derived(machine, frame, reorder_pin(np.argsort(moved).tolist()), {"x": x})
-    return _reshaped(gradient, view.shape)
+    return gradient.reshaped(view.shape)
 
 
 def _summed_to(machine: "Machine", frame: Frame, gradient: Tensor, shape: Shape) -> Tensor:
@@ -118,7 +120,7 @@ def _summed_to(machine: "Machine", frame: Frame, gradient: Tensor, shape: Shape)
         padded = (1,) * (len(gradient.shape) - len(shape)) + shape
         axes = [axis for axis, size in enumerate(padded) if size != gradient.shape[axis]]
         gradient = _derived(machine, frame, UNBROADCAST, {"x": gradient}, {"axes": axes})
-    return _reshaped(gradient, shape)
+    return gradient.reshaped(shape)
 
 
 def _derived(
@@ -130,16 +132,3 @@ def _derived(
 ) -> Tensor:
     result: Tensor = machine.call(frame, pin, inputs, attrs or {})[RESULT]
     return result
-
-
-def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
-    """The same elements, which are not copied."""
-    if tensor.shape == shape:
-        return tensor
-
-    def compute(inputs: Mapping[str, Tensor]) -> dict[str, Cell]:
-        cell = inputs["x"].cell
-        array = None if cell.array is None else cell.array.reshape(shape)
-        return {RESULT: Cell(array, cell.buffer, cell.gpu)}
-
-    return Tensor.from_step(Step(compute, {"x": tensor}), RESULT, tensor.dtype, shape)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from scellis.entities.binding import bind
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op, Runnable
-from scellis.entities.signature import FLOATS, Dim
+from scellis.entities.signature import FLOATS
+from scellis.entities.sized import at_bound
 from scellis.runtime.backward import Taped, accumulated, backward, filled
 from scellis.runtime.host import Frame
 from scellis.runtime.tensors import Tensor
@@ -58,7 +59,7 @@ def gradients(
         machine.tape.refuse_if_tracked([*values.values(), *seeds], "another gradient")
     # One tensor in two positions has a gradient for each, so each gets an identity of its own.
     sources = {
-        name: Tensor(each.dtype, each.shape, each.cell)
+        name: each.reshaped(each.shape)
         for name, each in values.items()
         if isinstance(each, Tensor) and (wanted is None or name in wanted)
     }
@@ -78,8 +79,7 @@ def gradients(
 
 def _needs_no_output(op: Op) -> bool:
     """A rule on a JavaScript reference reads the output; a size may depend on the data."""
-    dims = (dim for port in op.outputs for dim in port.dims if isinstance(dim, Dim))
-    return op.in_grammar and all(dim.max is None for dim in dims)
+    return op.in_grammar and at_bound(op) is op
 
 
 def _unrun(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 from scellis.entities.binding import Binding
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Dispatch, Record, Runnable
+from scellis.entities.kernel_fields import Dispatch, Recipe
+from scellis.entities.records import Record, Runnable
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
@@ -24,6 +25,7 @@ class Candidate(NamedTuple):
 
     pin: str | None
     dispatch: Dispatch | None
+    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +68,8 @@ class Host(Protocol):
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         """Whether a kernel with no objection treats infinities and NaN as the reference does."""
 
-    def prove_gradient(self, op: str) -> str:
-        """The op, or the gradient rule, whose gradient serves it and has passed its check."""
+    def prove_gradient(self, op: str) -> tuple[str, list[str]]:
+        """The op or gradient rule whose gradient passes its check, and notes on those before it."""
 
     def prove_laws(self, reducer: str) -> None:
         """Refuse unless the reducer's laws and identity pass their tests."""
@@ -105,9 +107,9 @@ class PureHost:
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         return False
 
-    def prove_gradient(self, op: str) -> str:
+    def prove_gradient(self, op: str) -> tuple[str, list[str]]:
         """This host serves that check itself."""
-        return gradient_holders(self.closure, op)[0]
+        return gradient_holders(self.closure, op)[0], []
 
     def prove_laws(self, reducer: str) -> None:
         """A gradient is judged by its values here. The laws are asked for when it is run."""

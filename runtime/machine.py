@@ -12,7 +12,6 @@ from scellis.runtime.composite import pruned, run_graph
 from scellis.runtime.gradients import Tape
 from scellis.runtime.host import Code, Frame, runnable
 from scellis.runtime.plans import Planner
-from scellis.runtime.tensors import Step, Tensor
 from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
 
 Values = dict[str, Any]  # by name: tensors and plain values
@@ -87,13 +86,10 @@ class Machine:
         plan = self.planner.plan(frame.code, op, types_of(values), attrs).given(values)
         self.calls[frame.code.entity.pin, plan.kernel, _lower(frame.tier, plan.tier)] = None
         self.notes.update(dict.fromkeys(plan.notes))
-        step = Step(plan.compute, {name: values[name] for name in plan.binding.inputs})
-        outputs = {
-            name: Tensor.from_step(step, name, view.dtype, view.shape)
-            for name, view in plan.binding.outputs.items()
-        }
+        inputs = {name: values[name] for name in plan.binding.inputs}
+        outputs = plan.start(inputs)
         if self.tape:
-            self.tape.note(frame, op, plan.binding, step.inputs, outputs)
+            self.tape.note(frame, op, plan.binding, inputs, outputs)
         return outputs
 
     def _block(self, frame: Frame, block: Block, binding: Binding, values: Values) -> Values:

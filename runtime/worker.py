@@ -33,24 +33,30 @@ class _Supervisor:
         return Code(open_entity(document, digest), tier, source)
 
     def candidates(self, op: str, binding: Binding) -> list[Candidate]:
-        return msgspec.convert(ask("candidates", (op, binding.dtype)), list[Candidate])
+        return msgspec.convert(ask("candidates", _described(op, binding)), list[Candidate])
 
     def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
-        types = {name: (view.dtype, view.shape) for name, view in binding.inputs.items()}
-        reason: str | None = ask("objection", (op, kernel, types, binding.values, binding.attrs))
+        reason: str | None = ask("objection", (kernel, _described(op, binding)))
         return reason
 
     def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
         return bool(ask("nonfinite", (op, kernel, binding.dtype)))
 
-    def prove_gradient(self, op: str) -> str:
-        return str(ask("gradient", op))
+    def prove_gradient(self, op: str) -> tuple[str, list[str]]:
+        holder, notes = ask("gradient", op)
+        return holder, notes
 
     def prove_laws(self, reducer: str) -> None:
         ask("laws", reducer)
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         return ask("effect", (effect, chain, arguments))
+
+
+def _described(op: str, binding: Binding) -> object:
+    """What the supervisor binds again, since it takes nothing on trust from a worker."""
+    types = {name: (view.dtype, view.shape) for name, view in binding.inputs.items()}
+    return op, types, binding.values, binding.attrs
 
 
 def _profiles(backend: str | None) -> list[Profile]:
