@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.progress import task
-from scellis.entities.records import Kernel, Op
+from scellis.entities.records import GradientRule, Kernel, Op
 from scellis.packs.builtins import core
 from scellis.proofs.obligations import obligations
 from scellis.proofs.picking import Pick
@@ -31,12 +31,13 @@ if TYPE_CHECKING:
     from scellis.proofs.prover import Prover
 
 ALL_OF_CORE = "core"  # in place of a reference
+_PROVABLE = (Op, Kernel, GradientRule)
 
 
 def own_closure(session: Session, resolution: Resolution) -> Closure:
     """Only what has something to prove needs the files of what it uses."""
     nodes, own = resolution.nodes, session.snapshot.own_pins
-    provable = [pin for pin in own if isinstance(nodes[pin].entity.record, Op | Kernel)]
+    provable = [pin for pin in own if isinstance(nodes[pin].entity.record, _PROVABLE)]
     return Closure(nodes, session.reader(nodes, provable))
 
 
