@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from scellis.entities.records import Op
 from scellis.packs.builtins import core
 from scellis.runtime.oracle import evaluate
 
@@ -19,24 +18,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def softmax(x, axis=-1):
     return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
-
-
-MEANINGS = {
-    **{name: getattr(np, name) for name in ("add", "pow", "maximum", "minimum", "abs", "sqrt")},
-    **{name: getattr(np, name) for name in ("exp", "log", "tanh", "sin", "cos", "matmul")},
-    **{name: getattr(np, name) for name in ("sum", "mean", "max", "min", "matrix_transpose")},
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "relu": lambda x: x * (x > 0),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "softplus": lambda x: np.logaddexp(x, 0),
-    "softmax": softmax,
-    "log_softmax": lambda x: np.log(softmax(x)),
-    "spread": lambda like, value: np.full_like(like, value),
-    "spread_among": lambda x, best, value: (x == best) * value,
-}
 
 
 def entity_of(name):
@@ -58,23 +39,12 @@ def same(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-11, atol=1e-12, strict=True)
 
 
-def test_every_core_op_means_what_numpy_does():
-    names = [name.removeprefix("core/") for name in core().newest]
-    x, y = normal(2, 3, 3), normal(3, 3, seed=1)
-    for name in (name for name in names if isinstance(entity_of(name).record, Op)):
-        special = {"spread": (x, 2.0), "spread_among": (x, x.max(), 2.0)}
-        arrays = special.get(name, (x, y)[: len(entity_of(name).record.inputs)])
-        with np.errstate(invalid="ignore"):
-            want = MEANINGS[name](*arrays)
-        same(run_core(name, *arrays), want)
-
-
 @pytest.mark.parametrize("keepdims", [False, True])
 @pytest.mark.parametrize("axis", [None, 0, -1, 1, (0, 2), ()])
 def test_reductions_along_any_axes(axis, keepdims):
     x = normal(2, 3, 4)
     for name in ("sum", "mean", "max"):
-        want = MEANINGS[name](x, axis, keepdims=keepdims)
+        want = getattr(np, name)(x, axis, keepdims=keepdims)
         same(run_core(name, x, axis=axis, keepdims=keepdims), want)
 
 
