@@ -130,6 +130,7 @@ class Formula:
         steps = len(body) + len(captures) + sum(loop.steps for loop in inner)
         self._spend(steps)
         free = {name: sizes for name, sizes in self.free[term].items() if name != index}
+        free = _merged(free, self.free[extent])
         number = self._add(Node("reduce", kind, (term, extent), (how, index)), free, merge=False)
         self.loops[number] = Loop(how, index, extent, term, body, captures, steps, depth)
         if kind != "float" and how in {"sum", "prod"}:

@@ -4,18 +4,28 @@ import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from scellis.entities.binding import Binding
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.formula import ARITY, KINDS, REDUCTIONS, Formula, Kind, Node
+from scellis.entities.lists import FORMS, List, check_forms, joined
+from scellis.entities.parameters import (
+    choice_position,
+    flat_names,
+    known_names,
+    lone_string,
+    params_of,
+)
 from scellis.entities.records import Op
-from scellis.entities.signature import BATCH, DType, Port
-from scellis.entities.signature_check import symbols_of
+from scellis.entities.reference_lists import Lengths, NodeLists
+from scellis.entities.signature import BATCH, Attr, DType, Port
 from scellis.entities.sizes import parse_size
 from scellis.entities.syntax import Term, number_of, parse
+
+PARAM = "_p"  # With a field of `Params` after it, this is how a printed formula names a `param`.
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "true": 1, "false": 0}
 _ATTR_KINDS: dict[str, Kind] = {"int": "i32", "float": "float", "bool": "bool"}
@@ -28,6 +38,9 @@ _DEFINED = {  # Functions that are written in the grammar itself, with their ari
     "isfinite": (1, "not (isnan(a) or isinf(a))"),
 }
 
+Made = Any
+"""What a term stands for: a node, a tuple of nodes, a string, or an attr that chooses a string."""
+
 parse_once = cache(parse)  # for our own few texts; an author's may be large
 
 
@@ -37,9 +50,19 @@ class Output(NamedTuple):
 
 
 class Reference:
-    """An op's reference for one choice of dtypes. An input without one is absent."""
+    """An op's reference for one choice of dtypes and of its lists' lengths.
 
-    def __init__(self, op: Op, text: str, dtypes: Mapping[str, DType], file: str | None = None):
+    An input without a dtype is absent. Without `lengths` it serves only to be checked.
+    """
+
+    def __init__(
+        self,
+        op: Op,
+        text: str,
+        dtypes: Mapping[str, DType],
+        file: str | None = None,
+        lengths: Lengths | None = None,
+    ) -> None:
         self.op, self.dtypes = op, dtypes
         self.formula = Formula()
         self.outputs: dict[str, Output] = {}
@@ -47,7 +70,8 @@ class Reference:
         self.inputs = {port.name: port for port in op.inputs}
         self._targets = {port.name: port for port in op.outputs}
         self._attrs = {attr.name: attr for attr in op.attrs}
-        self._symbols = symbols_of(op)
+        self._symbols, self._flat = known_names(op), flat_names(op)
+        self._lists = NodeLists(self.formula, op, lengths)
         self._sizes: dict[int | str, int] = {}
         self.build(parse(text, "reference", file), {})
         for name in self._targets:
@@ -62,13 +86,14 @@ class Reference:
     ) -> int:
         """Add the terms to the formula, and return the last one's node."""
         heads = _heads(terms)
-        scopes = {name: [number] for name, number in names.items()}
-        made: list[int] = []
+        scopes: dict[str, list[Made]] = {name: [number] for name, number in names.items()}
+        products = self._products(terms)
+        made: list[Made] = []
         for position, term in enumerate(terms):
             args = [made[arg] for arg in term.args]
             try:
-                if position in heads:
-                    number = -1
+                if position in heads or position in products:
+                    number = products.get(position, -1)
                 elif term.form == "derivative" and derive:
                     number = derive(term, args)
                 else:
@@ -76,7 +101,19 @@ class Reference:
             except ScellisError as error:
                 raise _placed(error, term.at) from None
             made.append(number)
-        return made[-1] if made else -1
+        return _number(made[-1]) if made and terms[-1].form != "binding" else -1
+
+    def _products(self, terms: Sequence[Term]) -> dict[int, int]:
+        """`prod(S)` of a dimension list is given whole, so it is the same for every rank."""
+        shadowed = {term.text for term in terms if term.form == "binding"}
+        found = {}
+        for position, term in enumerate(terms):
+            if (term.form, term.text, len(term.args)) == ("call", "prod", 1):
+                form, name, *_ = terms[term.args[0]]
+                is_list = self._symbols.get(name) == "list" and name not in shadowed
+                if form == "name" and is_list and name in self._flat:
+                    found[term.args[0]] = found[position] = self.formula.param(name, "i32")
+        return found
 
     def size(self, size: int | str) -> int:
         if size not in self._sizes:
@@ -104,22 +141,30 @@ class Reference:
     def _node(
         self,
         term: Term,
-        args: list[int],
+        args: list[Made],
         terms: Sequence[Term],
-        made: list[int],
-        scopes: dict[str, list[int]],
-    ) -> int:
+        made: list[Made],
+        scopes: dict[str, list[Made]],
+    ) -> Made:
         match term.form:
             case "number":
                 return self.formula.const(number_of(term.text))
             case "name":
                 return scopes[term.text][-1] if scopes.get(term.text) else self._name(term)
+            case "string":
+                return term.text
+            case "list":
+                return joined(map(_numbers, args))
+            case "index" if scopes.get(term.text) and isinstance(scopes[term.text][-1], tuple):
+                return self._element(term, scopes[term.text][-1], args)
+            case "index" if self._symbols.get(term.text) == "list":
+                return self._element(term, self._lists.named(term.text), args, term.text)
             case "index":
-                return self._indexed(term, args)
+                return self._indexed(term, list(map(_number, args)))
             case "call" if term.text == "given":
                 return self._given([terms[arg] for arg in term.args])
             case "call":
-                return self._call(_SYNONYMS.get(term.text, term.text), args)
+                return self._apply(_SYNONYMS.get(term.text, term.text), args)
             case "binding":
                 scopes.setdefault(term.text, []).append(args[0])
                 return args[0]
@@ -127,25 +172,32 @@ class Reference:
                 scopes[term.text].pop()
                 return args[1]
             case "reduction":
-                return self._reduction(terms[term.args[0]], args[1], terms, made)
+                return self._reduction(terms[term.args[0]], _number(args[1]), terms, made)
             case "assignment":
-                scopes[term.text] = [self._assign(terms[term.args[0]], args[1], terms, made)]
+                value = _number(args[1])
+                scopes[term.text] = [self._assign(terms[term.args[0]], value, terms, made)]
                 return args[1]
         raise _refusal("a derivative can stand only in a `vjp_rule`")
 
-    def _name(self, term: Term) -> int:
+    def _name(self, term: Term) -> Made:
         name, formula = term.text, self.formula
         if port := self.inputs.get(name):
             at = [formula.index(index) for index in implicit_indices(port)]
             self.places.update((each, term.at) for each in at if each not in self.places)
             self.places.setdefault(number := self.read(port, at), term.at)
             return number
+        if self._symbols.get(name) == "list":
+            return self._lists.named(name)
         if attr := self._attrs.get(name):
+            if attr.is_choice:
+                return attr
             if not attr.is_numeric:
                 raise _refusal(f"the attr {name!r} is {attr.type}; a reference sees only numbers")
             return formula.param(name, _ATTR_KINDS[attr.type])
         if name in self._symbols:
             return formula.param(name, "i32")
+        if name.startswith(PARAM) and (stored := dict(params_of(self.op)).get(name[len(PARAM) :])):
+            return formula.param(name[len(PARAM) :], "float" if stored == "f32" else "i32")
         if name in _CONSTANTS:
             return formula.const(_CONSTANTS[name])
         self.places.setdefault(number := formula.index(name), term.at)
@@ -164,7 +216,29 @@ class Reference:
             raise _refusal("`given` takes the name of an input")
         return self.formula.const(int(args[0].text in self.dtypes))
 
+    def _element(self, term: Term, items: List, args: list[Made], name: str = "") -> Made:
+        if term.batched or len(args) != 1:
+            raise _refusal(f"the list {term.text!r} takes one index")
+        return self._lists.pick(items, _numbers(args[0]), name)
+
+    def _apply(self, name: str, args: list[Made]) -> Made:
+        """A function of numbers goes through lists element by element."""
+        if name in {"==", "!="} and {type(arg) for arg in args} == {Attr, str}:
+            attr, choice = args if isinstance(args[0], Attr) else args[::-1]
+            position = self.formula.const(choice_position(attr, choice))
+            return self.formula.call(name, self.formula.param(attr.name, "i32"), position)
+        has_list = any(isinstance(arg, tuple) for arg in args)
+        args = list(map(_numbers, args))
+        if name in FORMS and (has_list or name not in REDUCTIONS):
+            check_forms(name, ("list" if isinstance(arg, tuple) else "int" for arg in args))
+            return self._lists.apply(name, *args)
+        if has_list:
+            return tuple(self._call(name, list(row)) for row in self._lists.spread(*args))
+        return self._call(name, args)
+
     def _call(self, name: str, args: list[int]) -> int:
+        if name == "like" and len(args) == 2:
+            return self.formula.cast(args[0], self.formula.nodes[args[1]].kind)
         arity = _DEFINED[name][0] if name in _DEFINED else ARITY.get(name)
         if name in REDUCTIONS and arity != len(args) and (arity is None or len(args) == 1):
             raise _refusal(f"a reduction names its index: {name}[k](x[..., k])")
@@ -190,21 +264,24 @@ class Reference:
             has_range = terms[item].text == "<"
             name, *limit = terms[item].args if has_range else (item,)
             index = self._index_name(terms[name], made[name])
-            extent = self._explicit_range(made[limit[0]]) if limit else self._range(index, value)
+            extent = self._limit(index, made[limit[0]]) if limit else self._range(index, value)
             value = self.formula.reduce(head.text, index, extent, value)
         return value
 
     def _index_name(self, term: Term, number: int) -> str:
-        if self.formula.nodes[number] != Node("index", "i32", value=term.text):
+        if self.formula.nodes[_number(number)] != Node("index", "i32", value=term.text):
             message = "an index is a name that no input, attr, symbol or `let` has"
             raise _refusal(message, term.at)
         return term.text
 
-    def _explicit_range(self, limit: int) -> int:
-        nodes = [self.formula.nodes[each] for each in self.formula.schedule(limit)]
-        if any(node.kind == "float" or node.op in {"index", "read", "reduce"} for node in nodes):
-            hint = "divide with //; for a range that varies, write where(k <= i, …, 0) inside"
-            raise _refusal("a range is an integer expression of symbols and attrs", hint=hint)
+    def _limit(self, index: str, limit: int) -> int:
+        nodes = [self.formula.nodes[each] for each in self.formula.schedule(_number(limit))]
+        if index in self.formula.free[limit] or any(
+            node.kind == "float" or node.op in {"read", "reduce"} for node in nodes
+        ):
+            message = "a range is an integer expression of symbols, attrs and outer indices"
+            hint = "divide with //; for a range that the data decides, write where(…, …, 0) inside"
+            raise _refusal(message, hint=hint)
         return self.formula.cast(limit, "i32")
 
     def _range(self, index: str, value: int) -> int:
@@ -234,19 +311,37 @@ class Reference:
 
 
 def reference_for(op: Op, text: str, binding: Binding) -> Reference:
-    """The reference for a call's dtypes, built once. A record is hashable only as bytes."""
+    """The reference for a call's dtypes and ranks, built once. A record hashes only as bytes."""
     dtypes = tuple((name, view.dtype) for name, view in (binding.inputs | binding.outputs).items())
-    return _remembered(msgspec.msgpack.encode(op), text, dtypes)
+    lengths = tuple((name, len(items)) for name, items in binding.lists.items())
+    return _remembered(msgspec.msgpack.encode(op), text, dtypes, lengths)
 
 
 @lru_cache(maxsize=256)
-def _remembered(op: bytes, text: str, dtypes: tuple[tuple[str, DType], ...]) -> Reference:
-    return Reference(msgspec.msgpack.decode(op, type=Op), text, dict(dtypes))
+def _remembered(
+    op: bytes,
+    text: str,
+    dtypes: tuple[tuple[str, DType], ...],
+    lengths: tuple[tuple[str, int], ...],
+) -> Reference:
+    return Reference(msgspec.msgpack.decode(op, type=Op), text, dict(dtypes), None, dict(lengths))
 
 
 def implicit_indices(port: Port) -> list[str]:
     """The indices of a tensor written without any. They count from its last dimension."""
     return [str(count) for count in range(len(port.sizes), 0, -1)]
+
+
+def _numbers(made: Made) -> int | List:
+    if not isinstance(made, int | tuple):
+        raise lone_string()
+    return made
+
+
+def _number(made: Made) -> int:
+    if isinstance(number := _numbers(made), tuple):
+        raise _refusal("a list stands where a number is needed", hint="use ravel(list, sizes)")
+    return number
 
 
 def _heads(terms: Sequence[Term]) -> set[int]:

@@ -20,7 +20,7 @@ _RULE = ("gradients", "vjp_rule")
 
 
 def check_reference(op: Op, text: str, file: str | None) -> None:
-    reference = Reference(op, text, _some_dtypes(op), file)
+    reference = some_reference(op, text, file)
     forms = _linear_forms(reference.formula)
     for value, indices in reference.outputs.values():
         refuse_if_any(_stray_reads(reference, forms, value, indices))
@@ -31,7 +31,7 @@ def vjp_faults(op: Op, text: str) -> Iterator[Fault]:
     if op.gradients.kind != "elementwise" or op.gradients.vjp_rule is None:
         return
     basis, text = (op, text) if op.in_grammar else stand_in(op)
-    reference = Reference(basis, text, _some_dtypes(basis))
+    reference = some_reference(basis, text)
     if cause := _why_not_elementwise(reference):
         hint = "use `kind: graph` with a backward block, or `kind: none` with a reason"
         yield Fault(("gradients", "kind"), f"an elementwise rule won't do: {cause}", hint)
@@ -48,6 +48,11 @@ def vjp_faults(op: Op, text: str) -> Iterator[Fault]:
             problem = error.problems[0]
             path = _RULE if isinstance(op.gradients.vjp_rule, str) else (*_RULE, name)
             yield Fault(path, f"in {rule!r:.80}: {problem.message}", problem.hint)
+
+
+def some_reference(op: Op, text: str, file: str | None = None) -> Reference:
+    """A reference to check, for no call in particular."""
+    return Reference(op, text, _some_dtypes(op), file)
 
 
 def _some_dtypes(op: Op) -> dict[str, DType]:

@@ -1,19 +1,18 @@
 """The authoring check of a signature. What passes here, `bind` can match against any call."""
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import Any
 
 from msgspec import UNSET
 
-from scellis.entities.errors import ScellisError
+from scellis.entities.parameters import known_names, let_order, params_of, symbols_of
 from scellis.entities.records import Dispatch, FunctionBlock, Op, Runnable
 from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.shape_check import ShapeCheck, size_faults
 from scellis.entities.signature import (
-    BATCH,
-    MAX_RANK,
+    MAX_LIST,
+    NAME,
     Attr,
     Bounds,
     Dim,
@@ -22,25 +21,23 @@ from scellis.entities.signature import (
     spell_bounds,
     typed_value,
 )
-from scellis.entities.sizes import names_in
 from scellis.entities.syntax import KEYWORDS
+
+__all__ = [
+    "ABI_NAMES", "attr_fault", "bounds_faults", "dispatch_faults", "launch_size_faults",
+    "signature_faults", "symbols_of",
+]  # fmt: skip
 
 ABI_NAMES = ("outNumel", "batch")
 
-_LONGEST_SIZE = 1000
+_MOST_LETS = 32
 _MOST_CHOICES = 32
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _TAKEN_IN_BODIES = frozenset(
     """ctx attrs arguments await break case catch class const continue debugger default delete do
     else enum eval export extends false finally for function if implements import in instanceof
     interface let new null package private protected public return static super switch this throw
     true try typeof undefined var void while with yield""".split()  # noqa: SIM905
 )
-
-
-def symbols_of(record: Runnable) -> set[str]:
-    """The shape symbols that the inputs give."""
-    return _symbols(record, record.inputs)
 
 
 def attr_fault(attr: Attr, value: Any) -> str | None:
@@ -61,7 +58,9 @@ def dispatch_faults(dispatch: Dispatch, op: Op) -> Iterator[Fault]:
 
 
 def launch_size_faults(size: int | str, op: Op, path: FieldPath) -> Iterator[Fault]:
-    return _size_faults(size, _required_symbols(op) | _integer_attrs(op) | set(ABI_NAMES), path)
+    return size_faults(
+        size, known_names(op, optional=False) | dict.fromkeys(ABI_NAMES, "int"), path
+    )
 
 
 def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator[Fault]:
@@ -71,14 +70,18 @@ def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator
         yield Fault(path, f"{spell_bounds(bounds):.100} is not a range", hint)
     for end in bounds:
         if isinstance(end, str):
-            yield from _size_faults(end, _required_symbols(record) | _integer_attrs(record), path)
+            yield from size_faults(end, known_names(record, optional=False), path)
 
 
 def signature_faults(record: Runnable) -> Iterator[Fault]:
-    yield from _name_faults(record)
+    if len(record.let) > _MOST_LETS:
+        yield Fault(("let",), f"a record has at most {_MOST_LETS} `let`s")
+        return
+    faults = [*_name_faults(record), *_let_faults(record)]
+    yield from faults or (_field_faults(record) if isinstance(record, Op) else ())
     for position, attr in enumerate(record.attrs):
         yield from _attr_faults(record, attr, ("attrs", position))
-    shapes = _ShapeCheck(record)
+    shapes = ShapeCheck(record)
     for field, ports in (("inputs", record.inputs), ("outputs", record.outputs)):
         for position, port in enumerate(ports):
             yield from _port_faults(record, port, (field, position))
@@ -86,22 +89,28 @@ def signature_faults(record: Runnable) -> Iterator[Fault]:
             yield from shapes.faults(port, (field, position, "shape"))
     for position, port in enumerate(record.outputs):
         yield from _output_faults(record, port, ("outputs", position))
-    known = symbols_of(record) | _integer_attrs(record)
+    known = known_names(record)
     for position, rule in enumerate(record.where):
-        yield from _size_faults(rule, known, ("where", position))
+        yield from size_faults(rule, known, ("where", position), "any")
 
 
-def _symbols(record: Runnable, ports: Sequence[Port]) -> set[str]:
-    sizes = {size for port in ports for size in port.sizes if isinstance(size, str)}
-    return set(filter(_NAME.fullmatch, sizes)) - {attr.name for attr in record.attrs}
+def _let_faults(record: Runnable) -> Iterator[Fault]:
+    known, ordered = known_names(record), let_order(record)
+    taken = {each.name for each in (*record.inputs, *record.attrs, *record.outputs)}
+    for name, text in record.let.items():
+        if not NAME.fullmatch(name) or name in taken | KEYWORDS | set(ABI_NAMES):
+            yield Fault(("let", name), f"{name!r:.70} is not a free name", "rename it")
+        elif name not in ordered:
+            yield Fault(("let", name), f"{name!r} can't be worked out: the `let`s form a cycle")
+        else:
+            yield from size_faults(text, known, ("let", name), "any")
 
 
-def _required_symbols(record: Runnable) -> set[str]:
-    return _symbols(record, [port for port in record.inputs if not port.optional])
-
-
-def _integer_attrs(record: Runnable) -> set[str]:
-    return {attr.name for attr in record.attrs if attr.type in {"int", "bool"}}
+def _field_faults(op: Op) -> Iterator[Fault]:
+    """A list `pads` reaches a kernel as `pads_0` and so on."""
+    fields = [name for name, _ in params_of(op)]
+    for name in sorted({name for name in fields if fields.count(name) > 1}):
+        yield Fault(("attrs",), f"{name!r} also names a part of a list", "rename it")
 
 
 def _name_faults(record: Runnable) -> Iterator[Fault]:
@@ -123,7 +132,7 @@ def _name_faults(record: Runnable) -> Iterator[Fault]:
         in_body = field == "inputs" and in_javascript
         for position, member in enumerate(members):
             name, path = member.name, (field, position, "name")
-            if not _NAME.fullmatch(name):
+            if not NAME.fullmatch(name):
                 rule = "an ASCII letter, then up to 63 letters, digits and `_`"
                 yield Fault(path, f"{name!r:.70} is not a name", f"a name is {rule}")
             elif name in reserved or (in_body and name in _TAKEN_IN_BODIES):
@@ -141,6 +150,8 @@ def _attr_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterator[Faul
 
 
 def _attr_limit_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterator[Fault]:
+    if attr.length is not None and (attr.type != "ints" or not 1 <= attr.length <= MAX_LIST):
+        yield Fault((*path, "length"), f"`length` is for an `ints` attr, from 1 to {MAX_LIST}")
     if attr.range is None and attr.choices is None:
         return
     dims = (dim for port in (*record.inputs, *record.outputs) for dim in port.dims)
@@ -148,9 +159,9 @@ def _attr_limit_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterato
         yield Fault(path, f"{attr.name!r} is an axis, so it takes no `range` or `choices`")
     elif attr.range is None:
         yield from _choice_faults(attr, (*path, "choices"))
-    elif attr.choices is not None or attr.type not in {"int", "float"}:
+    elif attr.choices is not None or attr.type not in {"int", "ints", "float"}:
         yield Fault((*path, "range"), "`range` is for an int or float attr without `choices`")
-    elif attr.type == "int" and any(end % 1 for end in attr.range if end is not None):
+    elif attr.type != "float" and any(end % 1 for end in attr.range if end is not None):
         yield Fault((*path, "range"), "the range of an int attr has integers for ends")
     else:
         yield from bounds_faults(attr.range, record, (*path, "range"))
@@ -191,6 +202,9 @@ def _port_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Faul
         yield Fault((*path, "type"), "an op takes and gives only tensors", hint)
     if len(port.dtypes) < len(port.dtype or ()):
         yield Fault((*path, "dtype"), "a dtype is listed twice")
+    choosers = {attr.name for attr in record.attrs if attr.type == "dtype"}
+    if port.dtype_from is not None and (path[0] != "outputs" or port.dtype_from not in choosers):
+        yield Fault((*path, "dtype_from"), "only an output has it, to name an attr of type `dtype`")
 
 
 def _output_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Fault]:
@@ -199,99 +213,11 @@ def _output_faults(record: Runnable, port: Port, path: FieldPath) -> Iterator[Fa
     if not isinstance(record, Op) or port.shape is None:
         return
     required = (each for each in record.inputs if not each.optional)
-    if len(port.dtypes) > 1 and not dtype_source(port, required):
+    if len(port.dtypes) > 1 and not (port.dtype_from or dtype_source(port, required)):
         message = f"{port.name!r} lists several dtypes, but no required input chooses among them"
-        yield Fault((*path, "dtype"), message, "list the same dtypes as that input, or just one")
+        hint = "list the same dtypes as that input, or just one; or name an attr in `dtype_from`"
+        yield Fault((*path, "dtype"), message, hint)
     if port.batched != any(each.batched for each in record.inputs):
         message = 'an op\'s outputs start with "..." exactly when one of its inputs does'
         hint = "to reduce over any axes, use an attr of type `axes`"
         yield Fault((*path, "shape"), message, None if port.batched else hint)
-
-
-def _size_faults(size: int | str, known: Collection[str], path: FieldPath) -> Iterator[Fault]:
-    if len(str(size)) > _LONGEST_SIZE:  # Every call evaluates it.
-        yield Fault(path, f"an integer expression has at most {_LONGEST_SIZE} characters")
-        return
-    try:
-        unknown = [name for name in names_in(size) if name not in known]
-    except ScellisError as error:
-        problem = error.problems[0]
-        yield Fault(path, f"in {size!r:.80}: {problem.message}", problem.hint)
-        return
-    for name in unknown:
-        message = f"{name!r:.70} is neither an int attr nor a dimension of a required input"
-        hint = "a block's output may depend on the data: { name: K, max: 4096 }"
-        yield Fault(path, message, hint if path[0] == "outputs" else None)
-
-
-class _ShapeCheck:
-    def __init__(self, record: Runnable) -> None:
-        self.record = record
-        self.types = {attr.name: attr.type for attr in record.attrs}
-        self.known = _required_symbols(record) | _integer_attrs(record)
-        self.merged = {  # the symbol that each `axes` attr stands for
-            dim.axis: dim.name
-            for port in reversed(record.inputs)
-            for dim in port.dims
-            if isinstance(dim, Dim) and dim.name and not port.optional
-        }
-
-    def faults(self, port: Port, path: FieldPath) -> Iterator[Fault]:
-        shape = port.shape or ()
-        if len(shape) > MAX_RANK:
-            yield Fault(path, f"a shape has at most {MAX_RANK} dimensions")
-            return
-        axes = Counter(dim.axis for dim in shape if isinstance(dim, Dim) and dim.axis)
-        if axes.total() > 1 and any(
-            axes[axis] > 1 or self.types.get(axis) == "axes" for axis in axes
-        ):
-            yield Fault(path, "dimensions of one shape need different `int` attrs as their axes")
-        own = self._own_symbols(port, is_input=path[0] == "inputs")
-        for position, dim in enumerate(shape):
-            at = (*path, position)
-            if isinstance(dim, Dim):
-                yield from self._dim_faults(dim, own, at)
-            elif dim == BATCH:
-                if position:
-                    yield Fault(at, '"..." can only come first')
-            elif isinstance(dim, int) and not 0 <= dim < 2**31:
-                yield Fault(
-                    at, f"a dimension can't be {dim}", "use a symbol for a size that varies"
-                )
-            elif dim not in own:
-                yield from _size_faults(dim, self.known | own if own else self.known, at)
-
-    def _own_symbols(self, port: Port, *, is_input: bool) -> set[str]:
-        """The symbols that this port can give a value."""
-        if is_input:
-            sizes = [size for size in port.sizes if isinstance(size, str)]
-        elif isinstance(self.record, Op):
-            sizes = []
-        else:
-            dims = (dim for dim in port.dims if isinstance(dim, Dim) and dim.max is not None)
-            sizes = [dim.name for dim in dims if dim.name]
-        return {size for size in sizes if _NAME.fullmatch(size) and size not in self.types}
-
-    def _dim_faults(self, dim: Dim, own: set[str], path: FieldPath) -> Iterator[Fault]:
-        if dim.name is None:
-            well_formed = dim.axis is not None and dim.keep is not None and dim.max is None
-        else:
-            well_formed = dim.keep is None
-        if not well_formed:
-            yield Fault(path, "a dimension is { name, max }, { name, axis } or { axis, keep }")
-            return
-        if dim.name is not None and dim.name not in own:
-            yield from _size_faults(dim.name, self.known, (*path, "name"))
-        if dim.max is not None:
-            yield from _size_faults(dim.max, self.known, (*path, "max"))
-        if isinstance(dim.keep, str) and self.types.get(dim.keep) != "bool":
-            yield Fault((*path, "keep"), f"{dim.keep!r:.70} is not an attr of type `bool`")
-        if dim.axis is not None:
-            yield from self._axis_faults(dim.axis, dim.name, (*path, "axis"))
-
-    def _axis_faults(self, axis: str, name: str | None, path: FieldPath) -> Iterator[Fault]:
-        kind = self.types.get(axis)
-        if kind not in {"int", "axes"}:
-            yield Fault(path, f"{axis!r:.70} is not an attr of type `int` or `axes`")
-        elif kind == "axes" and (axis not in self.merged or name not in {None, self.merged[axis]}):
-            yield Fault(path, f"{axis!r} must stand for one symbol, which a required input has")

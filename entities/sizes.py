@@ -1,11 +1,18 @@
-"""Integer expressions of symbols and attrs: dimensions, `where` constraints and `dispatch`."""
+"""Integer expressions of symbols and attrs: dimensions, `let`s, `where` rules and `dispatch`."""
 
 import operator
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
+
+from msgspec.structs import replace
 
 from scellis.entities.errors import Place, ScellisError
+from scellis.entities.lists import FORMS, Lists, Value, joined
 from scellis.entities.syntax import Term, number_of, parse
+
+Names = Mapping[str, Any]
+"""Each is an int, a tuple of them, None for a null list, or a string attr's choice."""
 
 _LARGEST = 2**63
 
@@ -35,6 +42,28 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., int]] = {
 }
 
 
+class _Numbers(Lists):
+    def call(self, op: str, *args: int) -> int:
+        value = int(_FUNCTIONS[op, len(args)](*args))
+        if abs(value) >= _LARGEST:
+            raise OverflowError
+        return value
+
+    def const(self, value: int) -> int:
+        return value
+
+    def known(self, value: int) -> int:
+        return value
+
+    def each(self, op: str, *args: Any) -> Value:
+        if tuple in map(type, args):
+            return tuple(self.call(op, *row) for row in self.spread(*args))
+        return self.call(op, *args)
+
+
+_NUMBERS = _Numbers()
+
+
 @lru_cache(maxsize=4096)
 def parse_size(size: int | str) -> tuple[Term, ...]:
     text = str(size).strip()
@@ -53,35 +82,88 @@ def parse_size(size: int | str) -> tuple[Term, ...]:
 
 
 def _is_integer(term: Term) -> bool:
-    if term.form == "number":
-        return isinstance(number_of(term.text), int)
-    return term.form == "name" or (
-        term.form == "call" and (term.text, len(term.args)) in _FUNCTIONS
-    )
+    match term.form:
+        case "number":
+            return isinstance(number_of(term.text), int)
+        case "index":
+            return len(term.args) == 1 and not term.batched
+        case "call":
+            called = term.text, len(term.args)
+            return term.text in FORMS or called in _FUNCTIONS or called == ("default", 2)
+    return term.form in {"name", "string", "list"}
+
+
+@lru_cache(maxsize=4096)
+def _names_in(size: int | str) -> tuple[str, ...]:
+    named = (term.text for term in parse_size(size) if term.form in {"name", "index"})
+    return tuple(dict.fromkeys(named))
 
 
 def names_in(size: int | str) -> list[str]:
-    return list(dict.fromkeys(term.text for term in parse_size(size) if term.form == "name"))
+    return list(_names_in(size))
 
 
-def evaluate_size(size: int | str, names: Mapping[str, int]) -> int:
-    values: list[int] = []
-    for term in parse_size(size):
-        if term.form == "name":
-            value = names[term.text]
-        elif term.form == "number":
-            value = int(number_of(term.text))
-        else:
-            try:
-                value = _FUNCTIONS[term.text, len(term.args)](*(values[arg] for arg in term.args))
-            except ZeroDivisionError:
-                message = f"{size!r} divides by zero for {describe_names(size, names)}"
-                raise ScellisError.of("input", message) from None
-        if abs(value) >= _LARGEST:
-            raise ScellisError.of("limit", f"{str(size)[:80]!r} is past the limit of 2**63")
-        values.append(int(value))
-    return values[-1]
+def evaluate_size(size: int | str, names: Names) -> int:
+    value = evaluate(size, names)
+    assert isinstance(value, int)
+    return value
 
 
-def describe_names(size: int | str, names: Mapping[str, int]) -> str:
-    return ", ".join(f"{name} = {names[name]}" for name in names_in(size)) or "every call"
+def holds(rule: str, names: Names) -> bool:
+    """A list holds if each of its elements does."""
+    value = evaluate(rule, names)
+    return all(value) if isinstance(value, tuple) else bool(value)
+
+
+def evaluate(size: int | str, names: Names) -> Value:
+    given = {name: names[name] for name in _names_in(size)}
+    values: list[Any] = []
+    try:
+        for step in _steps(size):
+            values.append(step(given, values))
+    except ZeroDivisionError:
+        message = f"{size!r} divides by zero for {describe_names(size, names)}"
+        raise ScellisError.of("input", message) from None
+    except OverflowError:
+        raise ScellisError.of("limit", f"{str(size)[:80]!r} is past the limit of 2**63") from None
+    except ScellisError as error:
+        problem = error.problems[0]
+        message = f"{problem.message}, in {size!r} for {describe_names(size, names)}"
+        raise ScellisError(replace(problem, message=message)) from None
+    result: Value = values[-1]
+    return result
+
+
+def describe_names(size: int | str, names: Names) -> str:
+    spelled = (f"{name} = {spell(names[name])}" for name in _names_in(size))
+    return ", ".join(spelled) or "every call"
+
+
+def spell(value: object) -> str:
+    return "null" if value is None else str(list(value) if isinstance(value, tuple) else value)
+
+
+_Step = Callable[[Names, list[Any]], Any]
+
+
+@lru_cache(maxsize=4096)
+def _steps(size: int | str) -> list[_Step]:
+    terms = parse_size(size)
+    return [_step(term, terms) for term in terms]
+
+
+def _step(term: Term, terms: tuple[Term, ...]) -> _Step:
+    text, args = term.text, term.args
+    if term.form in {"number", "string"}:
+        constant = number_of(text) if term.form == "number" else text
+        return lambda names, values: constant
+    if term.form == "name":
+        return lambda names, values: () if names[text] is None else names[text]
+    if term.form == "index":
+        return lambda names, values: _NUMBERS.element(names[text] or (), values[args[0]])
+    if term.form == "list":
+        return lambda names, values: joined(values[arg] for arg in args)
+    if text == "default":
+        return lambda names, values: values[args[names[terms[args[0]].text] is None]]
+    function = partial(_NUMBERS.apply if text in FORMS else _NUMBERS.each, text)
+    return lambda names, values: function(*[values[arg] for arg in args])

@@ -23,8 +23,9 @@ _BRACKETS = re.compile(r"#[^\n]*|[()\[\]]")
 _HINTS = {"^": "write a power as a ** b", "?": "write a choice as where(condition, a, b)"}
 
 Form = Literal[
-    "number", "name", "call", "derivative", "index", "reduction", "binding", "scoped", "assignment"
-]
+    "number", "string", "list", "name", "call", "derivative", "index", "reduction", "binding",
+    "scoped", "assignment",
+]  # fmt: skip
 
 
 class Term(NamedTuple):
@@ -117,6 +118,8 @@ def _term(
     if rule in {"reduction", "scoped", "assignment"}:  # These are named after their first part.
         return Term(rule, terms[args[0]].text, args, terms[args[0]].at)
     text, at = str(tokens[0]), Place(file, tokens[0].line, tokens[0].column)
+    if rule == "string":
+        return Term(rule, text[1:-1], args, at)
     if rule == "unary" and text in "+-":
         return Term("call", "neg" if text == "-" else "pos", args, at)
     if rule in {"unary", "binary"}:

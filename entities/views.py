@@ -1,14 +1,14 @@
 """A tensor as its caller holds it, and as references and kernels see it."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from math import prod
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.signature import Dim, DType, Port
+from scellis.entities.signature import Dim, DType, Port, list_name
 
 Shape = tuple[int, ...]
 
@@ -74,6 +74,30 @@ def lay_out(port: Port, rank: int, attrs: Mapping[str, Any], what: str) -> Layou
     trailing = iter(free[leading:])
     groups = [(next(trailing),) if axes is None else axes for axes in chosen]
     return Layout(tuple(free[:leading]), groups)
+
+
+def in_order(lengths: Sequence[int], leading: int = 0) -> Layout:
+    """Each dimension takes that many of the next axes."""
+    ends = pairwise(accumulate(lengths, initial=leading))
+    return Layout(tuple(range(leading)), [tuple(range(*each)) for each in ends])
+
+
+def lay_out_lists(port: Port, rank: int, names: Mapping[str, Any], what: str) -> Layout:
+    """An axis cuts the shape in two; else one list takes the axes that the others leave."""
+    if port.divider:
+        (axis,) = _chosen_axes(port.dims[1], rank, 0, names, what) or ()
+        return in_order([axis, 1, rank - axis - 1])
+    open_lists = [name for name in port.lists if name not in names] or port.lists
+    free = port.dims.index(f"*{open_lists[-1]}")
+    lengths = [
+        0 if at == free else 1 if (name := list_name(dim)) is None else len(names[name] or ())
+        for at, dim in enumerate(port.dims)
+    ]
+    if sum(lengths) > rank:
+        needs = f"its shape {spell_shape(port)} needs at least {sum(lengths)}"
+        raise ScellisError.of("input", f"{what} has {rank} dimensions, but {needs}")
+    lengths[free] = rank - sum(lengths)
+    return in_order(lengths)
 
 
 def is_kept(dim: Dim, attrs: Mapping[str, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from msgspec import UNSET
@@ -11,16 +11,17 @@ from scellis.entities.binding import Binding
 from scellis.entities.records import Op
 from scellis.entities.signature import Attr, Dim, DType, typed_value
 from scellis.entities.signature_check import attr_fault
+from scellis.proofs.calls import Setting, unmoved_axes
 from scellis.proofs.envelope import Extent
+from scellis.proofs.list_settings import drawn, has_open_lists, is_open, is_possible
+
+__all__ = [
+    "Setting", "kernel_dtypes", "other_settings", "setting_of", "unmoved_axes", "usual_setting",
+]  # fmt: skip
 
 _UNROUND = 0.6180339887  # of the way to another value: a kernel that rounds an attr must fail
+_USUAL_RANK, _OTHER_RANKS = 3, (1, 3, 4)
 _SIDES = (-2.0, -0.5, 0.0, 0.5, 2.0)  # one of each kind that a variant tells apart
-
-
-class Setting(NamedTuple):
-    dtypes: dict[str, DType]  # of the inputs that are given
-    attrs: dict[str, Any]
-    label: str = ""  # how it differs from the usual one, for a case's name
 
 
 def kernel_dtypes(op: Op) -> tuple[DType, ...]:
@@ -37,85 +38,102 @@ def usual_setting(op: Op, dtype: DType) -> Setting:
         for port in op.inputs
     }
     attrs = {attr.name: _usual_value(attr, position) for position, attr in enumerate(op.attrs)}
-    return Setting(dtypes, attrs | unmoved_axes(op))
+    for port in (port for port in op.outputs if port.dtype_from and port.dtype):
+        leads = port.dtypes == leading and all(len(each.dtypes) == 1 for each in op.inputs)
+        attrs[port.dtype_from or ""] = dtype if leads else _first_listed(op, port.dtypes)
+    setting = Setting(dtypes, attrs | unmoved_axes(op))
+    return (has_open_lists(op) and _with_lists(op, setting)) or setting
+
+
+def _with_lists(op: Op, setting: Setting) -> Setting | None:
+    tries = ((rank, defaults) for defaults in (True, False) for rank in (_USUAL_RANK, 2, 1, 4, 5))
+    found = (drawn(op, setting, rank, defaults=defaults) for rank, defaults in tries)
+    return next(filter(None, found), None)
 
 
 def setting_of(op: Op, binding: Binding) -> Setting:
     """A call's setting. Kernels see the same layout whatever the axis, so none is moved."""
     dtypes = {name: view.dtype for name, view in binding.inputs.items()}
-    return Setting(dtypes, binding.attrs | unmoved_axes(op), "called")
+    unmoved = {name: axis for name, axis in unmoved_axes(op).items() if name not in _dividers(op)}
+    lists = {name: each for name, each in binding.lists.items() if name in binding.symbols}
+    return Setting(dtypes, binding.attrs | unmoved, "called", lists)
 
 
 def other_settings(op: Op, usual: Setting) -> Iterator[Setting]:
-    """Settings that differ from the usual in one attr, in all floats, or by an input left out."""
+    """Settings that differ from the usual in one attr, in all floats, by an input left out, or in
+    their rank and lists."""
+    if not has_open_lists(op):
+        yield from _varied(op, usual)
+        return
+    for setting in _varied(op, usual):
+        if found := setting if is_possible(op, setting) else _with_lists(op, setting):
+            yield found
+    for rank in _OTHER_RANKS:
+        if found := drawn(op, usual, rank, defaults=False):
+            changed = (name for name, value in found.attrs.items() if value != usual.attrs[name])
+            parts = (f"{name}={_spell(found.attrs[name])}" for name in changed)
+            yield found._replace(label=",".join(parts) or f"rank{rank}")
+
+
+def _dividers(op: Op) -> set[str]:
+    return {port.divider for port in op.inputs if port.divider}
+
+
+def _other_values(op: Op, attr: Attr, usual: Setting) -> list[Any]:
+    if is_open(attr) or attr.name in _dividers(op):
+        return []
+    if attr.type == "dtype":
+        chosen = (port for port in op.outputs if port.dtype_from == attr.name)
+        return [dtype for port in chosen for dtype in port.dtype or ()]
+    return _other_axes(attr) if attr.name in unmoved_axes(op) else _others(attr, usual)
+
+
+def _varied(op: Op, usual: Setting) -> Iterator[Setting]:
     for attr in op.attrs:
-        values = _other_axes(attr) if attr.name in unmoved_axes(op) else _others(attr, usual)
-        for value in dict.fromkeys(values):
+        for value in dict.fromkeys(_other_values(op, attr, usual)):
             if value != usual.attrs[attr.name] and not attr_fault(attr, value):
                 label = f"{attr.name}={_spell(value)}"
-                yield Setting(usual.dtypes, usual.attrs | {attr.name: value}, label)
+                yield usual._replace(attrs=usual.attrs | {attr.name: value}, label=label)
     floats = [attr for attr in op.attrs if attr.type == "float"]
     if len(floats) > 1:  # At its default one attr is often neutral, and hides a slip in the other.
         moved = {attr.name: _unround(attr, usual) for attr in floats}
         label = ",".join(f"{name}={_spell(value)}" for name, value in moved.items())
-        yield Setting(usual.dtypes, usual.attrs | moved, label)
+        yield usual._replace(attrs=usual.attrs | moved, label=label)
     for port in op.inputs:
         if port.optional:
             given = {name: dtype for name, dtype in usual.dtypes.items() if name != port.name}
-            yield Setting(given, usual.attrs, f"no_{port.name}")
-
-
-def unmoved_axes(op: Op) -> dict[str, int]:
-    """For each axis attr, the value that leaves its dimension where the signature lists it."""
-    axes: dict[str, int] = {}
-    for port in (*op.inputs, *op.outputs):
-        for position, dim in enumerate(port.dims, -len(port.dims)):
-            if isinstance(dim, Dim) and dim.axis:
-                axes.setdefault(dim.axis, position)
-    return axes
-
-
-def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
-    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one.
-
-    An authored `source` may do anything with an attr, so it is proven for each value apart.
-    """
-    ports = (*op.inputs, *op.outputs)
-    keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
-    layout = unmoved_axes(op).keys() | keeps
-    attrs = [(attr, binding.attrs[attr.name]) for attr in op.attrs if attr.name not in layout]
-    variant = [f"{name}:{view.dtype}" for name, view in binding.inputs.items()]
-    variant += [f"{attr.name}:{_kind_of(attr, value)}" for attr, value in attrs]
-    sizes = {"batch": math.prod(binding.batch), **binding.symbols}
-    sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
-    if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
-        sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
-    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if source and attr.is_numeric)
-    return Extent(" ".join(variant), sizes, ", ".join(exact))
-
-
-def _kind_of(attr: Attr, value: Any) -> str:
-    """Shortcuts such as `max(x, alpha * x)` hold on one side of 0 or 1, so each side is proven."""
-    if attr.type == "int" and not attr.choices:
-        return "<0" if value < 0 else ">=0"
-    if attr.type != "float" or attr.choices or not math.isfinite(value) or value == 0:
-        return repr(value)
-    return ("<-1", "-1..0", "0..1", ">1")[(value >= -1) + (value > 0) + (value > 1)]
+            yield usual._replace(dtypes=given, label=f"no_{port.name}")
 
 
 def _first_listed(op: Op, dtypes: frozenset[DType]) -> DType:
     """Inputs that list the same dtypes share one, in whatever order they list them."""
-    return next(port.dtype[0] for port in op.inputs if port.dtype and port.dtypes == dtypes)
+    ports = (*op.inputs, *op.outputs)
+    return next(port.dtype[0] for port in ports if port.dtype and port.dtypes == dtypes)
 
 
 def _usual_value(attr: Attr, position: int) -> Any:
     if attr.default is not UNSET:
-        return typed_value(attr.type, attr.default)
+        return attr.accepted(attr.default)
+    if attr.type == "ints":
+        element = _usual_value(_element_of(attr), position)
+        return (element,) * (attr.length or 1)
     if attr.choices:
         return typed_value(attr.type, attr.choices[0])
     rising = 0.375 * (position + 1)  # so that a lower bound that comes first is the lower
-    guess = {"int": 2, "float": rising, "bool": False, "string": ""}.get(attr.type)
+    guess = {"int": 2, "float": rising, "bool": False, "string": "", "dtype": "f32"}.get(attr.type)
     return _across_range(attr)[0] if attr.range and attr_fault(attr, guess) else guess
+
+
+def _element_of(attr: Attr) -> Attr:
+    return Attr(name=attr.name, type="int", range=attr.range)
+
+
+def _other_lists(attr: Attr, value: Any) -> list[Any]:
+    """Unequal elements, rising and then falling, so that a kernel can't mix two of them up."""
+    items = value or (_usual_value(_element_of(attr), 0),) * (attr.length or 1)
+    rising = tuple(item + step for step, item in enumerate(items, 1))
+    falling = tuple(item + len(items) - step for step, item in enumerate(items, 1))
+    return [rising, falling, tuple(item - 1 for item in items)]
 
 
 def _across_range(attr: Attr) -> list[Any]:
@@ -129,6 +147,8 @@ def _across_range(attr: Attr) -> list[Any]:
 
 
 def _others(attr: Attr, usual: Setting) -> list[Any]:
+    if attr.type == "ints":
+        return _other_lists(attr, usual.attrs[attr.name])
     if attr.choices:
         return [typed_value(attr.type, choice) for choice in attr.choices]
     return _near_and_far(attr, usual) + ([_unround(attr, usual)] if attr.type == "float" else [])
@@ -170,3 +190,31 @@ def _spell(value: Any) -> str:
     if isinstance(value, str):
         return quote(value, safe="")
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
+    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one.
+
+    An authored `source` may do anything with an attr, so it is proven for each value apart.
+    """
+    ports = (*op.inputs, *op.outputs)
+    keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
+    layout = unmoved_axes(op).keys() | keeps
+    attrs = [(attr, binding.attrs[attr.name]) for attr in op.attrs if attr.name not in layout]
+    variant = [f"{name}:{view.dtype}" for name, view in binding.inputs.items()]
+    variant += [f"{attr.name}:{_kind_of(attr, value)}" for attr, value in attrs]
+    sizes = {"batch": math.prod(binding.batch), **binding.symbols}
+    sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
+    if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
+        sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
+    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if source and attr.is_numeric)
+    return Extent(" ".join(variant), sizes, ", ".join(exact))
+
+
+def _kind_of(attr: Attr, value: Any) -> str:
+    """Shortcuts such as `max(x, alpha * x)` hold on one side of 0 or 1, so each side is proven."""
+    if attr.type == "int" and not attr.choices:
+        return "<0" if value < 0 else ">=0"
+    if attr.type != "float" or attr.choices or not math.isfinite(value) or value == 0:
+        return repr(value)
+    return ("<-1", "-1..0", "0..1", ">1")[(value >= -1) + (value > 0) + (value > 1)]

@@ -1,12 +1,17 @@
 """Finds sizes that a signature allows, as near as can be to the sizes that a case asks for."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from itertools import chain
+from typing import Any
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.matching import Scope
+from scellis.entities.parameters import let_order
 from scellis.entities.records import Op
 from scellis.entities.signature import Dim
-from scellis.entities.sizes import evaluate_size, names_in, parse_size
+from scellis.entities.sizes import evaluate_size, holds, names_in, parse_size
+
+Names = dict[str, Any]
 
 _NEARBY = 64
 _POWERS = [2**power for power in range(17)]
@@ -27,53 +32,72 @@ def rules_of(op: Op) -> list[str]:
 
 def _is_plain(size: int | str, op: Op) -> bool:
     return isinstance(size, int) or (
-        size.isidentifier() and all(attr.name != size for attr in op.attrs)
+        size.isidentifier() and size not in op.let and all(attr.name != size for attr in op.attrs)
     )
 
 
-def nearest_allowed(
-    rules: list[str], wanted: Mapping[str, int], movable: Collection[str]
-) -> dict[str, int] | None:
-    """Change the `movable` names, a step at a time, until no rule is broken."""
-    names = dict(wanted)
-    rules = [rule for rule in rules if all(name in names for name in names_in(rule))]
-    broken = _broken(rules, names)
-    while broken:
-        for move in _moves(broken[0], names, movable):
-            moved = names | move
-            if _holds(broken[0], moved) and len(left := _broken(rules, moved)) < len(broken):
-                names, broken = moved, left
-                break
-        else:
-            return None
-    if sum(names[name] != wanted[name] for name in movable) > 1:
-        for name in movable:  # Names that moved together each go back as far as they can.
-            landmarks = [number for rule in rules for number in numbers_in(rule)]
-            sizes = [names[name], *_candidates(wanted[name], landmarks)]
-            sizes.sort(key=lambda size: (abs(size - wanted[name]), -size))
-            names[name] = next(size for size in sizes if not _broken(rules, names | {name: size}))
-    return names
+class Sizing:
+    """An op's rules, each with the symbols and attrs that it depends on, through `let`s too."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+        behind: dict[str, list[str]] = {}
+
+        def uses(text: str) -> list[str]:
+            found = (each for name in names_in(text) for each in behind.get(name, [name]))
+            return list(dict.fromkeys(found))
+
+        for name in let_order(op):
+            behind[name] = uses(op.let[name])
+        self._uses = {rule: uses(rule) for rule in rules_of(op)}
+
+    def nearest_allowed(self, wanted: Names, movable: Collection[str]) -> Names | None:
+        """Change the `movable` names, a step at a time, until no rule is broken."""
+        names, given = dict(wanted), wanted.keys() | self._op.let.keys()
+        rules = [rule for rule in self._uses if given.issuperset(names_in(rule))]
+        broken = self._broken(rules, names)
+        while broken:
+            for move in self._moves(broken[0], names, movable):
+                moved = names | move
+                if self._holds(broken[0], moved) and (
+                    len(left := self._broken(rules, moved)) < len(broken)
+                ):
+                    names, broken = moved, left
+                    break
+            else:
+                return None
+        if sum(names[name] != wanted[name] for name in movable) > 1:
+            for name in movable:  # Names that moved together each go back as far as they can.
+                landmarks = [number for rule in rules for number in numbers_in(rule)]
+                sizes = [names[name], *_candidates(wanted[name], landmarks)]
+                sizes.sort(key=lambda size: (abs(size - wanted[name]), -size))
+                fitting = (size for size in sizes if not self._broken(rules, names | {name: size}))
+                names[name] = next(fitting)
+        return names
+
+    def _broken(self, rules: list[str], names: Names) -> list[str]:
+        scope = Scope(self._op, names)
+        return [rule for rule in rules if not _holds_in(rule, scope)]
+
+    def _holds(self, rule: str, names: Names) -> bool:
+        return _holds_in(rule, Scope(self._op, names))
+
+    def _moves(self, rule: str, names: Names, movable: Collection[str]) -> Iterator[dict[str, int]]:
+        """One name alone, the smallest change first; then all of the rule's names together."""
+        free = [name for name in self._uses[rule] if name in movable]
+        values = (names.get(name) for name in self._uses[rule])
+        landmarks = [*numbers_in(rule), *(abs(each) for each in values if isinstance(each, int))]
+        steps = [(name, size) for name in free for size in _candidates(names[name], landmarks)]
+        steps.sort(key=lambda step: (abs(step[1] - names[step[0]]), -step[1]))
+        yield from ({name: size} for name, size in steps)
+        yield from (dict.fromkeys(free, size) for _, size in steps)
 
 
-def _broken(rules: list[str], names: Mapping[str, int]) -> list[str]:
-    return [rule for rule in rules if not _holds(rule, names)]
-
-
-def _holds(rule: str, names: Mapping[str, int]) -> bool:
+def _holds_in(rule: str, scope: Scope) -> bool:
     try:
-        return bool(evaluate_size(rule, names))
+        return holds(rule, scope)
     except ScellisError:
         return False
-
-
-def _moves(rule: str, names: dict[str, int], movable: Collection[str]) -> Iterator[dict[str, int]]:
-    """One name alone, the smallest change first; then all of the rule's names together."""
-    free = [name for name in names_in(rule) if name in movable]
-    landmarks = [*numbers_in(rule), *(abs(names[name]) for name in names_in(rule))]
-    steps = [(name, size) for name in free for size in _candidates(names[name], landmarks)]
-    steps.sort(key=lambda step: (abs(step[1] - names[step[0]]), -step[1]))
-    yield from ({name: size} for name, size in steps)
-    yield from (dict.fromkeys(free, size) for _, size in steps)
 
 
 def _candidates(size: int, landmarks: list[int]) -> list[int]:

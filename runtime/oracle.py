@@ -9,15 +9,13 @@ from math import prod
 from typing import Any, Literal
 
 import numpy as np
-from msgspec.structs import replace
 
 from scellis.entities.binding import Binding, View
-from scellis.entities.derivative import GRAD_OUT, HANDED_ON, build_rule, rules_of, stand_in
 from scellis.entities.formula import KINDS, Formula, Loop, Node
 from scellis.entities.records import REDUCER, Op
 from scellis.entities.reducers import reducer_in
 from scellis.entities.reference import Output, reference_for
-from scellis.entities.signature import BATCH, FLOATS, DType
+from scellis.entities.signature import BATCH, DType
 from scellis.runtime.oracle_functions import COMBINE, FUNCTIONS, Array, cast, identity
 
 NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
@@ -29,6 +27,7 @@ NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
 }
 
 Precision = Literal["f64", "f32", "f16"]
+Ranges = dict[str, range | Array]  # the values that each index takes
 
 _SLICE_ELEMENTS = 1 << 20
 
@@ -70,38 +69,27 @@ def evaluate(
         }
 
 
-def evaluate_vjp(
-    op: Op, text: str, binding: Binding, arrays: Mapping[str, Array], grad_out: Array
-) -> list[Array]:
-    """The gradient of each input that was given, in float64. An integer input's is zero."""
-    rules, output = rules_of(op), binding.outputs[op.outputs[0].name]
-    views, given = binding.inputs | {GRAD_OUT: output}, {**arrays, GRAD_OUT: grad_out}
-    if op.in_grammar:
-        reference = reference_for(op, text, binding)
-    else:
-        views, given = views | binding.outputs, given | evaluate(op, text, binding, arrays)
-        handed = {HANDED_ON + name: view for name, view in binding.outputs.items()}
-        reference = reference_for(*stand_in(op), replace(binding, outputs=binding.outputs | handed))
-    gradients = []
+def evaluate_at(
+    op: Op,
+    text: str,
+    binding: Binding,
+    arrays: Mapping[str, Array],
+    picks: Mapping[str, tuple[int, Array]],
+    *,
+    precision: Precision = "f64",
+) -> dict[str, Array]:
+    """Each output as `[batch, *sizes]`. `picks` cuts one of those sizes down to some indices."""
+    reference = reference_for(op, text, binding)
     with np.errstate(all="ignore"):
-        run = _Run(reference.formula, binding, views, given, "f64")
-        for name, view in binding.inputs.items():
-            if view.dtype in FLOATS:
-                spread = run.result(build_rule(reference, rules[name]), output)
-                gradients.append(from_abi(_summed_to(spread, view.own_shape), view))
-            else:
-                gradients.append(np.zeros(view.shape))
-    return gradients
+        run = _Run(reference.formula, binding, binding.inputs, arrays, precision)
+        return {
+            name: run.result(reference.outputs[name], view, picks.get(name))
+            for name, view in binding.outputs.items()
+        }
 
 
 def _moved(array: Array, view: View) -> Array:
     return np.asarray(array).transpose(view.permutation).reshape(view.own_shape)
-
-
-def _summed_to(array: Array, shape: tuple[int, ...]) -> Array:
-    padded = (1,) * (array.ndim - len(shape)) + shape
-    spread = tuple(axis for axis, size in enumerate(padded) if size != array.shape[axis])
-    return np.asarray(array.sum(spread)).reshape(shape)
 
 
 class _Run:
@@ -120,17 +108,18 @@ class _Run:
         self.dtypes["float"] = np.dtype(precision.replace("f", "float"))
         self.tensors = {name: self._load(arrays[name], view) for name, view in views.items()}
 
-    def result(self, output: Output, view: View) -> Array:
+    def result(self, output: Output, view: View, pick: tuple[int, Array] | None = None) -> Array:
         names = [BATCH, *output.indices]
-        sizes = (prod(view.batch), *view.sizes)
+        ranges: Ranges = dict(zip(names, map(range, (prod(view.batch), *view.sizes)), strict=True))
+        if pick:
+            ranges[names[pick[0] + 1]] = pick[1]
+        sizes = tuple(map(len, ranges.values()))
         if not prod(sizes):
-            return np.zeros(view.abi_shape, self.dtypes[self.formula.nodes[output.value].kind])
-        ranges = {name: range(size) for name, size in zip(names, sizes, strict=True)}
+            return np.zeros(sizes, self.dtypes[self.formula.nodes[output.value].kind])
         values = self._scope(self.formula.schedule(output.value), {}, ranges, {output.value})
         value = _align(values[output.value], self._axes(output.value), names)
         is_new = value.shape == sizes and self.formula.nodes[output.value].op != "read"
-        whole = value if is_new else np.array(np.broadcast_to(value, sizes), order="C")
-        return whole.reshape(view.abi_shape)
+        return value if is_new else np.array(np.broadcast_to(value, sizes), order="C")
 
     def _load(self, array: Array, view: View) -> Array:
         """With "..." as one axis, which stays 1 long where one element serves the whole batch."""
@@ -147,7 +136,7 @@ class _Run:
         self,
         numbers: list[int],
         known: Mapping[int, Array],
-        ranges: dict[str, range],
+        ranges: Ranges,
         kept: set[int],
     ) -> dict[int, Array]:
         """Compute the nodes in order, and drop each value but those `kept` after its last use."""
@@ -160,17 +149,18 @@ class _Run:
                     values.pop(arg, None)
         return values
 
-    def _compute(self, number: int, values: Mapping[int, Array], ranges: dict[str, range]) -> Array:
+    def _compute(self, number: int, values: Mapping[int, Array], ranges: Ranges) -> Array:
         node = self.formula.nodes[number]
         dtype = self.dtypes[node.kind]
         match node.op:
             case "const":
                 return np.array(node.value).astype(dtype)
             case "param":
-                given = self.binding.symbols | self.binding.attrs
-                return np.array(given.get(node.value, 0)).astype(dtype)
+                return np.array(self.binding.params.get(node.value, 0)).astype(dtype)
             case "index":
-                return np.arange(ranges[node.value].start, ranges[node.value].stop, dtype=dtype)
+                if isinstance(span := ranges[node.value], range):
+                    return np.arange(span.start, span.stop, dtype=dtype)
+                return span.astype(dtype)
             case "reduce":
                 return self._reduce(number, self.formula.loops[number], values, ranges)
         axes = self._axes(number)
@@ -181,17 +171,15 @@ class _Run:
             return cast(args[0], dtype)
         return np.asarray(FUNCTIONS[node.op](*args), dtype)
 
-    def _read(
-        self, node: Node, at: list[Array], axes: list[str], ranges: dict[str, range]
-    ) -> Array:
+    def _read(self, node: Node, at: list[Array], axes: list[str], ranges: Ranges) -> Array:
         """A position outside the tensor reads as 0."""
         tensor = self.tensors.get(node.value)
         if tensor is None or not tensor.size:
             return np.zeros([1] * len(axes), self.dtypes[node.kind])
         indices = [self.formula.nodes[arg] for arg in node.args[: len(at)]]
         names = [index.value for index in indices if index.op == "index"]
-        if len(set(names)) == len(at):
-            spans = [ranges[name] for name in names]
+        spans = [span for name in names if isinstance(span := ranges[name], range)]
+        if len(set(names)) == len(spans) == len(at):
             part = tensor[:, *(slice(span.start, span.stop) for span in spans)]
             if part.shape[1:] == tuple(map(len, spans)):
                 whole = _align(part, [BATCH, *names], [BATCH, *(a for a in axes if a != BATCH)])
@@ -207,10 +195,12 @@ class _Run:
         return found
 
     def _reduce(
-        self, number: int, loop: Loop, values: Mapping[int, Array], ranges: dict[str, range]
+        self, number: int, loop: Loop, values: Mapping[int, Array], ranges: Ranges
     ) -> Array:
         dtype = self.dtypes[self.formula.nodes[number].kind]
         wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
+        if self.formula.free[loop.extent]:
+            return np.asarray(self._running(number, loop, values, ranges, wide), dtype)
         axes, extent = self._axes(number), int(values[loop.extent])
         factors = self._factors(loop)
         body, kept = (loop.body[:-1], factors) if factors else (loop.body, [loop.term])
@@ -229,6 +219,37 @@ class _Run:
             total = COMBINE[loop.how](total, part)
         return np.asarray(total, dtype)
 
+    def _running(
+        self,
+        number: int,
+        loop: Loop,
+        values: Mapping[int, Array],
+        ranges: Ranges,
+        wide: np.dtype[Any],
+    ) -> Array:
+        """A range that varies. Where the terms don't vary with it, one pass serves every range."""
+        axes, free, combine = self._axes(number), self.formula.free, COMBINE[loop.how]
+        extents = _align(values[loop.extent], self._axes(loop.extent), axes)[..., None]
+        shares = (free[loop.term].keys() - {loop.over}).isdisjoint(free[loop.extent])
+        widest = max(self._elements(each, loop.over, ranges) for each in (*loop.body, loop.term))
+        whole = self._elements(number, loop.over, ranges)
+        slice_elements = max(_SLICE_ELEMENTS, whole) if shares else _SLICE_ELEMENTS
+        step = max(slice_elements // (widest if shares else max(widest, whole)), 1)
+        known = {each: values[each] for each in loop.captures}
+        total = carried = empty = identity(loop.how, wide).reshape([1] * (len(axes) + 1))
+        for start in range(0, longest := int(extents.max()), step):
+            span = range(start, min(start + step, longest))
+            found = self._scope(loop.body, known, ranges | {loop.over: span}, {loop.term})
+            terms = self._with_index_last(found[loop.term], loop.term, axes, loop, span)
+            if shares:
+                totals = combine(carried, combine.accumulate(terms, axis=-1, dtype=wide))
+                ends = np.take_along_axis(totals, np.clip(extents - start, 1, len(span)) - 1, -1)
+                total, carried = np.where(extents > start, ends, total), totals[..., -1:]
+            else:
+                terms = np.where(np.arange(start, span.stop) < extents, terms, empty)
+                total = combine(total, combine.reduce(terms, axis=-1, dtype=wide, keepdims=True))
+        return total[..., 0]
+
     def _with_index_last(
         self, value: Array, number: int, axes: list[str], loop: Loop, span: range
     ) -> Array:
@@ -243,7 +264,7 @@ class _Run:
         is_outer = all(len(free[arg]) < len(free[loop.term]) for arg in term.args)
         return list(term.args) if is_outer else []
 
-    def _elements(self, number: int, index: str, ranges: dict[str, range]) -> int:
+    def _elements(self, number: int, index: str, ranges: Ranges) -> int:
         return prod(len(ranges[name]) for name in self.formula.free[number] if name != index)
 
 

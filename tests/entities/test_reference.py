@@ -50,7 +50,7 @@ def test_expressions_mean_what_they_do_in_python(text, value):
         ("out[i] = x[i, i]", r"match its shape, \[N\]", 1, 10),
         ("out[i] = sum[k](x[k] * w[k])", "different sizes", 1, 10),
         ("out[i] = sum[k](x[k + 1])", "give its range", 1, 10),
-        ("out[i] = sum[k < i](x[k])", "symbols and attrs", 1, 10),
+        ("out[i] = sum[k < x[i]](x[k])", "and outer indices", 1, 10),
         ("out[i] = sum(x)", "names its index", 1, 10),
         ("out[N] = 1", "an index is a name", 1, 5),
         ("out = x + w", "same dimensions", 1, 7),

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scellis.proofs.cases import DIMENSION, base_cases
 from scellis.proofs.cost import cost_of, elements_of
 from scellis.proofs.envelope import Extent, widest
-from scellis.proofs.sizing import nearest_allowed
+from scellis.proofs.sizing import Sizing
 
+from support.ops import make_op
 from support.proving import OP, call_of, op_closure
 
 SCAN = "out[..., n] = sum[k](where(k <= n, a[..., k], 0))"
@@ -34,7 +35,8 @@ def test_constrained_cases_still_reach_the_base_envelope(tmp_path):
 
 @given(st.integers(1, 5000), st.integers(2, 300))
 def test_a_size_moves_to_the_nearest_multiple(size, tile):
-    found = nearest_allowed([f"N % {tile} == 0"], {"N": size}, ["N"])["N"]
+    op = make_op({"x": ["N"]}, ["N"], where=[f"N % {tile} == 0"])
+    found = Sizing(op).nearest_allowed({"N": size}, ["N"])["N"]
     assert found % tile == 0
     assert abs(found - size) == min(abs(each - size) for each in range(tile, 6000, tile))
 
