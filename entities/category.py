@@ -6,13 +6,17 @@ element reads one element of each input, at its own position.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+from scellis.entities.errors import ScellisError
 from scellis.entities.formula import Formula
+from scellis.entities.parameters import lists_of
 from scellis.entities.records import Op
-from scellis.entities.reference import Output
+from scellis.entities.reference import Output, Reference
 from scellis.entities.reference_check import some_reference
 from scellis.entities.schema import Fault
+from scellis.entities.signature import MAX_LIST
 
 
 class _Shown(NamedTuple):
@@ -35,14 +39,23 @@ def category_faults(op: Op, text: str) -> Iterator[Fault]:
 def _in_signature(op: Op) -> Iterator[_Shown]:
     """A script is called for each element of "...", and may mix all that it is shown at once."""
     for port in op.inputs:
-        if port.sizes:
+        if port.dims:
             yield _Shown("not known to be one", f"its script sees whole rows of {port.name!r}")
 
 
 def _in_formula(op: Op, text: str) -> Iterator[_Shown]:
-    reference = some_reference(op, text)
-    for name, output in reference.outputs.items():
-        yield from _in_output(reference.formula, name, output)
+    for reference in _references(op, text):
+        for name, output in reference.outputs.items():
+            yield from _in_output(reference.formula, name, output)
+
+
+def _references(op: Op, text: str) -> Iterator[Reference]:
+    """A list unrolls to as many terms as it has elements in the call."""
+    yield (checked := some_reference(op, text))
+    if lists := lists_of(op):
+        for length in range(MAX_LIST + 1):
+            with suppress(ScellisError):  # No call has these lengths, then.
+                yield Reference(op, text, checked.dtypes, lengths=dict.fromkeys(lists, length))
 
 
 def _in_output(formula: Formula, name: str, output: Output) -> Iterator[_Shown]:

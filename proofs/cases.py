@@ -3,10 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import cycle
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
-from scellis.entities.binding import Binding
+from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.records import Op
 from scellis.entities.signature import BATCH, DType
 from scellis.entities.sizes import names_in
@@ -14,9 +14,11 @@ from scellis.entities.views import Shape
 from scellis.proofs.calls import Calls
 from scellis.proofs.cost import Cost, elements_of
 from scellis.proofs.planting import Plant
+from scellis.proofs.rows import with_rows
 from scellis.proofs.settings import Setting, other_settings, setting_of, usual_setting
 from scellis.proofs.tolerance import Array
 from scellis.proofs.values import Regime
+from scellis.runtime.walks import element_bytes
 
 # The base envelope. Past it, a call is proven when it first comes.
 DIMENSION = 4099
@@ -29,11 +31,12 @@ VALUE_REGIMES: tuple[Regime, ...] = (
     *("zeros", "ties", "negative", "positive"),
 )
 _FAR_REGIMES: tuple[Regime, ...] = ("wide", "huge")
+_SWEPT_REGIMES: tuple[Regime, ...] = ("normal", "wide")
 _SMALL = (3, 5, 7, 2)
 _MEDIUM = (37, 19, 67, 11)
 _USUAL_TILES = (16, 32, 64, 256)
 _MEDIUM_WORK = 2**18
-_SLOW_REACH = 4
+SLOW_REACH = 4
 
 Costs = Callable[[Binding], Cost]
 
@@ -44,6 +47,7 @@ class Case(NamedTuple):
     setting: Setting
     given: dict[str, Array] | None = None  # the inputs of an author's sample
     plant: Plant | None = None
+    admits: Binding | None = None  # the call that it stands for, if not only for itself
 
     @property
     def label(self) -> str:
@@ -83,7 +87,7 @@ def slow_cases(op: Op, dtype: DType, costs: Costs) -> list[Case]:
     calls = Calls(op, usual)
     largest = _Shapes(calls, costs).largest()
     cases = [Case(binding, regime, usual) for binding in largest for regime in VALUE_REGIMES]
-    cases += _with_extremes(_Shapes(calls, costs, _SLOW_REACH).largest(), usual, costs)
+    cases += _with_extremes(_Shapes(calls, costs, SLOW_REACH).largest(), usual, costs)
     return _distinct(cases, dtype)
 
 
@@ -91,17 +95,59 @@ def _distinct(cases: Iterable[Case], dtype: DType) -> list[Case]:
     return list({case.label: case for case in cases if case.binding.dtype == dtype}.values())
 
 
-def extension_cases(op: Op, binding: Binding, costs: Costs, *, new_variant: bool) -> list[Case]:
-    """The cases that admit one call from outside the envelope."""
+def extension_cases(
+    op: Op, binding: Binding, costs: Costs, *, new_variant: bool, most_bytes: float = inf
+) -> list[Case]:
+    """The cases that admit one call from outside the envelope. A binding has `most_bytes`."""
     setting = setting_of(op, binding)
     calls = Calls(op, setting)
-    flat = calls.near((prod(binding.batch),), binding.symbols)
-    same = flat and (flat.symbols, prod(flat.batch)) == (binding.symbols, prod(binding.batch))
-    cases = _Shapes(calls, costs).with_every_regime() if new_variant else []
-    own = flat if flat and same else binding
+    small = _Shapes(calls, costs).with_every_regime() if new_variant else []
+    own = _flattened(calls, binding, _rows_to_prove(binding, most_bytes))
+    cases = _with_extremes([own], setting, costs)
     if costs(own).terms > TERMS:  # Code that only long rows reach has met no large values yet.
-        cases.append(Case(own, "huge", setting))
-    return cases + _with_extremes([own], setting, costs)
+        cases.insert(0, Case(own, "huge", setting))
+    return small + [case._replace(admits=binding) for case in cases]
+
+
+def swept_cases(
+    op: Op, binding: Binding, costs: Costs, sweep: Iterable[Mapping[str, float]]
+) -> list[Case]:
+    """The call's setting with each of these values of its attrs, at a medium size."""
+    called, cases = setting_of(op, binding), []
+    types = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
+    for moved in sweep:
+        label = ",".join(f"{name}={value:.9g}" for name, value in moved.items())
+        setting = called._replace(attrs=called.attrs | dict(moved), label=label)
+        every = _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
+        own = Case(bind(op, types, binding.attrs | dict(moved)), "normal", setting)
+        cases += [case for case in every if case.regime in _SWEPT_REGIMES] or [own]
+    return cases
+
+
+def _rows_to_prove(binding: Binding, most_bytes: float) -> int:
+    """A kernel meets a call in pieces that fit a binding. So one row more than fits shows it the
+    largest piece that any call can, and one at an offset."""
+    rows = prod(binding.batch)
+    if not all(view.batch for view in binding.outputs.values()):
+        return rows
+    views = (*binding.inputs.values(), *binding.outputs.values())
+    widest = max(
+        prod(view.sizes) * element_bytes(view) for view in views if prod(view.own_batch) == rows
+    )
+    return rows if rows * widest <= most_bytes else min(rows, int(most_bytes) // widest + 1)
+
+
+def _flattened(calls: Calls, binding: Binding, rows: int) -> Binding:
+    """With "..." as one dimension of so many rows, so that they can come from a pool.
+
+    An input that all rows share stays shared, and one that only some share isn't expanded.
+    """
+    total = prod(binding.batch)
+    counts = {name: prod(view.own_batch) for name, view in binding.inputs.items() if view.batch}
+    if not {1, total}.issuperset(counts.values()):
+        return binding
+    shared = {name: () for name, count in counts.items() if count < total}
+    return with_rows(calls, binding, rows, shared) or binding
 
 
 def _with_extremes(bindings: Iterable[Binding], setting: Setting, costs: Costs) -> list[Case]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from scellis.entities.binding import Binding
 from scellis.proofs.cases import WORK, Case
 from scellis.proofs.envelope import Extent, widest
+from scellis.proofs.extents import extent_of
 from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
+from scellis.proofs.scales import Scales
 from scellis.proofs.schedule import Schedule
-from scellis.proofs.settings import extent_of
 from scellis.proofs.tolerance import Array
 from scellis.proofs.trials import Trial
 from scellis.proofs.values import seeded
@@ -32,6 +33,7 @@ class Conformance:
         self._job, self._gpu = job, gpu
         self._schedule = Schedule(job)
         self._cases, self._costs = self._schedule.cases, self._schedule.costs
+        self._scales = Scales(job.op, job.reference)
         self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0
@@ -44,7 +46,8 @@ class Conformance:
     def run(self, position: int) -> Finding | None:
         case, job = self._cases[position], self._job
         self._last = None
-        trial = Trial(job.op, job.reference, case, seeded(job.seed, job.op.name, case.label))
+        random = seeded(job.seed, job.op.name, case.label)
+        trial = Trial(job.op, job.reference, case, random, self._scales)
         outputs = self._launch(case.binding, trial.inputs)
         miss = trial.confused(outputs) or trial.worst(outputs)
         self._last = trial, outputs, miss
@@ -59,7 +62,8 @@ class Conformance:
             return finding
         self._worst = max(self._worst, miss.share)
         if case.given is None:  # A sample's values may be too kind to admit its size.
-            self._proven.append(extent_of(job.op, case.binding, job.source))
+            call = case.admits or case.binding
+            self._proven.append(extent_of(job.op, call, authored=job.source is not None))
         return None
 
     def summary(self) -> Summary:

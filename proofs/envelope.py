@@ -13,18 +13,28 @@ from msgspec import Struct
 class Extent(Struct, frozen=True):
     variant: str  # what may select other code: dtypes, absent inputs, attrs that aren't numbers
     sizes: dict[str, int]
-    attrs: str = ""  # their values, for an authored kernel
+    # Only for an authored kernel: the values of its int and list attrs, and its float attrs' ends.
+    attrs: str = ""
+    ranges: dict[str, tuple[float, float]] = {}
 
     def holds(self, other: "Extent") -> bool:
         return (
             self.variant == other.variant
             and other.attrs in ("", self.attrs)
             and all(size <= self.sizes.get(name, 0) for name, size in other.sizes.items())
+            and all(self._spans(name, *ends) for name, ends in other.ranges.items())
         )
 
     def __str__(self) -> str:
         sizes = (f"{name} = {size:,}" for name, size in self.sizes.items())
-        return ", ".join(dict.fromkeys(filter(None, (*sizes, *self.attrs.split(", ")))))
+        floats = (
+            f"{name} = {low!r}" if low == high else f"{name} in [{low:.6g}, {high:.6g}]"
+            for name, (low, high) in self.ranges.items()
+        )
+        return ", ".join(dict.fromkeys(filter(None, (*sizes, *self.attrs.split("; "), *floats))))
+
+    def _spans(self, name: str, low: float, high: float) -> bool:
+        return name in self.ranges and self.ranges[name][0] <= low <= high <= self.ranges[name][1]
 
 
 def widest(extents: Iterable[Extent]) -> tuple[Extent, ...]:

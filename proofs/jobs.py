@@ -26,6 +26,7 @@ class KernelJob(Struct, frozen=True):
     seed: int
     call: tuple[dict[str, TensorType], dict[str, Any]] | None = None  # to extend the envelope to
     new_variant: bool = False
+    ranges: dict[str, tuple[float, float]] = {}  # of float attrs, to be swept beside the call
     file: str | None = None  # the name of `source`
     slow: bool = False  # whether the slow cases follow the others
     skips: tuple[Skip, ...] = ()

@@ -13,14 +13,15 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.progress import task
 from scellis.entities.signature import DType
 from scellis.entities.skips import skipped_sizes, skips_of
+from scellis.proofs.attr_ranges import widened
 from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
+from scellis.proofs.extents import extent_of
 from scellis.proofs.jobs import Job, KernelJob
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.panel import examine_all
 from scellis.proofs.receipts import Failure, Obligation, Overreach, Receipt, Receipts
-from scellis.proofs.settings import extent_of
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import ADAPTER_HINT, Profile
 
@@ -133,7 +134,7 @@ class Prover:
         obligation = kernel_obligation(op, kernel, binding.dtype)
         if (skip := skipped_sizes(skips_of(op, kernel, binding.dtype), binding)) is not None:
             return f"it skips this call: {skip}"
-        extent = extent_of(op.as_op, binding, kernel.source(closure.read) if kernel else None)
+        extent = extent_of(op.as_op, binding, authored=kernel is not None)
         if (known := self._known.get(obligation)) and known.holds(extent):
             return None
         with self._lock, task(f"Proving {op_pin}"):
@@ -176,24 +177,38 @@ class Prover:
         inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
         job = job_for(closure, obligation, self._profile, self._seed)
         assert isinstance(job, KernelJob)
-        job = replace(
-            job,
-            call=(inputs, binding.attrs),
-            new_variant=not base.holds(replace(extent, sizes={})),
-        )
+        is_new = not base.holds(replace(extent, sizes={}))
+        job = replace(job, call=(inputs, binding.attrs), new_variant=is_new)
+        wide = widened(job.op, job.source, extent, base.envelope) if job.source else None
+        if wide and not any(wide.holds(each.extent) for each in base.overreaches):
+            swept = self._extend(base, replace(job, ranges=wide.ranges), extent, wide, deadline)
+            if swept.passed:
+                return None
+        # A kernel that is wrong elsewhere in the range may still be right for this call.
+        if (proof := self._extend(base, job, extent, extent, deadline)).passed:
+            return None
+        reason = _past_envelope(obligation, Overreach(extent, proof.failures[0]))
+        return self._refuse(proof, extent, reason)
+
+    def _extend(
+        self, base: Receipt, job: KernelJob, call: Extent, wanted: Extent, deadline: float
+    ) -> Receipt:
+        """Prove the job's call, and add the verdict to the receipt."""
+        obligation = base.obligation
         proof = self._examiner.examine(obligation, job, deadline)
-        base = self._stored(obligation) or base  # Another process may have added to it meanwhile.
+        # Another process may have added to it meanwhile.
+        base = self._stored(obligation) or self._known.get(obligation, base)
         if proof.passed:
-            envelope = widest((*base.envelope, *proof.envelope))
+            own = (each for each in proof.envelope if each.ranges == call.ranges)
+            won = (replace(each, ranges=wanted.ranges) for each in own)
             verdicts = {base.nonfinite, proof.nonfinite} - {None}
             nonfinite = all(verdicts) if verdicts else None
-            cases = base.cases + proof.cases
+            envelope, cases = widest((*base.envelope, *won)), base.cases + proof.cases
             self._kept(replace(base, envelope=envelope, cases=cases, nonfinite=nonfinite))
-            return None
-        overreach = Overreach(extent, proof.failures[0])
-        if proof.outcome == "failed":
+        elif proof.outcome == "failed":
+            overreach = Overreach(wanted, proof.failures[0])
             self._kept(replace(base, overreaches=(*base.overreaches, overreach)))
-        return self._refuse(proof, extent, _past_envelope(obligation, overreach))
+        return proof
 
     def _refuse(self, proof: Receipt, extent: Extent, reason: str) -> str:
         if proof.outcome == "interrupted":

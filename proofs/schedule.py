@@ -12,7 +12,15 @@ from scellis.entities.case_check import bind_sample
 from scellis.entities.domains import overlap
 from scellis.entities.records import Op
 from scellis.entities.skips import skipped_sizes, value_limits
-from scellis.proofs.cases import VALUE_REGIMES, Case, base_cases, extension_cases, slow_cases
+from scellis.proofs.attr_ranges import sweep
+from scellis.proofs.cases import (
+    VALUE_REGIMES,
+    Case,
+    base_cases,
+    extension_cases,
+    slow_cases,
+    swept_cases,
+)
 from scellis.proofs.cost import cost_of
 from scellis.proofs.jobs import KernelJob, Step
 from scellis.proofs.planting import Plant, plantable
@@ -48,7 +56,11 @@ class Schedule:
     def _generated(self, op: Op) -> list[Case]:
         job = self._job
         if binding := job.binding:
-            return extension_cases(op, binding, self.costs, new_variant=job.new_variant)
+            swept = swept_cases(op, binding, self.costs, sweep(job.source or "", job.ranges))
+            most = job.device.limits.binding if job.device else math.inf
+            return swept + extension_cases(
+                op, binding, self.costs, new_variant=job.new_variant, most_bytes=most
+            )
         tiles = list(workgroup_size(job.source)) if job.source else []
         sizes = [*(job.dispatch or ()), *(skip.where for skip in job.skips if skip.where)]
         tiles += [math.prod(tiles), *(number for size in sizes for number in numbers_in(size))]

@@ -4,25 +4,26 @@ from collections.abc import Iterator
 from math import prod
 
 import numpy as np
-from msgspec.structs import replace
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
+from scellis.entities.signature import FLOATS
 from scellis.proofs.calls import Calls
 from scellis.proofs.cases import Case
-from scellis.proofs.cost import cost_of, elements_of
+from scellis.proofs.cost import cost_of
 from scellis.proofs.jobs import Element
 from scellis.proofs.planting import confined, planted
-from scellis.proofs.tolerance import Array, Expected, expect, usual_size
+from scellis.proofs.rows import with_rows
+from scellis.proofs.sampling import Sampler
+from scellis.proofs.scales import Scales
+from scellis.proofs.tolerance import Array, Expected, expect
 from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.extremes import as_held
-from scellis.runtime.oracle import NUMPY_DTYPES, Precision, evaluate
+from scellis.runtime.oracle import NUMPY_DTYPES
 
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5
 _CHUNK_ELEMENTS = 2**16
-_SCALE_SAMPLES = 32
-_SCALE_WORK = 2**20
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
 _LARGE: tuple[Regime, ...] = ("wide", "huge", "negative")
 
@@ -33,11 +34,12 @@ class Trial:
     The reference then runs on the pool alone, and still every output element is judged.
     """
 
-    def __init__(self, op: Op, reference: str, case: Case, random: Random) -> None:
-        self._op, self._reference, self._random = op, reference, random
+    def __init__(self, op: Op, reference: str, case: Case, random: Random, scales: Scales) -> None:
+        self._op, self._random, self._scales = op, random, scales
         pool = _pool_of(op, case)
-        self._binding = replace(pool or case.binding, domains=case.binding.domains)
+        self._binding = pool or case.binding
         self._cost = cost_of(op, reference, self._binding)
+        self._sampler = Sampler(op, reference, self._binding, random)
         self.inputs = dict(case.given) if case.given else self._draw(case.regime)
         if case.plant:
             self.inputs = planted(self._binding, self.inputs, case.plant, self._cost.terms, random)
@@ -47,7 +49,7 @@ class Trial:
         if pool:
             self._rows = random.integers(1, pool.batch[0] - 1, case.binding.batch, np.uint16)
             self._rows[[0, -1]] = 0, pool.batch[0] - 1
-            for name in (name for name, view in pool.inputs.items() if view.batch):
+            for name in (name for name, view in pool.inputs.items() if view.own_batch):
                 self.inputs[name] = self.inputs[name].take(self._rows, axis=0)
 
     def worst(self, outputs: dict[str, Array]) -> Element:
@@ -57,11 +59,13 @@ class Trial:
     def confused(self, outputs: dict[str, Array]) -> Element | None:
         """An element that has one of NaN and the two infinities where the reference has another."""
         for name, pooled in self._nonfinite.items():
-            got, want = outputs[name], pooled if self._rows is None else pooled[self._rows]
+            got = self._sampler.cut(name, outputs[name])
+            want = pooled if self._rows is None else pooled[self._rows]
             wrong = ~np.isfinite(want) & (got != want) & ~(np.isnan(got) & np.isnan(want))
             if wrong.any():
-                at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-                return Element(np.inf, name, at, float(got[at]), float(want[at]), 0.0)
+                flat = int(wrong.argmax())
+                at = self._sampler.place(name, outputs[name], got, flat)
+                return Element(np.inf, name, at, float(got.flat[flat]), float(want.flat[flat]), 0.0)
         return None
 
     def whole(self, name: str) -> Expected:
@@ -70,38 +74,35 @@ class Trial:
         return expected if self._rows is None else expected.take(self._rows)
 
     def _misses(self, name: str, output: Array) -> Iterator[Element]:
-        flat = output.reshape(-1)
-        for start, expected in self._chunks(self.expected[name]):
-            got = flat[start : start + expected.want.size]
-            shares = expected.excess(got)
-            at = int(shares.argmax())
-            index = tuple(map(int, np.unravel_index(start + at, output.shape)))
-            values = (got[at], expected.want[at], expected.bound[at])
-            yield Element(float(shares[at]), name, index, *map(float, values))
-
-    def _chunks(self, expected: Expected) -> Iterator[tuple[int, Expected]]:
-        """Flat pieces, each with the place where it starts."""
-        if self._rows is None:
-            yield 0, Expected(*map(np.ravel, expected))
-            return
-        width = expected.want[0].size
-        step = max(1, _CHUNK_ELEMENTS // width)
-        for first in range(0, len(self._rows), step):
-            rows = self._rows[first : first + step]
-            yield first * width, Expected(*(each.take(rows, axis=0).ravel() for each in expected))
+        """The worst of each part of the output."""
+        cut, pooled = self._sampler.cut(name, output), self.expected[name]
+        for rows in [None] if self._rows is None else _distinct_rows(cut, self._rows):
+            got, expected = cut, pooled
+            if rows is not None and self._rows is not None:
+                got, expected = cut[rows], pooled.take(self._rows[rows])
+            shares = Expected(*map(np.ravel, expected)).excess(got.ravel())
+            flat = worst = int(shares.argmax())
+            if rows is not None:
+                row, column = divmod(worst, cut[0].size)
+                flat = rows[row] * cut[0].size + column
+            values = (shares[worst], got.flat[worst], *(each.flat[worst] for each in expected))
+            share, *rest = map(float, values)
+            yield Element(share, name, self._sampler.place(name, output, cut, flat), *rest)
 
     def _expect(self, case: Case) -> dict[str, Expected]:
         regime = case.regime
         level, views = self._op.tolerance.level, self._binding.outputs
         dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
-        want = self._evaluate(self.inputs)
-        rivals = [self._evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
+        want = self._sampler.evaluate(self.inputs)
+        rivals = [self._sampler.evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
         # A sample or a domain may hold values of any size.
         if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
-            rivals.append(self._evaluate(self._nudged()))
+            rivals.append(self._sampler.evaluate(self._nudged()))
         if case.plant:
             self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
-        scales = self._scales(regime, want) if level != "exact" else dict.fromkeys(views, 0.0)
+        scales = dict.fromkeys(views, 0.0)
+        if level != "exact" and any(view.dtype in FLOATS for view in views.values()):
+            scales = self._scales.of(self._binding, regime, want, self._cost.work)
         return {
             name: expect(
                 want[name],
@@ -115,24 +116,6 @@ class Trial:
             for name, view in views.items()
         }
 
-    def _scales(self, regime: Regime, want: dict[str, Array]) -> dict[str, float]:
-        """The usual size of each output: in this regime or on normal inputs, whichever is more."""
-        if regime not in ("normal", "rising", "falling"):
-            samples = [self._usual_sizes(regime, [want]), self._usual_sizes("normal", [])]
-        elif regime == "normal" or self._cost.work > _SCALE_WORK:
-            samples = [self._usual_sizes("normal", [want])]
-        else:
-            samples = [_medians([want]), self._usual_sizes("normal", [])]
-        return {name: max(each[name] for each in samples) for name in want}
-
-    def _usual_sizes(self, regime: Regime, results: list[dict[str, Array]]) -> dict[str, float]:
-        """A sum that happens to cancel is no measure, so a small output is drawn several times."""
-        fewest = min(prod(view.shape) for view in self._binding.outputs.values())
-        draws = min(_SCALE_SAMPLES // fewest, _SCALE_WORK // self._cost.work) + 1
-        for _ in range(draws - len(results)):
-            results.append(self._evaluate(self._draw(regime)))
-        return _medians(results)
-
     def _nudged(self) -> dict[str, Array]:
         """Past a domain's end the reference may be undefined, and that end would go unjudged."""
         moved, views = nudged(self.inputs, self._random), self._binding.inputs
@@ -145,30 +128,38 @@ class Trial:
         drawn = draw(self._binding, regime, self._random)
         return confined(self._binding, drawn, regime, self._random)
 
-    def _evaluate(self, inputs: dict[str, Array], precision: Precision = "f64") -> dict[str, Array]:
-        return evaluate(self._op, self._reference, self._binding, inputs, precision=precision)
-
 
 def _agreed(want: Array, rival: Array) -> Array:
     """`want` where working precision gives the very same, else 0."""
     return np.where((want == rival) | (np.isnan(want) & np.isnan(rival)), want, 0.0)
 
 
-def _medians(results: list[dict[str, Array]]) -> dict[str, float]:
-    return {name: usual_size(np.stack([each[name] for each in results])) for name in results[0]}
+def _distinct_rows(output: Array, sources: Array) -> Iterator[Array]:
+    """The rows to judge, in parts. One with the very bits of a judged row of the same source row
+    of the pool has the same verdict."""
+    bits = output.reshape(len(sources), -1).view(f"u{output.itemsize}")
+    model = np.zeros(int(sources.max()) + 1, np.intp)
+    model[sources[::-1]] = np.arange(len(sources))[::-1]
+    yield np.unique(model)
+    models, step = bits[model], max(1, _CHUNK_ELEMENTS // bits.shape[1])
+    for first in range(0, len(sources), step):
+        part = slice(first, first + step)
+        if (differs := bits[part] != models.take(sources[part], axis=0)).any():
+            yield first + np.flatnonzero(differs.any(axis=1))
 
 
 def _pool_of(op: Op, case: Case) -> Binding | None:
     """The same call with fewer rows, if it has many and each is a row of the caller's too."""
     binding = case.binding
-    views = (*binding.inputs.values(), *binding.outputs.values())
-    if case.given:
+    shared = {name: () for name, view in binding.inputs.items() if not view.own_batch}
+    rowed = [view for name, view in binding.inputs.items() if name not in shared]
+    rowed += binding.outputs.values()
+    if case.given or len(binding.batch) != 1:
         return None
-    if len(binding.batch) != 1 or any(
-        view.shape != view.abi_shape or not view.is_plain for view in views
-    ):
+    if not all(view.batch and view.shape == view.abi_shape and view.is_plain for view in rowed):
         return None
-    rows = max(_POOL_ROWS, _POOL_ELEMENTS * binding.batch[0] // elements_of(binding))
-    if rows >= binding.batch[0]:
+    widest = max(prod(view.sizes) for view in rowed)
+    if (rows := max(_POOL_ROWS, _POOL_ELEMENTS // widest)) >= binding.batch[0]:
         return None
-    return Calls(op, case.setting._replace(attrs=binding.attrs)).near((rows,), binding.symbols)
+    calls = Calls(op, case.setting._replace(attrs=binding.attrs))
+    return with_rows(calls, binding, rows, shared)

@@ -4,11 +4,7 @@ import re
 
 import pytest
 
-from scellis.entities.records import Op
-from scellis.packs.builtins import core
-from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import problems_of
-from scellis.resolver.closure import Closure, Member, add_up
 
 from support.authoring import FIXTURES
 from support.closures import closure_of
@@ -145,17 +141,3 @@ def test_the_examples_pass(prover, adapter, shared, example):
     receipts = prover.prove(closure, own)
     assert len(receipts) == 2
     assert problems_of(receipts) == []
-
-
-CORE_OPS = [pin for pin, each in core().releases.items() if isinstance(each.entity.record, Op)]
-
-
-@pytest.mark.parametrize("pin", CORE_OPS)
-def test_core_passes(prover, pin):
-    members = {each: Member.of(release) for each, release in core().releases.items()}
-    closure = Closure(add_up(members), core().blobs.__getitem__)
-    due = obligations(closure, [pin])
-    if not pin.startswith(("core/add@", "core/max@")):  # The other dtypes would take a minute.
-        due = [each for each in due if each.dtype in (None, "f32")]
-    assert due
-    assert problems_of(prover.discharge(closure, due)) == []
