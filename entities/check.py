@@ -25,6 +25,7 @@ def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
 
         check_kernel(text, file)
     elif isinstance(record, Op):
+        from scellis.entities.category import category_faults
         from scellis.entities.reference_check import check_reference, vjp_faults
 
         record = at_bound(record)
@@ -34,6 +35,7 @@ def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
             from scellis.entities.call_sites import check_script
 
             check_script(text, file)
+        refuse_if_any(map(written.problem, category_faults(record, text)))
         refuse_if_any(map(written.problem, vjp_faults(record, text)))
     return []
 

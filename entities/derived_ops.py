@@ -5,12 +5,13 @@ is made from, and holds characters that no entity's can.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scellis.entities.backward_blocks import GRAD_OUT
+from scellis.entities.binding import Binding
 from scellis.entities.derivative import HANDED_ON, build_rule, rules_of, stand_in
 from scellis.entities.formula import Formula
 from scellis.entities.names import split_pin
@@ -32,7 +33,7 @@ ZERO, SAME = f"{RESULT} = 0", f"{RESULT} = {GRAD_OUT}"  # the references that ne
 _FLOATS: tuple[DType, ...] = ("f32", "f16")
 _WITHIN: Determinism = "deterministic_within_tolerance"
 _MODES: dict[Mode, Determinism] = {"debug": "deterministic", "prod": _WITHIN, "fast": _WITHIN}
-_RULE_PIN = re.compile(r"([^']+)'(\w+)\(([\w,]*)\)@(\d+)")
+_RULE_PIN = re.compile(r"([^']+)'(\w+)\(([\w,]*)((?:;\w+=\d+)*)\)@(\d+)")
 _REORDER_PIN = re.compile(r"scellis/reorder\(([\d,]+)\)@1")
 _ABSENT = "_"
 
@@ -48,22 +49,30 @@ class RuleCall(NamedTuple):
     holder: str  # the pin of the op, or of the gradient rule, that states it
     by: str
     dtypes: tuple[str, ...]  # of each input of the op, then of its output
+    lengths: dict[str, int]  # of the call's lists
 
     @classmethod
-    def of(cls, holder: str, by: str, op: Op, dtypes: Mapping[str, DType]) -> "RuleCall":
-        ports = (*op.inputs, *op.outputs)
-        return cls(holder, by, tuple(dtypes.get(port.name, _ABSENT) for port in ports))
+    def of(cls, holder: str, by: str, op: Op, binding: Binding) -> "RuleCall":
+        views = [
+            (binding.inputs | binding.outputs).get(each.name) for each in (*op.inputs, *op.outputs)
+        ]
+        dtypes = tuple(view.dtype if view else _ABSENT for view in views)
+        return cls(holder, by, dtypes, {name: len(each) for name, each in binding.lists.items()})
 
     @classmethod
     def named(cls, pin: str) -> "RuleCall | None":
-        match = _RULE_PIN.fullmatch(pin)
-        return match and cls(f"{match[1]}@{match[4]}", match[2], tuple(match[3].split(",")))
+        if not (match := _RULE_PIN.fullmatch(pin)):
+            return None
+        name, by, dtypes, lists, version = match.groups()
+        lengths = {key: int(length) for key, length in re.findall(r"(\w+)=(\d+)", lists)}
+        return cls(f"{name}@{version}", by, tuple(dtypes.split(",")), lengths)
 
     @property
     def pin(self) -> str:
         """Such as `user/ada/mish'a(f32,f32)@1`."""
         name, version = split_pin(self.holder)
-        return f"{name}'{self.by}({','.join(self.dtypes)})@{version}"
+        lists = "".join(f";{key}={length}" for key, length in sorted(self.lengths.items()))
+        return f"{name}'{self.by}({','.join(self.dtypes)}{lists})@{version}"
 
 
 def rule_op(call: RuleCall, op: Op, text: str) -> Derived:
@@ -73,7 +82,7 @@ def rule_op(call: RuleCall, op: Op, text: str) -> Derived:
     output = op.outputs[0]
     dtypes[GRAD_OUT] = dtypes[HANDED_ON + output.name] = dtypes[output.name]
     basis, text = (op, text) if op.in_grammar else stand_in(op)
-    reference = Reference(basis, text, dtypes)
+    reference = Reference(basis, text, dtypes, None, call.lengths)
     formula = reference.formula
     value, indices = build_rule(reference, rules_of(op)[call.by])
     value = without_unit_factors(formula, value)
@@ -95,7 +104,8 @@ def rule_op(call: RuleCall, op: Op, text: str) -> Derived:
     batch = [BATCH] * output.batched
     result = Port(name=RESULT, dtype=(dtypes[call.by],), shape=(*batch, *output.sizes))
     level: ToleranceClass = "loose" if op.tolerance.level == "loose" else "standard"
-    derived = replace(_op(call.pin, inputs, result, level), attrs=op.attrs, where=op.where)
+    where = (*op.where, *(f"len({name}) == {length}" for name, length in call.lengths.items()))
+    derived = replace(_op(call.pin, inputs, result, level), attrs=op.attrs, let=op.let, where=where)
     if _is_zero(formula, value):
         return Derived(derived, ZERO)
     is_seed = (nodes[-1].op, nodes[-1].value) == ("read", GRAD_OUT)

@@ -1,10 +1,12 @@
 """From a formula back to the reference grammar, so that a derived op has a text like any other."""
 
 from scellis.entities.formula import Formula, Node
+from scellis.entities.reference import PARAM
 from scellis.entities.signature import BATCH
 from scellis.entities.syntax import COMPARISONS
 
 _INFIX = {"+", "-", "*", "/", "//", "%", "and", "or", *COMPARISONS}
+_OF_KIND = {"float": "0.0", "i32": "0", "u32": "0xffffffff"}
 
 
 def without_unit_factors(formula: Formula, number: int) -> int:
@@ -47,14 +49,14 @@ def _spelled(formula: Formula, number: int) -> str:
         case "const":
             return repr(node.value)
         case "param":
-            return str(node.value)
+            return f"{PARAM}{node.value}"
         case "index":
             return index_name(node.value)
         case "read":
             at = [BATCH] * (BATCH in formula.free[number]) + args[: len(args) // 2]
             return f"{node.value}[{', '.join(at)}]"
-        case "cast":  # Any other comes back by itself, where the value is used.
-            return f"1.0 * {args[0]}" if node.kind == "float" else args[0]
+        case "cast":
+            return f"like({args[0]}, {_OF_KIND[node.kind]})"
         case "reduce":
             how, index = node.value
             return f"{how}[{index_name(index)} < {args[1]}]({args[0]})"

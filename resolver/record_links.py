@@ -29,16 +29,12 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
         callees = {ref: each for ref, each in called.items() if isinstance(each, Runnable)}
         yield from _graph_faults(record, callees)
     elif isinstance(record, Kernel) and record.implements:
-        if isinstance(op := used[record.implements], Op):
-            yield from _fit_faults(record, op, None)
-        else:
+        if not isinstance(op := used[record.implements], Op):
             yield Fault(("implements",), f"{op.pin} is a {op.taxonomy}, not an op")
     elif isinstance(record, Op):
         for index, listed in enumerate(record.listed_kernels):
             path = ("kernels", "forward", index, "id")
-            if isinstance(kernel := used[listed.id], Kernel) and not kernel.implements:
-                yield from _fit_faults(kernel, record, path)
-            else:
+            if not isinstance(kernel := used[listed.id], Kernel) or kernel.implements:
                 yield Fault(path, f"{kernel.pin} must be a kernel that doesn't say `implements`")
         if entity.backward:
             yield from _backward_faults(record, nodes[entity.backward], ("gradients", "block"))
@@ -67,14 +63,6 @@ def _rule_faults(rules: str | dict[str, str], op: Op) -> Iterator[Fault]:
         if fault.path[1] == "kind":
             fault = fault._replace(hint="give a backward `block` instead")
         yield fault._replace(path=("vjp_rule", *fault.path[2:]))
-
-
-def _fit_faults(kernel: Kernel, op: Op, listed_at: FieldPath | None) -> Iterator[Fault]:
-    if kernel.when or kernel.dispatch or kernel.skips:
-        from scellis.entities.record_check import kernel_faults
-
-        for fault in kernel_faults(kernel, op):
-            yield fault._replace(path=listed_at or fault.path)
 
 
 def _backward_faults(op: Op, backward: Node, path: FieldPath) -> Iterator[Fault]:
@@ -117,8 +105,14 @@ def _attr_faults(node: GraphNode, callee: Runnable, path: FieldPath) -> Iterator
     for name, value in node.attrs.items():
         if name not in attrs:
             yield Fault((*path, name), f"{callee.pin} has no such attr", nearest(name, attrs))
-        elif not (isinstance(value, str) and value.startswith("$")):
+        elif not _has_variable(value):
             from scellis.entities.signature_check import attr_fault
 
             if fault := attr_fault(attrs[name], value):
                 yield Fault((*path, name), fault)
+
+
+def _has_variable(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_variable, value))
+    return isinstance(value, str) and value.startswith("$")

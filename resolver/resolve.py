@@ -14,6 +14,7 @@ from scellis.entities.names import CORE, Ref, owner_of, stem_of
 from scellis.entities.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
+from scellis.resolver.kernel_links import kernel_problems
 from scellis.resolver.links import link_problems
 from scellis.resolver.lockfile import Lock, entry_of
 from scellis.resolver.pins import Held, Meanings
@@ -185,5 +186,7 @@ class _Resolver:
         return Member(entity, "path", pack, "unverified") if pack else Member(entity)
 
     def _link_problems(self, nodes: Mapping[str, Node]) -> Iterator[Problem]:
-        for draft in map(self._drafts.__getitem__, self._own):
+        drafts = [self._drafts[name] for name in self._own]
+        for draft in drafts:
             yield from link_problems(nodes[draft.record.pin].entity, nodes, draft)
+        yield from kernel_problems(drafts, nodes)

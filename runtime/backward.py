@@ -96,8 +96,7 @@ def _spreads(gradient: Tensor, tensor: Tensor) -> bool:
 
 def _by_rule(machine: "Machine", call: Taped, grad_out: Tensor, name: str) -> Tensor | None:
     frame, op, binding, inputs, outputs = call
-    dtypes = {key: each.dtype for key, each in {**inputs, **outputs}.items()}
-    rule = RuleCall.of(frame.code.entity.pin, name, op, dtypes)
+    rule = RuleCall.of(frame.code.entity.pin, name, op, binding)
     code = machine.planner.code(rule.pin)
     if code.source == ZERO:
         return None

@@ -9,7 +9,7 @@ from scellis.entities.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import CompositeBlock, GraphNode
-from scellis.entities.sizes import evaluate_size, names_in
+from scellis.entities.sizes import evaluate, names_in
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.values import by_position
 
@@ -24,7 +24,7 @@ def run_graph(
     binding: Binding,
     inputs: Mapping[str, Any],
 ) -> dict[str, Any]:
-    named = binding.symbols | binding.attrs | getattr(binding, "lists", {})
+    named = binding.symbols | binding.attrs | binding.lists
     named |= {f"{name}.shape": view.shape for name, view in binding.inputs.items()}
     variables = {f"${name}": value for name, value in named.items()}
     known = SPELLED_FLOATS | variables | {port.name: inputs.get(port.name) for port in block.inputs}
@@ -78,9 +78,9 @@ def _filled_in(value: Any, known: Mapping[str, Any]) -> Any:
 def _look_up(name: str, known: Mapping[str, Any]) -> Any:
     if name.startswith("$("):
         integers = {each: _look_up(f"${each}", known) for each in names_in(name[1:])}
-        if not all(isinstance(each, int) for each in integers.values()):
-            raise ScellisError.of("failed", f"{name!r} can compute only with integers")
-        return evaluate_size(name[1:], integers)
+        if not all(isinstance(each, int | tuple) for each in integers.values()):
+            raise ScellisError.of("failed", f"{name!r} can compute only with integers and lists")
+        return evaluate(name[1:], integers)
     if name not in known:
         hint = "name one output of a node that has several, as `node.output`"
         raise ScellisError.of("failed", f"{name!r} stands for no single value in this call", hint)

@@ -213,3 +213,36 @@ def test_a_graph_variable_is_checked(build, value):
     graph = [node("out", "sum", "x", axis=value)]
     (problem,) = refusal(build, composite("total", graph, inputs=[{"name": "x", **ROW}]))
     assert "graph[0].attrs.axis" in problem.message
+
+
+def test_a_rule_sees_choices_lists_and_lets(device, build):
+    entities = ruled(
+        "poly",
+        'out = where(form == "square", x * x, x) * (c[0] + sum(c)) * twice + like(x, 1)',
+        "grad_out * poly'(x)",
+        attrs=[
+            {"name": "form", "type": "string", "choices": ["plain", "square"], "default": "plain"},
+            {"name": "c", "type": "ints", "default": [1, 2]},
+        ],
+        let={"twice": "2 * len(c)"},
+    )
+    closure, x = build(entities), np.array([0.5, -1.25], np.float32)
+    result = vjp(device, closure, "poly", {"x": x}, form="square", c=[1, 2, 3])
+    assert result.outputs["x"].tolist() == (2 * x * 7 * 6).tolist() and not result.notes
+
+
+def test_a_gradient_passes_an_output_whose_size_depends_on_the_data(oracle, build):
+    kept = port("out", [{"name": "K", "max": "N"}])
+    positives = op(
+        "positives", "out[n] = 2 * x[n]\nK[n] = x[n] > 0", inputs=[port("x", "N")], outputs=[kept],
+        gradients={"kind": "graph", "block": "user/t/positives_back"},
+    ) | composite(
+        "positives_back", [node("out", "user/t/unpack", "x", "grad_out")],
+        inputs=[port("x", "N"), port("grad_out", "K")], outputs=[port("out", "N")],
+    ) | op(
+        "unpack", "out[n] = where(x[n] > 0, 2 * g[sum[k](k < n and x[k] > 0)], 0)",
+        inputs=[port("x", "N"), port("g", "K")], outputs=[port("out", "N")],
+        taxonomy="webir.op.scan",
+    )  # fmt: skip
+    result = vjp(oracle, build(positives), "positives", {"x": [3, -1, 0, 2]}, [1, 10])
+    assert result.outputs["x"].tolist() == [2, 0, 0, 20]

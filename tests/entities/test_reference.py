@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scellis.entities.derived_ops import RESULT, RuleCall, rule_op
 from scellis.entities.errors import ScellisError
 from scellis.entities.formula import ARITY
 from scellis.entities.reference_check import check_reference, vjp_faults
-from scellis.runtime.oracle import evaluate, evaluate_vjp
+from scellis.runtime.oracle import evaluate
 from scellis.runtime.wgsl import generate
 
 from support.ops import ANY, bind_arrays, make_op, on_oracle
@@ -113,13 +114,16 @@ def test_any_text_is_refused_or_runs(text, length):
     + ["acosh(a + b + 1)", "a ** b", "a / b - -a % b", "atan2(a, b)", "min(a, b) * max(a, 0.5)"]
     + ["where(a > 2, log(-a), a * tanh(softplus(b)))"],
 )
-def test_derivatives_match_finite_differences_and_sum_over_broadcasts(text):
+def test_derivatives_match_finite_differences(text):
     op = with_rule({name: f"grad_out * 2-f'({name})" for name in "ab"}, name="user/t/2-f")
     text, rng = f"out = {text}", np.random.default_rng(1)
     assert not list(vjp_faults(op, text))
     arrays = {"a": rng.uniform(0.1, 0.9, (3, 1)), "b": rng.uniform(0.1, 0.9, 4)}
     binding, weights = bind_arrays(op, arrays), rng.normal(size=(3, 4))
-    for name, gradient in zip("ab", evaluate_vjp(op, text, binding, arrays, weights), strict=True):
+    for name in "ab":
+        derived, written = rule_op(RuleCall.of(op.pin, name, op, binding), op, text)
+        given = {each.name: (arrays | {"grad_out": weights})[each.name] for each in derived.inputs}
+        gradient = evaluate(derived, written, bind_arrays(derived, given), given)[RESULT]
         step = rng.normal(size=arrays[name].shape) * 1e-6
         moved = [arrays | {name: arrays[name] + sign * step} for sign in (1, -1)]
         above, below = (evaluate(op, text, binding, each)["out"] for each in moved)
