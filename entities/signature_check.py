@@ -21,6 +21,7 @@ from scellis.entities.signature import (
     spell_bounds,
     typed_value,
 )
+from scellis.entities.sized import sized_faults
 from scellis.entities.syntax import KEYWORDS
 
 __all__ = [
@@ -74,6 +75,11 @@ def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator
 
 
 def signature_faults(record: Runnable) -> Iterator[Fault]:
+    faults = list(_signature_faults(record))
+    yield from sized_faults(record) if isinstance(record, Op) and not faults else faults
+
+
+def _signature_faults(record: Runnable) -> Iterator[Fault]:
     if len(record.let) > _MOST_LETS:
         yield Fault(("let",), f"a record has at most {_MOST_LETS} `let`s")
         return

@@ -1,0 +1,12 @@
+name: core/broadcast_to_backward
+version: 1
+summary: The gradient of broadcast_to
+taxonomy: webir.block.composite
+inputs:
+  - { name: x, dtype: [f32, f16], shape: ["*S"] }
+  - { name: grad_out, dtype: [f32, f16], shape: ["*O"] }
+outputs:
+  - { name: grad_x, dtype: [f32, f16], shape: ["*O"] }
+effects: []
+graph:
+  - { id: grad_x, call: reshape, inputs: [grad_out], attrs: { shape: $O } }
