@@ -1,5 +1,6 @@
 """What a call costs, which decides how large a case may be, its time and its rounding error."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
@@ -30,16 +31,21 @@ def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False
     reference = reference_for(op, text, binding)
     formula = reference.formula
     ranges = {BATCH: prod(binding.batch)}
-    bound = [(loop.over, loop.extent) for loop in formula.loops.values()]
-    bound += [pair for output in reference.outputs.values() for pair in output.indices.items()]
+    bound = [pair for output in reference.outputs.values() for pair in output.indices.items()]
+    # Outer loops come first here, since an inner one's range may vary with their indices.
+    bound += [(loop.over, loop.extent) for loop in reversed(formula.loops.values())]
+    largest: dict[int, int] = {}
     for index, extent in bound:
-        ranges[index] = max(ranges.get(index, 1), _integer(formula, extent, binding))
+        largest[extent] = _largest(formula, extent, binding, ranges)
+        ranges[index] = max(ranges.get(index, 1), largest[extent])
     work = elements = elements_of(binding)
     lengths: dict[int, int] = {}
     for number, loop in formula.loops.items():  # Inner ones come first.
-        length = max(1, _integer(formula, loop.extent, binding))
+        length = max(1, largest[loop.extent])
         lengths[number] = length * max((lengths.get(each, 1) for each in loop.body), default=1)
-        work = max(work, length * prod(ranges.get(index, 1) for index in formula.free[number]))
+        # One running total serves every range, unless the terms vary with it too.
+        repeats = formula.free[loop.term].keys() - {loop.over}
+        work = max(work, length * prod(ranges.get(index, 1) for index in repeats))
     terms = max(lengths.values(), default=1)
     if shares_nothing:
         work = max(work, terms * max(prod(view.shape) for view in binding.outputs.values()))
@@ -63,7 +69,10 @@ def _from_signature(op: Op, binding: Binding) -> Cost:
     return Cost(elements, terms, work * step, bool(sizes))
 
 
-def _integer(formula: Formula, root: int, binding: Binding) -> int:
+def _largest(formula: Formula, root: int, binding: Binding, ranges: Mapping[str, int]) -> int:
+    """Of an integer, where each index that it varies with is at either end of its range."""
+    if formula.nodes[root].op == "param":
+        return int(binding.params.get(formula.nodes[root].value, 0))
     values: dict[int, Any] = {}
     for number in formula.schedule(root):
         node = formula.nodes[number]
@@ -71,7 +80,10 @@ def _integer(formula: Formula, root: int, binding: Binding) -> int:
         if node.op == "const":
             values[number] = node.value
         elif node.op == "param":
-            values[number] = binding.integers.get(node.value, 0)
+            values[number] = binding.params.get(node.value, 0)
+        elif node.op == "index":
+            own_axis = (2, *[1] * list(formula.free[root]).index(node.value))
+            values[number] = np.reshape([0, ranges.get(node.value, 1) - 1], own_axis)
         else:
             values[number] = args[0] if node.op == "cast" else FUNCTIONS[node.op](*args)
-    return int(values[root])
+    return int(np.max(values[root]))
