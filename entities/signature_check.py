@@ -104,7 +104,7 @@ def _let_faults(record: Runnable) -> Iterator[Fault]:
     known, ordered = known_names(record), let_order(record)
     taken = {each.name for each in (*record.inputs, *record.attrs, *record.outputs)}
     for name, text in record.let.items():
-        if not NAME.fullmatch(name) or name in taken | KEYWORDS | set(ABI_NAMES):
+        if not NAME.fullmatch(name) or name in taken | KEYWORDS:
             yield Fault(("let", name), f"{name!r:.70} is not a free name", "rename it")
         elif name not in ordered:
             yield Fault(("let", name), f"{name!r} can't be worked out: the `let`s form a cycle")
@@ -127,6 +127,8 @@ def _name_faults(record: Runnable) -> Iterator[Fault]:
     )
     symbols = symbols_of(record)
     taken = reserved | _TAKEN_IN_BODIES if is_op and in_javascript else reserved
+    for name in sorted(record.let.keys() & taken):
+        yield Fault(("let", name), f"{name!r} is a reserved word", "rename it")
     for symbol in sorted(symbols & taken):
         yield Fault(("inputs",), f"the symbol {symbol!r} is reserved in an op", "rename it")
     # A reference sees all of an op's names at once; a block keeps each list apart.

@@ -2,7 +2,7 @@
 shape or from paddings, so they are drawn, from a fixed seed, until the signature takes them."""
 
 from functools import lru_cache
-from itertools import count, islice
+from itertools import count
 from math import prod
 from random import Random
 from typing import Any
@@ -56,9 +56,11 @@ def _search(
 ) -> Draw | None:
     op = msgspec.msgpack.decode(encoded, type=Op)
     attrs = dict.fromkeys(attr.name for attr in op.attrs) | dict(kept)
-    random, found = Random(rank * 2 + defaults), None  # noqa: S311
-    for _ in range(_TRIES):
-        draw = _draw(op, rank, defaults, random)
+    random, found = Random(rank * 2 + defaults), None
+    for attempt in range(_TRIES):
+        # Long lists come first, since they show more; short ones are accepted more often.
+        length = max(rank - attempt * rank // _TRIES - attempt % 2, 1)
+        draw = _draw(op, rank, length, defaults, random)
         size = _smallest_output(op, Setting(dict(dtypes), attrs | draw[0], "drawn", draw[1]))
         if size >= _FEWEST_ELEMENTS:
             return draw
@@ -68,12 +70,12 @@ def _search(
 
 def _smallest_output(op: Op, setting: Setting) -> int:
     calls = Calls(op, setting)
-    wanted = dict(zip(calls.symbols, islice(count(5), len(calls.symbols)), strict=True))
+    wanted = dict(zip(calls.symbols, count(5)))
     binding = calls.near((), wanted | {name: prod(each) for name, each in setting.lists.items()})
     return min(prod(view.shape) for view in binding.outputs.values()) if binding else 0
 
 
-def _draw(op: Op, rank: int, defaults: bool, random: Random) -> Draw:
+def _draw(op: Op, rank: int, length: int, defaults: bool, random: Random) -> Draw:
     first = tuple(random.sample(_SIZES, rank))
     attrs: dict[str, Any] = {}
     lists: dict[str, Shape] = {}
@@ -85,7 +87,6 @@ def _draw(op: Op, rank: int, defaults: bool, random: Random) -> Draw:
             lists = dict(zip(port.lists, (first[:axis], first[axis + 1 :]), strict=True)) | lists
         for name in names:
             lists.setdefault(name, _shape_like(first, random) if lists else first)
-    length = random.choice((1, rank, max(rank - 1, 1)))
     for attr in filter(is_open, op.attrs):
         if attr.default is UNSET or not defaults:
             attrs[attr.name] = _integers(length, first, random)

@@ -9,10 +9,9 @@ from msgspec import UNSET
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
-from scellis.entities.signature import Attr, Dim, DType, typed_value
+from scellis.entities.signature import Attr, DType, typed_value
 from scellis.entities.signature_check import attr_fault
 from scellis.proofs.calls import Setting, unmoved_axes
-from scellis.proofs.envelope import Extent
 from scellis.proofs.list_settings import drawn, has_open_lists, is_open, is_possible
 
 __all__ = [
@@ -66,8 +65,10 @@ def other_settings(op: Op, usual: Setting) -> Iterator[Setting]:
         yield from _varied(op, usual)
         return
     for setting in _varied(op, usual):
-        if found := setting if is_possible(op, setting) else _with_lists(op, setting):
-            yield found
+        if is_possible(op, setting):
+            yield setting
+        elif any(map(is_open, op.attrs)) and (found := _with_lists(op, setting)):
+            yield found  # This attr's value needs other lists.
     for rank in _OTHER_RANKS:
         if found := drawn(op, usual, rank, defaults=False):
             changed = (name for name, value in found.attrs.items() if value != usual.attrs[name])
@@ -190,31 +191,3 @@ def _spell(value: Any) -> str:
     if isinstance(value, str):
         return quote(value, safe="")
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
-
-
-def extent_of(op: Op, binding: Binding, source: str | None = None) -> Extent:
-    """Where a call lies. Int attrs count as sizes, because a kernel may loop over one.
-
-    An authored `source` may do anything with an attr, so it is proven for each value apart.
-    """
-    ports = (*op.inputs, *op.outputs)
-    keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
-    layout = unmoved_axes(op).keys() | keeps
-    attrs = [(attr, binding.attrs[attr.name]) for attr in op.attrs if attr.name not in layout]
-    variant = [f"{name}:{view.dtype}" for name, view in binding.inputs.items()]
-    variant += [f"{attr.name}:{_kind_of(attr, value)}" for attr, value in attrs]
-    sizes = {"batch": math.prod(binding.batch), **binding.symbols}
-    sizes |= {attr.name: abs(value) for attr, value in attrs if attr.type == "int"}
-    if any(attr.type == "int" for attr, _ in attrs):  # A smaller stride gives a larger output.
-        sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
-    exact = (f"{attr.name} = {value!r}" for attr, value in attrs if source and attr.is_numeric)
-    return Extent(" ".join(variant), sizes, ", ".join(exact))
-
-
-def _kind_of(attr: Attr, value: Any) -> str:
-    """Shortcuts such as `max(x, alpha * x)` hold on one side of 0 or 1, so each side is proven."""
-    if attr.type == "int" and not attr.choices:
-        return "<0" if value < 0 else ">=0"
-    if attr.type != "float" or attr.choices or not math.isfinite(value) or value == 0:
-        return repr(value)
-    return ("<-1", "-1..0", "0..1", ">1")[(value >= -1) + (value > 0) + (value > 1)]

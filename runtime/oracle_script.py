@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 
 from scellis.entities.binding import Binding, View
+from scellis.entities.matching import Scope
+from scellis.entities.parameters import symbols_of
 from scellis.entities.records import Op
 from scellis.entities.signature import FLOATS
-from scellis.entities.signature_check import symbols_of
 from scellis.runtime.oracle import NUMPY_DTYPES, Precision, from_abi, to_abi
 from scellis.runtime.oracle_functions import Array, cast
 from scellis.runtime.sandbox import run_reference
@@ -46,7 +47,8 @@ def _rows(array: Array, view: View) -> Array:
 def _run(
     op: Op, text: str, binding: Binding, tensors: Mapping[str, Array], rows: int, *, narrow: bool
 ) -> list[Array]:
-    symbols = {name: binding.symbols.get(name, 0) for name in sorted(symbols_of(op))}
+    scope = Scope(op, binding.integers)
+    symbols = {name: scope[name] for name in sorted(symbols_of(op) | op.let.keys())}
     views = [binding.inputs.get(port.name) for port in op.inputs]
     call = {
         "rows": rows,
