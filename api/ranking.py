@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from scellis.engine.kernels import Offer, Source, offers
 from scellis.entities.entity import Entity
-from scellis.entities.records import When
+from scellis.entities.kernel_fields import When
+from scellis.entities.recipes import missing_features
 from scellis.entities.signature import DType
 from scellis.proofs.examiner import runner_of
 from scellis.proofs.obligations import kernel_obligation
@@ -22,7 +23,7 @@ class Ranked(Struct, frozen=True):
     source: Source
     why: str
     when: When | None
-    proofs: dict[DType, str]  # on the chosen device: "passed", "failed" or "untried"
+    proofs: dict[DType, str]  # on the device: "passed", "failed", "untried", "unsupported"
     wins: list[DType]  # where no kernel before it is for that dtype and may still pass
 
 
@@ -37,7 +38,10 @@ def ranking(session: Session, closure: Closure, pin: str) -> list[Ranked]:
         dtypes = list(filter(offer.is_for, kernel_dtypes(op.as_op)))
         proofs = {dtype: state(offer, dtype) for dtype in dtypes} if profile else {}
         wins = [each for each in dtypes if each in unserved and proofs.get(each) != "failed"]
-        unserved = [dtype for dtype in unserved if dtype not in wins]
+        if profile and missing_features(offer.when, profile.features):
+            proofs, wins = dict.fromkeys(dtypes, "unsupported"), []
+        if not (offer.when and offer.when.where):  # Else it leaves some calls to the next.
+            unserved = [dtype for dtype in unserved if dtype not in wins]
         ranked.append(Ranked(offer.name, offer.source, offer.reason, offer.when, proofs, wins))
     return ranked
 

@@ -1,11 +1,14 @@
 """The order in which kernels are tried for an op, and so the tiers that a run can reach."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from scellis.entities.binding import Binding
 from scellis.entities.entity import Entity, as_called
-from scellis.entities.records import Dispatch, Kernel, Op, When
+from scellis.entities.kernel_fields import Recipe, When
+from scellis.entities.recipes import admits, merged
+from scellis.entities.records import Kernel, Op
 from scellis.entities.signature import DType
 from scellis.entities.trust import Tier, lowest
 from scellis.resolver.closure import Closure, Node
@@ -20,8 +23,11 @@ class Offer(NamedTuple):
 
     source: Source
     node: Node | None = None
-    when: When | None = None
-    dispatch: Dispatch | None = None
+    recipe: Recipe = Recipe()
+
+    @property
+    def when(self) -> When | None:
+        return self.recipe.when
 
     @property
     def name(self) -> str:
@@ -49,19 +55,29 @@ def offers(closure: Closure, pin: str) -> list[Offer]:
     for kernel in _overrides(closure, op):
         node = closure.nodes[kernel.pin]
         source: Source = "workspace" if node.origin == "workspace" else "installed"
-        found.append(Offer(source, node, kernel.when, kernel.dispatch))
+        found.append(Offer(source, node, merged(kernel)))
     for listed in op.as_op.listed_kernels:
         own = _kernel(closure, op.uses[listed.id].pin)
-        when, dispatch = listed.when or own.when, listed.dispatch or own.dispatch
-        found.append(Offer("op", closure.nodes[own.pin], when, dispatch))
+        found.append(Offer("op", closure.nodes[own.pin], merged(own, listed)))
     return found if op.as_op.reference == "javascript" else [*found, Offer("generated")]
 
 
 def candidates(closure: Closure, pin: str, dtype: DType | None) -> list[Candidate]:
     return [
-        Candidate(offer.node and offer.node.entity.pin, offer.dispatch)
+        Candidate(offer.node and offer.node.entity.pin, offer.recipe.dispatch)
         for offer in offers(closure, pin)
         if offer.is_for(dtype)
+    ]
+
+
+def admitted(
+    closure: Closure, pin: str, binding: Binding, features: Collection[str]
+) -> list[Candidate]:
+    """The offers whose `when` admits this call, on a device with these features."""
+    return [
+        Candidate(offer.node and offer.node.entity.pin, offer.recipe.dispatch, offer.recipe)
+        for offer in offers(closure, pin)
+        if admits(offer.when, binding, features)
     ]
 
 
@@ -73,7 +89,7 @@ def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:
     ahead = list(takewhile(lambda offer: offer.name != kernel, ranked))
     if len(ahead) == len(ranked):
         return "the oracle, since there is no device, a tensor is empty or no kernel takes the call"
-    reason, names = ranked[len(ahead)].reason, ", ".join(offer.name for offer in ahead)
+    reason, names = ranked[len(ahead)].reason, ", ".join(map(_with_conditions, ahead))
     if not ahead:
         return f"{reason}; no kernel ranks higher"
     return f"{reason}; passed over, by its `when` or as `notes` says: {names}"
@@ -87,6 +103,11 @@ def lowest_tier(closure: Closure, pin: str) -> Tier:
     overrides = [kernel.pin for op in ops for kernel in _overrides(closure, op)]
     tiers = (closure.nodes[each].trust or "unverified" for each in (*pins, *overrides))
     return lowest(tiers) or "unverified"
+
+
+def _with_conditions(offer: Offer) -> str:
+    conditions = (*offer.when.where, *offer.when.features) if offer.when else ()
+    return f"{offer.name} (needs {' and '.join(conditions)})" if conditions else offer.name
 
 
 def _overrides(closure: Closure, op: Entity) -> Iterator[Kernel]:

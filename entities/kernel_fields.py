@@ -8,6 +8,7 @@ from scellis.entities.schema import Schema
 from scellis.entities.signature import Bounds, DType
 
 Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
+Access = Literal["read", "read_write", "uniform"]  # of a variable that is bound
 Feature = Literal["shader-f16", "subgroups"]
 Constants = dict[str, bool | int | float | str]
 

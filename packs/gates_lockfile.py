@@ -16,6 +16,7 @@ from scellis.entities.records import Block
 from scellis.packs.pack import Pack, foreign_uses
 from scellis.resolver.closure import Closure, Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
+from scellis.resolver.kernel_links import fit_problems
 from scellis.resolver.links import link_problems
 from scellis.resolver.source import Release
 
@@ -38,6 +39,7 @@ def check_lockfile(pack: Pack, find: Find) -> tuple[list[Problem], Closure]:
         nodes = add_up(_without(members, [pin for pin, found in faults.items() if found]))
     for pin in drafts.keys() & nodes.keys():
         faults[pin] += link_problems(pack.entities[pin], nodes, drafts[pin])
+        faults[pin] += fit_problems(pack.entities[pin], nodes, drafts)
     problems += [_about(pin, problem) for pin, found in faults.items() for problem in found]
     return problems, Closure(nodes, pack.read)
 

@@ -14,7 +14,7 @@ from scellis.resolver.closure import Closure
 from scellis.runtime.devices import Profile
 from scellis.runtime.process import Worker
 
-COMPILER = Profile("null", "Dawn", "compiles, and runs nothing", ("shader-f16",))
+COMPILER = Profile("null", "Dawn", "compiles, and runs nothing", ("shader-f16", "subgroups"))
 _SECONDS = 60.0
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.kernel_fields import Access
 from scellis.entities.signature import DType
 from scellis.runtime.devices import Limits, Profile
 from scellis.runtime.plugins import build_of, entry_point
@@ -31,6 +32,34 @@ class Span(NamedTuple):
     size: int
 
 
+class Program(NamedTuple):
+    """One entry point of a WGSL module, and what it binds."""
+
+    source: str
+    slots: tuple[tuple[int, int, Access], ...]  # each with its group and binding
+    entry: str = "main"
+    constants: tuple[tuple[str, float], ...] = ()  # each override's name or id, and its value
+    file: str | None = None
+
+    @classmethod
+    def plain(cls, source: str, inputs: int, outputs: int) -> "Program":
+        """One whose `main` binds the inputs, the outputs and a uniform, in group 0."""
+        kinds: list[Access] = ["read"] * inputs + ["read_write"] * outputs + ["uniform"]
+        return cls(source, tuple((0, index, kind) for index, kind in enumerate(kinds)))
+
+    @property
+    def groups(self) -> list[list[tuple[int, int, Access]]]:
+        """For each group up to the last: each slot's position in `slots`, binding and access."""
+        groups: list[list[tuple[int, int, Access]]] = []
+        for position, (group, binding, access) in enumerate(self.slots):
+            groups += [[] for _ in range(len(groups), group + 1)]
+            groups[group].append((position, binding, access))
+        return groups
+
+
+_plain = lru_cache(256)(Program.plain)
+
+
 def padded(size: int) -> int:
     """Bindings and copies come in whole words, and a binding of size 0 kills the process."""
     return max(4, -(-size // 4) * 4)
@@ -41,7 +70,7 @@ class Gpu(ABC):
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.pipeline = lru_cache(256)(self.compile)
+        self.compiled = lru_cache(256)(self.compile)
 
     @abstractmethod
     def create(self, size: int) -> Buffer:
@@ -60,17 +89,24 @@ class Gpu(ABC):
         """Copy between two buffers."""
 
     @abstractmethod
-    def compile(self, source: str, inputs: int, outputs: int, file: str | None = None) -> Pipeline:
-        """WGSL whose `main` binds the inputs, the outputs and a uniform, in group 0."""
+    def compile(self, program: Program) -> Pipeline:
+        """Raise a ScellisError for a shader that is refused."""
 
     @abstractmethod
-    def dispatch(
-        self, pipeline: Pipeline, spans: Sequence[Span], params: bytes, groups: Sequence[int]
-    ) -> None:
-        """Run a pipeline that binds `spans` in order, then `params` as a uniform."""
+    def run(self, pipeline: Pipeline, bound: Sequence[Span | bytes], groups: Sequence[int]) -> None:
+        """Dispatch workgroups. Each of the program's slots has a span, or a uniform's bytes."""
 
     def discard(self) -> None:  # noqa: B027 (a back end that defers nothing needs none)
         """Forget the work that waits, so that a failed run leaves none to the next."""
+
+    def pipeline(self, source: str, inputs: int, outputs: int) -> Pipeline:
+        return self.compiled(_plain(source, inputs, outputs))
+
+    def dispatch(
+        self, pipeline: Pipeline, spans: Sequence[Span], params: bytes, groups: Sequence[int]
+    ) -> None:
+        """Run what `pipeline` gave."""
+        self.run(pipeline, [*spans, params], groups)
 
     def allocate(self, size: int) -> Buffer:
         return self.create(padded(size))

@@ -9,12 +9,14 @@ import wgpu
 
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
+from scellis.entities.wgsl_module import module_of
 from scellis.runtime.devices import PLAIN_DTYPES, Limits
-from scellis.runtime.gpu import Adapter, Buffer, Bytes, Gpu, Span
+from scellis.runtime.gpu import Adapter, Buffer, Bytes, Gpu, Program, Span
 
 # The WebGPU features that kernels may use. wgpu's own extensions stay off, so that a kernel
-# which is proven here is portable WGSL.
-_FEATURES = ("shader-f16", "subgroup", "subgroups")
+# which is proven here is portable WGSL. wgpu has its own name for `subgroups`.
+_FEATURES = {"shader-f16": "shader-f16", "subgroup": "subgroups", "subgroups": "subgroups"}
+_BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _KINDS_BEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
@@ -24,7 +26,7 @@ _BYTES_IN_FLIGHT = 256 * MIB
 
 class _Pipeline(NamedTuple):
     compiled: Any
-    layout: Any
+    groups: list[tuple[Any, list[tuple[int, int]]]]  # a layout; each slot's position and binding
 
 
 def adapters() -> Iterator[Adapter]:
@@ -44,7 +46,7 @@ def adapters() -> Iterator[Adapter]:
                 limits["min-storage-buffer-offset-alignment"],
             ),
             open=partial(WebGpu, adapter, features),
-            features=features,
+            features=sorted({_FEATURES[name] for name in features}),
             api=info["backend_type"].lower(),
         )
 
@@ -84,19 +86,24 @@ class WebGpu(Gpu):
         data: Bytes = self._device.queue.read_buffer(buffer, 0, size)
         return data
 
-    def dispatch(
-        self, pipeline: _Pipeline, spans: Sequence[Span], params: bytes, groups: Sequence[int]
+    def run(
+        self, pipeline: _Pipeline, bound: Sequence[Span | bytes], groups: Sequence[int]
     ) -> None:
-        entries = [
-            {"binding": slot, "resource": {"buffer": buffer, "offset": offset, "size": size}}
-            for slot, (buffer, offset, size) in enumerate([*spans, self._uniform(params)])
-        ]
-        group = self._device.create_bind_group(layout=pipeline.layout, entries=entries)
+        spans = [self._uniform(each) if isinstance(each, bytes) else each for each in bound]
+        try:
+            made = [self._bind_group(*group, spans) for group in pipeline.groups]
+        except wgpu.GPUError as error:
+            raise _refusal("the device refused a binding", error, None) from None
         if self._pass is None:
             self._pass = self._commands().begin_compute_pass()
         self._pass.set_pipeline(pipeline.compiled)
-        self._pass.set_bind_group(0, group)
+        for index, group in enumerate(made):
+            self._pass.set_bind_group(index, group)
         self._pass.dispatch_workgroups(*groups)
+
+    def _bind_group(self, layout: Any, slots: list[tuple[int, int]], spans: list[Span]) -> Any:
+        entries = [{"binding": binding, "resource": spans[at]._asdict()} for at, binding in slots]
+        return self._device.create_bind_group(layout=layout, entries=entries)
 
     def transfer(self, source: Span, target: Span) -> None:
         self._end_pass()
@@ -131,35 +138,46 @@ class WebGpu(Gpu):
         self._device.queue.write_buffer(buffer, 0, params.ljust(size, b"\0"))
         return Span(buffer, 0, size)
 
-    def compile(self, source: str, inputs: int, outputs: int, file: str | None = None) -> _Pipeline:
-        # The layout is explicit, because an automatic one drops the bindings that go unused.
-        kinds = ["read-only-storage"] * inputs + ["storage"] * outputs + ["uniform"]
-        entries = [
-            {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
-            for slot, kind in enumerate(kinds)
-        ]
+    def compile(self, program: Program) -> _Pipeline:
         try:
-            module = self._device.create_shader_module(code=source)
+            module = self._device.create_shader_module(code=_for_naga(program.source))
         except wgpu.GPUError as error:
-            raise _refusal("the kernel doesn't compile", error, file) from None
+            raise _refusal("the kernel doesn't compile", error, program.file) from None
+        stage = {"module": module, "entry_point": program.entry}
         try:
-            layout = self._device.create_bind_group_layout(entries=entries)
+            # The layout is explicit, because an automatic one drops the bindings that go unused.
+            layouts = [self._layout(group) for group in program.groups]
             compiled = self._device.create_compute_pipeline(
-                layout=self._device.create_pipeline_layout(bind_group_layouts=[layout]),
-                compute={"module": module, "entry_point": "main"},
+                layout=self._device.create_pipeline_layout(bind_group_layouts=layouts),
+                compute=stage | {"constants": dict(program.constants)},
             )
         except wgpu.GPUError as error:
-            hint = (
-                f"`main` must bind, in group 0: {inputs} input(s) as <storage, read>, "
-                f"then {outputs} output(s) as <storage, read_write>, then Params as <uniform>"
-            )
-            raise _refusal("the kernel doesn't fit the ABI", error, file, hint) from None
-        return _Pipeline(compiled, layout)
+            raise _refusal("the kernel doesn't fit the device", error, program.file) from None
+        slots = ([slot[:2] for slot in group] for group in program.groups)
+        return _Pipeline(compiled, list(zip(layouts, slots, strict=True)))
+
+    def _layout(self, group: Sequence[tuple[int, int, str]]) -> Any:
+        stage = wgpu.ShaderStage.COMPUTE
+        entries = [
+            {"binding": binding, "visibility": stage, "buffer": {"type": _BINDING_TYPES[access]}}
+            for _, binding, access in group
+        ]
+        return self._device.create_bind_group_layout(entries=entries)
 
 
-def _refusal(
-    what: str, error: Exception, file: str | None, hint: str | None = None
-) -> ScellisError:
+def _for_naga(source: str) -> str:
+    """wgpu's compiler has the subgroup functions, but refuses the directive that WGSL asks for."""
+    if "subgroups" not in source or "subgroups" not in (module := module_of(source)).enabled:
+        return source
+    start = module.enabled["subgroups"]
+    end = module.code.find(";", start) + 1 or len(source)
+    directive = module.code[start:end]
+    others = [name for name in re.findall(r"\w+", directive)[1:] if name != "subgroups"]
+    kept = f"enable {', '.join(others)};" if others else ""
+    return source[:start] + kept + "\n" * directive.count("\n") + source[end:]
+
+
+def _refusal(what: str, error: Exception, file: str | None) -> ScellisError:
     """Boil wgpu's report down to its causes and its place, without the quoted source."""
     report = str(error)
     lines = (line.strip().removeprefix("= ") for line in report.splitlines() if "│" not in line)
@@ -171,4 +189,4 @@ def _refusal(
     spot = re.search(r"┌─ \w*:(\d+):(\d+)", report)
     place = Place(file, int(spot[1]), int(spot[2])) if spot else Place(file)
     line = f" (line {place.line})" if spot else ""
-    return ScellisError.of("failed", f"{what}{line}: {'; '.join(causes)[:600]}", hint, place)
+    return ScellisError.of("failed", f"{what}{line}: {'; '.join(causes)[:600]}", at=place)

@@ -1,0 +1,74 @@
+"""Holds each kernel against the op that lists it, or that it implements."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from scellis.entities.draft import Draft
+from scellis.entities.entity import Entity, source_name
+from scellis.entities.errors import Place, Problem
+from scellis.entities.kernel_fields import ListedKernel
+from scellis.entities.records import Kernel, Op
+from scellis.entities.schema import Fault, FieldPath
+from scellis.resolver.closure import Node
+
+
+def kernel_problems(drafts: Iterable[Draft], nodes: Mapping[str, Node]) -> Iterator[Problem]:
+    by_pin = {each.record.pin: each for each in drafts if isinstance(each.record, Kernel | Op)}
+    for pin in by_pin:
+        yield from fit_problems(nodes[pin].entity, nodes, by_pin)
+
+
+def fit_problems(
+    entity: Entity, nodes: Mapping[str, Node], drafts: Mapping[str, Draft]
+) -> Iterator[Problem]:
+    """`drafts` is by pin. A published kernel has none: its proof holds its WGSL to a new op."""
+    record, draft = entity.record, drafts[entity.pin]
+    if isinstance(record, Op):
+        yield from _listing_problems(entity, draft, drafts, nodes)
+    elif isinstance(record, Kernel) and record.implements:
+        op = nodes[entity.uses[record.implements].pin].entity
+        if isinstance(op.record, Op):
+            yield from _problems(op.as_op, record, draft, draft, None, ())
+
+
+def _listing_problems(
+    op: Entity, draft: Draft, own: Mapping[str, Draft], nodes: Mapping[str, Node]
+) -> Iterator[Problem]:
+    assert isinstance(op.record, Op)
+    dtypes: dict[str, set[str | None]] = {}
+    for index, listed in enumerate(op.record.listed_kernels):
+        pin, path = op.uses[listed.id].pin, ("kernels", "forward", index)
+        dtype, before = listed.when.dtype if listed.when else None, dtypes.setdefault(pin, set())
+        if before and (dtype is None or before & {dtype, None}):
+            message = f"{pin} is already listed for this dtype, and has one proof for it"
+            hint = "choose with `where(…)` in its `dispatch` or `overrides`"
+            yield draft.written.problem(Fault(path, message, hint))
+        elif isinstance(kernel := nodes[pin].entity.record, Kernel) and not kernel.implements:
+            yield from _problems(op.as_op, kernel, own.get(pin), draft, listed, path)
+        before.add(dtype)
+
+
+def _problems(
+    op: Op,
+    kernel: Kernel,
+    own: Draft | None,
+    user: Draft,
+    listed: ListedKernel | None,
+    path: FieldPath,
+) -> Iterator[Problem]:
+    """`own` is the kernel's draft, and `user` that of the record which names both."""
+    from scellis.entities.case_check import skip_faults
+    from scellis.entities.kernel_fit import kernel_misfits
+    from scellis.entities.kernel_values import Misfit
+    from scellis.entities.recipes import merged
+
+    misfits = kernel_misfits(op, own.source if own else None, merged(kernel, listed))
+    for at, message, hint in (*misfits, *map(Misfit._make, skip_faults(kernel.skips, op))):
+        if isinstance(at, int):
+            file = (own or user).written.beside(source_name(kernel) or "")
+            yield Place(file, at).problem("record", message, hint)
+        elif at[0] != "skips" and getattr(listed, str(at[0]), None):
+            yield user.written.problem(Fault((*path, *at), message, hint))
+        elif own:
+            yield own.written.problem(Fault(at, message, hint))
+        else:
+            yield user.written.problem(Fault((*path, "id"), message, hint))
