@@ -10,6 +10,8 @@ from scellis.entities.binding import Binding, bind
 from scellis.entities.domains import Interval
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
+from scellis.entities.identity import passes_through
+from scellis.entities.recipes import recipe_of
 from scellis.entities.records import Op, Skip
 from scellis.entities.signature import FLOATS, DType, spell_bounds
 from scellis.entities.sized import at_bound
@@ -26,6 +28,7 @@ from scellis.runtime.values import to_host
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
     from scellis.runtime.launch import Launch
+    from scellis.runtime.wgsl_launch import GeneratedLaunch
 
 GENERATED, REFERENCE = "generated", "reference"
 _PLANS_KEPT = 4096
@@ -145,6 +148,8 @@ class Planner:
     ) -> Plan | str:
         kernel = self.code(candidate.pin) if candidate.pin else None
         name = kernel.entity.record.name if kernel else GENERATED
+        if not kernel and (sources := passes_through(at_bound(op), code.source, binding)):
+            return Plan(op, binding, partial(_shared, sources), name, code.tier)
         launch = self._admitted(gpu, code, at_bound(op), binding, candidate)
         if isinstance(launch, str):
             return _passed_over(name, launch)
@@ -157,19 +162,19 @@ class Planner:
 
     def _admitted(
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
-    ) -> "Launch | str":
+    ) -> "Launch | GeneratedLaunch | str":
         """The kernel, ready to run; or why it doesn't fit this call or isn't proven for it."""
-        from scellis.runtime.launch import Launch
+        from scellis.runtime.launch import launch_of
 
         try:
             if candidate.pin:
                 kernel = self.code(candidate.pin)
-                shader = Shader(kernel.source, candidate.dispatch)
-                launch = Launch(gpu, op, shader, binding, source_name(kernel.entity.record))
+                shader = Shader(kernel.source, recipe_of(code.entity, kernel.entity, binding.dtype))
+                launch = launch_of(gpu, op, shader, binding, source_name(kernel.entity.record))
             else:
                 from scellis.runtime.wgsl import generate
 
-                launch = Launch(gpu, op, generate(op, code.source, binding), binding)
+                launch = launch_of(gpu, op, generate(op, code.source, binding), binding)
         except ScellisError as error:
             return error.problems[0].message
         return self.host.objection(op.pin, candidate.pin, binding) or launch
@@ -202,6 +207,12 @@ def _passed_over(kernel: str, reason: str) -> str:
     return f"the kernel {kernel} didn't run ({reason})"
 
 
-def _on_device(gpu: "Gpu", launch: "Launch", inputs: Mapping[str, Tensor]) -> dict[str, Cell]:
+def _shared(sources: Mapping[str, str], inputs: Mapping[str, Tensor]) -> dict[str, Cell]:
+    return {name: inputs[source].cell for name, source in sources.items()}
+
+
+def _on_device(
+    gpu: "Gpu", launch: "Launch | GeneratedLaunch", inputs: Mapping[str, Tensor]
+) -> dict[str, Cell]:
     outputs = launch.record({name: tensor.on_device(gpu) for name, tensor in inputs.items()})
     return {name: Cell(buffer=buffer, gpu=gpu) for name, buffer in outputs.items()}

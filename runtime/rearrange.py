@@ -17,20 +17,24 @@ def to_abi_layout(gpu: Gpu, buffer: Buffer, view: View) -> Buffer:
     return buffer if view.is_plain else gather(gpu, buffer, view.walk(), element_bytes(view))
 
 
-def to_caller_layout(gpu: Gpu, buffer: Buffer, view: View) -> Buffer:
-    if view.is_plain:
+def to_caller_layout(gpu: Gpu, buffer: Buffer, view: View, out: Buffer = None) -> Buffer:
+    """Into `out`, if one is given."""
+    if view.is_plain and out is None:
         return buffer
     moved = [view.shape[axis] for axis in view.permutation]
     strides = {axis: prod(moved[place + 1 :]) for place, axis in enumerate(view.permutation)}
     walk = [(size, strides[axis]) for axis, size in enumerate(view.shape)]
-    return gather(gpu, buffer, walk, element_bytes(view))
+    return gather(gpu, buffer, walk, element_bytes(view), out=out)
 
 
-def gather(gpu: Gpu, source: Buffer, walk: Walk, width: int, steps: range | None = None) -> Buffer:
+def gather(
+    gpu: Gpu, source: Buffer, walk: Walk, width: int, steps: range | None = None, out: Buffer = None
+) -> Buffer:
     """The elements of `width` bytes that these steps of the walk visit; by default, all."""
     walk = merged(walk)
     steps = steps or range(prod(size for size, _ in walk))
-    out, pipeline = gpu.allocate(len(steps) * width), gpu.pipeline(_source(width), 1, 1)
+    out = gpu.allocate(len(steps) * width) if out is None else out
+    pipeline = gpu.pipeline(_source(width), 1, 1)
     axes = b"".join(struct.pack("<2I8x", *axis) for axis in reversed(walk))
     window = gpu.limits.binding // width // _WORKGROUP * _WORKGROUP  # so offsets are aligned
     most = min(gpu.limits.workgroups * _WORKGROUP, window)

@@ -6,6 +6,7 @@ import numpy as np
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
+from scellis.entities.signature import list_name
 from scellis.entities.sized import sized_dims
 from scellis.runtime.tensors import Tensor
 
@@ -17,8 +18,9 @@ def trimmed(op: Op, binding: Binding, at_bound: Mapping[str, Tensor]) -> dict[st
         tensor = at_bound[port.name]
         for position, dim in sized_dims(op, port).items():
             assert port.shape and dim.name
-            axis = binding.outputs[port.name].permutation[position - len(port.shape)]
-            kept = np.compress(at_bound[dim.name].on_host(), tensor.on_host(), axis)
+            later = map(list_name, port.shape[position + 1 :])
+            after = sum(len(binding.lists.get(name, ())) if name else 1 for name in later)
+            kept = np.compress(at_bound[dim.name].on_host(), tensor.on_host(), -1 - after)
             tensor = Tensor.of(kept, tensor.dtype)
         outputs[port.name] = tensor
     return outputs

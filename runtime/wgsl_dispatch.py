@@ -4,87 +4,90 @@ A *row* is one value of the indices that the output's reductions vary with; its 
 the row's *columns*. A row's reductions run once for all its columns. One invocation takes a short
 row, and a whole workgroup takes a long one, which also keeps each invocation under the 65,535
 loop iterations that Mesa 22 allows. The kernel sees which from the number of workgroups.
+
+In a contraction one invocation takes a *tile* of rows instead, and reads each operand once for it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from math import prod
 from typing import NamedTuple
 
 from scellis.entities.formula import Formula
-from scellis.entities.records import Dispatch
-from scellis.entities.reference import Reference
-from scellis.entities.signature import BATCH, Port
+from scellis.entities.reference import Output
+from scellis.entities.signature import BATCH
 
 WORKGROUP = 256
 BLOCK = 64  # Terms are summed in blocks: one long chain of additions would lose too many digits.
+TILE = 8  # along each of two indices
+LONG_ROW = 16_384  # loop iterations
 
-_LONG_ROW = 16_384  # loop iterations
-_MOST_GROUPS = 65_535  # along one dimension
-_LONGEST_TEXT = 400
+_MOST_TILED_LINES = 1500  # A longer shader costs more to compile than it is likely to save.
 
 
 class Plan(NamedTuple):
-    rows: list[str]
-    columns: list[str]
-    reduces: bool
-    groups: str  # an integer expression
+    rows: tuple[str, ...]
+    columns: tuple[str, ...]
+    loops: tuple[int, ...]  # the outermost reductions that run once for a row
+    running: tuple[int, ...]  # those whose range alone changes from column to column
+    tiled: tuple[str, ...]  # the two indices of a tile, or none
+
+    @property
+    def reduces(self) -> bool:
+        return bool(self.loops or self.running)
+
+    def workgroups(self, sizes: Mapping[str, int], iterations: int) -> int:
+        """`sizes` has each index of the output; `iterations` counts those of one row's loops."""
+        rows = prod(-(-sizes[name] // (TILE if name in self.tiled else 1)) for name in self.rows)
+        work = iterations + prod(sizes[name] for name in self.columns)
+        return rows if self.reduces and work > LONG_ROW else -(-rows // WORKGROUP)
+
+    def suited_to(self, sizes: Mapping[str, int], iterations: int) -> "Plan":
+        """Tiles suit neither rows that a workgroup shares, nor outputs that they'd mostly miss."""
+        if iterations < LONG_ROW and prod(sizes[name] for name in self.tiled) >= 2 * TILE:
+            return self
+        return self._replace(tiled=())
 
 
-def plan_output(reference: Reference, port: Port) -> Plan:
-    formula, output = reference.formula, reference.outputs[port.name]
-    sizes = {BATCH: "batch"} | dict(zip(output.indices, map(str, port.sizes), strict=True))
-    loops = [number for number in formula.schedule(output.value) if number in formula.loops]
-    varying = {name for number in loops for name in formula.free[number]} if loops else sizes
-    rows = [name for name in sizes if name in varying]
-    columns = [name for name in sizes if name not in varying]
-    count = _product(sizes[name] for name in rows)
-    groups = f"({count} + {WORKGROUP - 1}) / {WORKGROUP}"
-    if loops:
-        given = {size for name in reference.dtypes for size in _sizes_of(reference, name)}
-        work = _iterations(formula, loops, given | {attr.name for attr in reference.op.attrs})
-        width = _product(sizes[name] for name in columns)
-        groups = f"where({work} + {width} > {_LONG_ROW}, {count}, {groups})"
-    return Plan(rows, columns, bool(loops), groups)
+def plan_output(formula: Formula, output: Output) -> Plan:
+    names, scheduled = (BATCH, *output.indices), formula.schedule(output.value)
+    loops = [number for number in scheduled if number in formula.loops]
+    varying = {name for number in loops for name in _term_indices(formula, number)}
+    rows = tuple(name for name in names if name in varying or not loops)
+    columns = tuple(name for name in names if name not in rows)
+    running = tuple(number for number in loops if formula.free[number].keys() - varying)
+    once = tuple(number for number in loops if number not in running)
+    tiled = _tile(formula, scheduled, rows) if loops and set(columns) <= {BATCH} else ()
+    return Plan(rows, columns, once, running, tiled)
 
 
-def dispatch_of(plans: Sequence[Plan]) -> Dispatch:
-    """Enough workgroups for each output, folded into two dimensions."""
-    groups = "1"
-    for each in dict.fromkeys(plan.groups for plan in plans):
-        groups = f"max({groups}, {each})"
-    layers = f"(({groups} - 1) / {_MOST_GROUPS} + 1)"
-    return (f"({groups} - 1) / {layers} + 1", layers)
+def unfolded(formula: Formula, numbers: list[int]) -> Iterator[int]:
+    """These nodes, and those in the bodies of their reductions."""
+    for number in numbers:
+        yield number
+        if loop := formula.loops.get(number):
+            yield from unfolded(formula, loop.body)
 
 
-def _sizes_of(reference: Reference, name: str) -> list[int | str]:
-    return reference.inputs[name].sizes if name in reference.inputs else []
+def _term_indices(formula: Formula, number: int) -> set[str]:
+    loop = formula.loops[number]
+    return formula.free[loop.term].keys() - {loop.over}
 
 
-def _product(sizes: Iterable[str]) -> str:
-    return " * ".join(f"({size}\n)" if "#" in size else f"({size})" for size in sizes) or "1"
-
-
-def _iterations(formula: Formula, numbers: Iterable[int], known: set[int | str]) -> str:
-    """An estimate, which only chooses between two ways that are both right."""
-    parts = []
-    for loop in (formula.loops[number] for number in numbers if number in formula.loops):
-        inner = _iterations(formula, loop.body, known)
-        parts.append(f"min({_estimate(formula, loop.extent, known)} * (1 + {inner}), {_LONG_ROW})")
-    return _shortened(" + ".join(parts) or "0")
-
-
-def _estimate(formula: Formula, extent: int, known: set[int | str]) -> str:
-    texts: dict[int, str] = {}
-    for number in formula.schedule(extent):
-        op, _, args, value = formula.nodes[number]
-        if op == "const" or op == "param":
-            text = str(value) if op == "const" or value in known else "0"
-        elif op in {"+", "-", "*"}:
-            text = f"min({texts[args[0]]} {op} {texts[args[1]]}, {_LONG_ROW})"
-        else:
-            text = f"max({texts[args[0]]}, {texts[args[-1]]})"
-        texts[number] = _shortened(text)
-    return f"max({texts[extent]}, 0)"
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else str(_LONG_ROW)
+def _tile(formula: Formula, scheduled: list[int], rows: tuple[str, ...]) -> tuple[str, ...]:
+    """The last two indices that each have an operand to themselves."""
+    loops = [formula.loops[each] for each in scheduled if each in formula.loops]
+    if sum(loop.steps for loop in loops) > _MOST_TILED_LINES:
+        return ()
+    numbers = list(unfolded(formula, scheduled))
+    inner = [each for loop in loops for each in unfolded(formula, loop.body)]
+    reads = [formula.free[each].keys() for each in inner if formula.nodes[each].op == "read"]
+    taken = {BATCH}
+    for loop in (formula.loops[each] for each in numbers if each in formula.loops):
+        taken |= {loop.over, *formula.free[loop.extent]}
+    for pair in combinations([name for name in reversed(rows) if name not in taken], 2):
+        lines = sum(TILE ** len(formula.free[each].keys() & pair) for each in numbers)
+        alone = all(any(read & pair == {name} for read in reads) for name in pair)
+        if alone and lines <= _MOST_TILED_LINES:
+            return pair[::-1]
+    return ()

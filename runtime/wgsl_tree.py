@@ -8,15 +8,18 @@ neighbours then merge pairwise. No part is empty, so the identity is never neede
 from collections.abc import Iterable
 from string import Template
 
+from scellis.entities.default_abi import STORED_AS
 from scellis.entities.formula import KINDS
+from scellis.entities.kernel_fields import Recipe
 from scellis.entities.signature import DType
-from scellis.runtime.abi import STORED_AS
 from scellis.runtime.wgsl_dispatch import BLOCK, WORKGROUP
 from scellis.runtime.wgsl_functions import TYPES
 
 LONG_ROW = 1024  # Well inside the base envelope, so that every proof takes both ways.
 
-TREE_GROUPS = f"where(N > {LONG_ROW}, batch, (batch + {WORKGROUP - 1}) / {WORKGROUP})"
+_GROUPS = f"where(N > {LONG_ROW}, batch, (batch + {WORKGROUP - 1}) / {WORKGROUP})"
+_LAYERS = f"(({_GROUPS} - 1) / 65535 + 1)"  # One dimension of a dispatch holds no more.
+TREE_RECIPE = Recipe(dispatch=(f"({_GROUPS} - 1) / {_LAYERS} + 1", _LAYERS))
 
 _KERNEL = Template("""\
 var<workgroup> partials: array<$kind, $lanes>;

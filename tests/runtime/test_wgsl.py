@@ -5,7 +5,7 @@ import pytest
 
 from scellis.entities.formula import ARITY
 from scellis.runtime.gpu import open_device
-from scellis.runtime.launch import launch_arrays
+from scellis.runtime.guarded import launch_arrays
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.wgsl import generate
 
