@@ -20,7 +20,7 @@ from scellis.entities.wgsl_constants import Unreadable
 from scellis.proofs.calls import Calls
 from scellis.proofs.cases import ELEMENTS, Case
 from scellis.proofs.cost import elements_of
-from scellis.proofs.sizing import nearest_allowed, numbers_in, rules_of
+from scellis.proofs.sizing import Sizing, numbers_in
 
 
 def narrowed(op: Op, when: When | None) -> Op:
@@ -33,7 +33,7 @@ def narrowed(op: Op, when: When | None) -> Op:
         for attr in op.attrs
         if attr.type in ("int", "bool") and attr.default is not UNSET
     }
-    moved = nearest_allowed(rules_of(op), defaults, defaults) or defaults
+    moved = Sizing(op).nearest_allowed(defaults, defaults) or defaults
     attrs = (
         replace(attr, default=type(attr.default)(moved[attr.name])) if attr.name in moved else attr
         for attr in op.attrs
