@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from scellis.engine.backward import Backward
 from scellis.engine.budgets import BUDGETS
 from scellis.engine.consent import Consent
-from scellis.engine.kernels import candidates, lowest_tier, reason_for
+from scellis.engine.kernels import admitted, lowest_tier, reason_for
 from scellis.engine.results import Call, RunResult
 from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
@@ -154,7 +154,7 @@ class Engine:
 
         def offered(call: Any) -> Any:
             op, binding = bound(*call)
-            return candidates(closure, op, binding.dtype)
+            return admitted(closure, op, binding, self._profile.features if self._profile else ())
 
         def objection(request: Any) -> str | None:
             kernel, call = request

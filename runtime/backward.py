@@ -77,14 +77,13 @@ def _by_block(
     attrs = {attr.name: binding.attrs[attr.name] for attr in block.attrs}
     names = {name: output for name, output in gradients_of(op, block).items() if name in wanted}
     found = machine.call(frame, pin, {**inputs, **binding.values, **seeds}, attrs, names.values())
-    for name, output in names.items():
-        if not _spreads(gradient := found[output], inputs[name]):
-            message = f"{pin} gave {gradient} as the gradient of {name!r}, {inputs[name]}"
+    gradients = {name: found[output] for name, output in names.items() if found[output] is not None}
+    for name, gradient in gradients.items():
+        if not (isinstance(gradient, Tensor) and _spreads(gradient, inputs[name])):
+            message = f"{pin} gave {gradient!r:.80} as the gradient of {name!r}, {inputs[name]}"
             raise ScellisError.of("failed", message)
-    return {
-        name: _summed_to(machine, frame, found[output], inputs[name].shape)
-        for name, output in names.items()
-    }
+        gradients[name] = _summed_to(machine, frame, gradient, inputs[name].shape)
+    return gradients
 
 
 def _spreads(gradient: Tensor, tensor: Tensor) -> bool:
