@@ -3,6 +3,7 @@
 A list's length is always known, so a reference unrolls it and no kernel holds one.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import reduce
 from typing import Literal
@@ -33,7 +34,8 @@ def check_forms(name: str, given: Iterable[Form]) -> None:
         form not in {"any", each} for form, each in zip(wanted, found, strict=True)
     ):
         words = {"int": "a number", "list": "a list", "any": "a number or a list"}
-        raise ScellisError.of("record", f"`{name}` takes {', then '.join(map(words.get, wanted))}")  # type: ignore[arg-type]
+        takes = ", then ".join(words[form] for form in wanted)
+        raise ScellisError.of("record", f"`{name}` takes {takes}")
 
 
 def joined(parts: Iterable[Value]) -> List:
@@ -43,18 +45,18 @@ def joined(parts: Iterable[Value]) -> List:
     return whole
 
 
-class Lists:
+class Lists(ABC):
     """The functions of lists, in terms of those of numbers."""
 
-    def call(self, op: str, *args: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def call(self, op: str, *args: int) -> int: ...
 
-    def const(self, value: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def const(self, value: int) -> int: ...
 
+    @abstractmethod
     def known(self, value: int) -> int | None:
-        """The number itself, if it is the same for every element of a call."""
-        raise NotImplementedError
+        """The number itself, if it is the same in every call of these ranks."""
 
     def apply(self, name: str, *args: Value) -> Value:
         """A function of FORMS, whose arguments have been checked."""

@@ -1,47 +1,33 @@
 """Gives a reference its meaning: resolves names against the op's record, and infers ranges."""
 
-import difflib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
 from scellis.entities.binding import Binding
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.formula import ARITY, KINDS, REDUCTIONS, Formula, Kind, Node
-from scellis.entities.lists import FORMS, List, check_forms, joined
+from scellis.entities.formula import KINDS, REDUCTIONS, Formula, Kind, Node
+from scellis.entities.lists import joined
 from scellis.entities.parameters import (
-    choice_position,
-    flat_names,
     known_names,
-    lone_string,
     params_of,
 )
 from scellis.entities.records import Op
-from scellis.entities.reference_lists import Lengths, NodeLists
-from scellis.entities.signature import BATCH, Attr, DType, Port
+from scellis.entities.reference_functions import Functions, nearest_name, parse_once
+from scellis.entities.reference_lists import Lengths, Made, NodeLists, numbers, one_number
+from scellis.entities.signature import BATCH, DType, Port
 from scellis.entities.sizes import parse_size
 from scellis.entities.syntax import Term, number_of, parse
+
+__all__ = ["PARAM", "Output", "Reference", "implicit_indices", "parse_once", "reference_for"]
 
 PARAM = "_p"  # With a field of `Params` after it, this is how a printed formula names a `param`.
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "true": 1, "false": 0}
 _ATTR_KINDS: dict[str, Kind] = {"int": "i32", "float": "float", "bool": "bool"}
-_SYNONYMS = {"maximum": "max", "minimum": "min", "ln": "log", "clip": "clamp"}
-_DEFINED = {  # Functions that are written in the grammar itself, with their arity.
-    "clamp": (3, "min(max(a, b), c)"),
-    "relu": (1, "max(a, 0)"),
-    "rsqrt": (1, "1 / sqrt(a)"),
-    "square": (1, "a * a"),
-    "isfinite": (1, "not (isnan(a) or isinf(a))"),
-}
-
-Made = Any
-"""What a term stands for: a node, a tuple of nodes, a string, or an attr that chooses a string."""
-
-parse_once = cache(parse)  # for our own few texts; an author's may be large
 
 
 class Output(NamedTuple):
@@ -70,8 +56,9 @@ class Reference:
         self.inputs = {port.name: port for port in op.inputs}
         self._targets = {port.name: port for port in op.outputs}
         self._attrs = {attr.name: attr for attr in op.attrs}
-        self._symbols, self._flat = known_names(op), flat_names(op)
+        self._symbols = known_names(op)
         self._lists = NodeLists(self.formula, op, lengths)
+        self._functions = Functions(self.formula, self._lists, self.build)
         self._sizes: dict[int | str, int] = {}
         self.build(parse(text, "reference", file), {})
         for name in self._targets:
@@ -87,7 +74,7 @@ class Reference:
         """Add the terms to the formula, and return the last one's node."""
         heads = _heads(terms)
         scopes: dict[str, list[Made]] = {name: [number] for name, number in names.items()}
-        products = self._products(terms)
+        products = self._lists.products(terms)
         made: list[Made] = []
         for position, term in enumerate(terms):
             args = [made[arg] for arg in term.args]
@@ -101,19 +88,7 @@ class Reference:
             except ScellisError as error:
                 raise _placed(error, term.at) from None
             made.append(number)
-        return _number(made[-1]) if made and terms[-1].form != "binding" else -1
-
-    def _products(self, terms: Sequence[Term]) -> dict[int, int]:
-        """`prod(S)` of a dimension list is given whole, so it is the same for every rank."""
-        shadowed = {term.text for term in terms if term.form == "binding"}
-        found = {}
-        for position, term in enumerate(terms):
-            if (term.form, term.text, len(term.args)) == ("call", "prod", 1):
-                form, name, *_ = terms[term.args[0]]
-                is_list = self._symbols.get(name) == "list" and name not in shadowed
-                if form == "name" and is_list and name in self._flat:
-                    found[term.args[0]] = found[position] = self.formula.param(name, "i32")
-        return found
+        return one_number(made[-1]) if made and terms[-1].form != "binding" else -1
 
     def size(self, size: int | str) -> int:
         if size not in self._sizes:
@@ -135,7 +110,9 @@ class Reference:
                 raise _refusal(message, at, "give both their indices: out[..., i] = x[..., i]")
             if name != BATCH and name not in indices:
                 known = [*self.inputs, *self._attrs, *self._symbols]
-                hint = _nearest(name, known) or "an index belongs to the output or to a reduction"
+                hint = (
+                    nearest_name(name, known) or "an index belongs to the output or to a reduction"
+                )
                 raise _refusal(f"unknown name {name!r:.70}", at, hint)
 
     def _node(
@@ -154,17 +131,17 @@ class Reference:
             case "string":
                 return term.text
             case "list":
-                return joined(map(_numbers, args))
+                return joined(map(numbers, args))
             case "index" if scopes.get(term.text) and isinstance(scopes[term.text][-1], tuple):
-                return self._element(term, scopes[term.text][-1], args)
+                return self._lists.pick(term, scopes[term.text][-1], args)
             case "index" if self._symbols.get(term.text) == "list":
-                return self._element(term, self._lists.named(term.text), args, term.text)
+                return self._lists.pick(term, self._lists.named(term.text), args, term.text)
             case "index":
-                return self._indexed(term, list(map(_number, args)))
+                return self._indexed(term, list(map(one_number, args)))
             case "call" if term.text == "given":
                 return self._given([terms[arg] for arg in term.args])
             case "call":
-                return self._apply(_SYNONYMS.get(term.text, term.text), args)
+                return self._functions.apply(term.text, args)
             case "binding":
                 scopes.setdefault(term.text, []).append(args[0])
                 return args[0]
@@ -172,9 +149,9 @@ class Reference:
                 scopes[term.text].pop()
                 return args[1]
             case "reduction":
-                return self._reduction(terms[term.args[0]], _number(args[1]), terms, made)
+                return self._reduction(terms[term.args[0]], one_number(args[1]), terms, made)
             case "assignment":
-                value = _number(args[1])
+                value = one_number(args[1])
                 scopes[term.text] = [self._assign(terms[term.args[0]], value, terms, made)]
                 return args[1]
         raise _refusal("a derivative can stand only in a `vjp_rule`")
@@ -205,7 +182,9 @@ class Reference:
 
     def _indexed(self, term: Term, at: list[int]) -> int:
         if term.text not in self.inputs:
-            hint = _nearest(term.text, self.inputs) or "a `let` may use indices: let y = x[..., i]"
+            hint = (
+                nearest_name(term.text, self.inputs) or "a `let` may use indices: let y = x[..., i]"
+            )
             raise _refusal(f"{term.text!r:.70} is not an input, so it has no elements", hint=hint)
         _check_rank(term, self.inputs[term.text])
         self.places.setdefault(number := self.read(self.inputs[term.text], at), term.at)
@@ -215,47 +194,6 @@ class Reference:
         if len(args) != 1 or args[0].form != "name" or args[0].text not in self.inputs:
             raise _refusal("`given` takes the name of an input")
         return self.formula.const(int(args[0].text in self.dtypes))
-
-    def _element(self, term: Term, items: List, args: list[Made], name: str = "") -> Made:
-        if term.batched or len(args) != 1:
-            raise _refusal(f"the list {term.text!r} takes one index")
-        return self._lists.pick(items, _numbers(args[0]), name)
-
-    def _apply(self, name: str, args: list[Made]) -> Made:
-        """A function of numbers goes through lists element by element."""
-        if name in {"==", "!="} and {type(arg) for arg in args} == {Attr, str}:
-            attr, choice = args if isinstance(args[0], Attr) else args[::-1]
-            position = self.formula.const(choice_position(attr, choice))
-            return self.formula.call(name, self.formula.param(attr.name, "i32"), position)
-        has_list = any(isinstance(arg, tuple) for arg in args)
-        args = list(map(_numbers, args))
-        if name in FORMS and (has_list or name not in REDUCTIONS):
-            check_forms(name, ("list" if isinstance(arg, tuple) else "int" for arg in args))
-            return self._lists.apply(name, *args)
-        if has_list:
-            return tuple(self._call(name, list(row)) for row in self._lists.spread(*args))
-        return self._call(name, args)
-
-    def _call(self, name: str, args: list[int]) -> int:
-        if name == "like" and len(args) == 2:
-            return self.formula.cast(args[0], self.formula.nodes[args[1]].kind)
-        arity = _DEFINED[name][0] if name in _DEFINED else ARITY.get(name)
-        if name in REDUCTIONS and arity != len(args) and (arity is None or len(args) == 1):
-            raise _refusal(f"a reduction names its index: {name}[k](x[..., k])")
-        if arity is None:
-            hint = _nearest(name, [*ARITY, *_DEFINED])
-            raise _refusal(f"unknown function {name!r:.70}", hint=hint)
-        while name in {"min", "max"} and len(args) > 2:
-            args.append(self.formula.call(name, args.pop(), args.pop()))
-        if len(args) != arity:
-            raise _refusal(f"`{name}` takes {arity} argument{'s' * (arity > 1)}, not {len(args)}")
-        if name in _DEFINED:
-            terms = parse_once(_DEFINED[name][1], "expression")
-            return self.build(terms, dict(zip("abc", args, strict=False)))
-        last = self.formula.nodes[args[-1]]
-        if name == "pow" and (last.op, last.value) == ("const", 2):
-            return self.formula.call("*", *[self.formula.cast(args[0], "float")] * 2)
-        return self.formula.call(name, *args)
 
     def _reduction(self, head: Term, value: int, terms: Sequence[Term], made: list[int]) -> int:
         if head.text not in REDUCTIONS or head.batched or not head.args:
@@ -269,13 +207,13 @@ class Reference:
         return value
 
     def _index_name(self, term: Term, number: int) -> str:
-        if self.formula.nodes[_number(number)] != Node("index", "i32", value=term.text):
+        if self.formula.nodes[one_number(number)] != Node("index", "i32", value=term.text):
             message = "an index is a name that no input, attr, symbol or `let` has"
             raise _refusal(message, term.at)
         return term.text
 
     def _limit(self, index: str, limit: int) -> int:
-        nodes = [self.formula.nodes[each] for each in self.formula.schedule(_number(limit))]
+        nodes = [self.formula.nodes[each] for each in self.formula.schedule(one_number(limit))]
         if index in self.formula.free[limit] or any(
             node.kind == "float" or node.op in {"read", "reduce"} for node in nodes
         ):
@@ -332,18 +270,6 @@ def implicit_indices(port: Port) -> list[str]:
     return [str(count) for count in range(len(port.sizes), 0, -1)]
 
 
-def _numbers(made: Made) -> int | List:
-    if not isinstance(made, int | tuple):
-        raise lone_string()
-    return made
-
-
-def _number(made: Made) -> int:
-    if isinstance(number := _numbers(made), tuple):
-        raise _refusal("a list stands where a number is needed", hint="use ravel(list, sizes)")
-    return number
-
-
 def _heads(terms: Sequence[Term]) -> set[int]:
     """The terms that look like reads, but head a reduction or an assignment."""
     return {term.args[0] for term in terms if term.form in {"reduction", "assignment"}}
@@ -353,11 +279,6 @@ def _check_rank(term: Term, port: Port) -> None:
     if (term.batched, len(term.args)) != (port.batched, len(port.sizes)):
         shape = ", ".join([BATCH] * port.batched + [str(size) for size in port.sizes])
         raise _refusal(f"the indices of {port.name!r} must match its shape, [{shape}]", term.at)
-
-
-def _nearest(name: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(name[:70], known, n=1)
-    return f"did you mean {close[0]!r}?" if close else None
 
 
 def _refusal(message: str, at: Place | None = None, hint: str | None = None) -> ScellisError:

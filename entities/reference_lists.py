@@ -1,24 +1,43 @@
 """Lists in a reference: tuples of a formula's nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.formula import Formula
 from scellis.entities.lists import List, Lists, Value
-from scellis.entities.parameters import lists_of
+from scellis.entities.parameters import flat_names, known_names, lists_of, lone_string
 from scellis.entities.records import Op
+from scellis.entities.syntax import Term
 
 Lengths = Mapping[str, int]
+Made = Any
+"""What a term stands for: a node, a tuple of nodes, a string, or an attr that chooses a string."""
 
 _CHECKED_LENGTH = 2
+
+
+def numbers(made: Made) -> int | List:
+    if not isinstance(made, int | tuple):
+        raise lone_string()
+    return made
+
+
+def one_number(made: Made) -> int:
+    if isinstance(number := numbers(made), tuple):
+        message = "a list stands where a number is needed"
+        raise ScellisError.of("record", message, "use ravel(list, sizes)")
+    return number
 
 
 class NodeLists(Lists):
     """The check knows no call, so without `lengths` any length fits any other."""
 
     def __init__(self, formula: Formula, op: Op, lengths: Lengths | None) -> None:
-        self._formula, self._op, self._lengths = formula, op, lengths
+        self._formula, self._lengths = formula, lengths
         self._declared = {attr.name: attr.length for attr in op.attrs if attr.length}
+        self._visible, known = lists_of(op), known_names(op)
+        self._flat = {name for name in flat_names(op) if known.get(name) == "list"}
 
     def call(self, op: str, *args: int) -> int:
         return self._formula.call(op, *args)
@@ -39,7 +58,7 @@ class NodeLists(Lists):
         return found[value]
 
     def named(self, name: str) -> List:
-        if name not in lists_of(self._op):
+        if name not in self._visible:
             message = f"{name!r} lies beside an axis, so a reference sees only prod({name})"
             raise ScellisError.of("record", message, "a `let` of the record can pass it on")
         if self._lengths is None:
@@ -48,8 +67,25 @@ class NodeLists(Lists):
             length = self._lengths.get(name, 0)
         return tuple(self._formula.param(f"{name}_{at}", "i32") for at in range(length))
 
-    def pick(self, items: List, position: Value, name: str) -> Value:
-        """An element of the list `name`, or of one without a name."""
+    def products(self, terms: Sequence[Term]) -> dict[int, int]:
+        """The nodes for the terms of each `prod(S)` of a dimension list, by their positions.
+
+        A kernel is given that product whole, so it is the same code for every rank.
+        """
+        flat = self._flat - {term.text for term in terms if term.form == "binding"}
+        found = {}
+        for position, term in enumerate(terms):
+            if (term.form, term.text, len(term.args)) == ("call", "prod", 1):
+                arg = terms[term.args[0]]
+                if arg.form == "name" and arg.text in flat:
+                    found[term.args[0]] = found[position] = self._formula.param(arg.text, "i32")
+        return found
+
+    def pick(self, term: Term, items: List, args: list[Made], name: str = "") -> Value:
+        """An element of the record's list `name`, or of one that the reference has made."""
+        if term.batched or len(args) != 1:
+            raise ScellisError.of("record", f"the list {term.text!r} takes one index")
+        position = numbers(args[0])
         try:
             return self.element(items, position)
         except ScellisError as error:

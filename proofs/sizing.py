@@ -6,7 +6,7 @@ from typing import Any
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.matching import Scope
-from scellis.entities.parameters import let_order
+from scellis.entities.parameters import known_names, let_order
 from scellis.entities.records import Op
 from scellis.entities.signature import Dim
 from scellis.entities.sizes import evaluate_size, holds, names_in, parse_size
@@ -50,11 +50,16 @@ class Sizing:
         for name in let_order(op):
             behind[name] = uses(op.let[name])
         self._uses = {rule: uses(rule) for rule in rules_of(op)}
+        required = known_names(op, optional=False).keys()
+        self._needs = {  # In a `let`, the symbol of an absent input is 0.
+            rule: (required & used) | (set(names_in(rule)) - op.let.keys())
+            for rule, used in self._uses.items()
+        }
 
     def nearest_allowed(self, wanted: Names, movable: Collection[str]) -> Names | None:
         """Change the `movable` names, a step at a time, until no rule is broken."""
-        names, given = dict(wanted), wanted.keys() | self._op.let.keys()
-        rules = [rule for rule in self._uses if given.issuperset(names_in(rule))]
+        names = dict(wanted)
+        rules = [rule for rule, needs in self._needs.items() if needs <= names.keys()]
         broken = self._broken(rules, names)
         while broken:
             for move in self._moves(broken[0], names, movable):

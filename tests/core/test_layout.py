@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -92,13 +92,16 @@ def test_slice(x, data):
 @given(tensors(1, 1), st.sampled_from(["constant", "edge", "reflect", "wrap"]), st.data())
 def test_pad_and_its_adjoint(x, mode, data):
     x = x[(0,) * (x.ndim - 3)]
-    widths = data.draw(arrays.arrays(int, (x.ndim, 2), elements=st.integers(0, 3)))
+    widths = data.draw(arrays.arrays(int, (x.ndim, 2), elements=st.integers(-1, 3)))
     before, after = widths.T.tolist()
-    want = np.pad(x, widths, mode, **({"constant_values": 7} if mode == "constant" else {}))
+    ends = zip(before, after, x.shape, strict=True)
+    kept = x[*(slice(max(-first, 0), size + min(last, 0)) for first, last, size in ends)]
+    assume(kept.size)
+    fill = {"constant_values": 7} if mode == "constant" else {}
+    want = np.pad(kept, widths.clip(0), mode, **fill)
     check(want, "pad", x, pads=before + after, mode=mode, value=7)
-    check(x, "pad", want, pads=[-each for each in before + after])
-    copies = np.bincount(want[want >= 2**30] - 2**30).reshape(x.shape).astype(float)
-    check(copies, "unpad", np.ones(want.shape), before=before, after=after, mode=mode)
+    copies = np.bincount(want[want >= 2**30] - 2**30, minlength=x.size).reshape(x.shape)
+    check(copies * 1.0, "unpad", np.ones(want.shape), before=before, after=after, mode=mode)
 
 
 @given(tensors(), st.data())
