@@ -16,7 +16,6 @@ from scellis.entities.records import (
     CompositeBlock,
     GradientRule,
     Kernel,
-    ListedKernel,
     Op,
     Record,
     Reducer,
@@ -25,7 +24,7 @@ from scellis.entities.records import (
 )
 from scellis.entities.reducers import combine_faults, identity_faults, repeat_faults
 from scellis.entities.schema import Fault
-from scellis.entities.signature_check import dispatch_faults, signature_faults
+from scellis.entities.signature_check import signature_faults
 
 _GRADIENT_FIELDS = {"elementwise": "vjp_rule", "graph": "block", "none": "reason"}
 
@@ -126,20 +125,8 @@ def _signature_faults(record: Runnable) -> Iterator[Fault]:
         yield from sample_faults(record)
         for index, kernel in enumerate(record.listed_kernels):
             path = ("kernels", "forward", index)
-            for fault in kernel_faults(kernel, record):
+            for fault in skip_faults(kernel.skips, record):
                 yield fault._replace(path=(*path, *fault.path))
-
-
-def kernel_faults(kernel: Kernel | ListedKernel, op: Op) -> Iterator[Fault]:
-    """The ways in which a kernel's `when`, `dispatch` and `skips` don't fit an op."""
-    when, dispatch = kernel.when, kernel.dispatch
-    yield from skip_faults(kernel.skips, op)
-    dtypes = {dtype for port in (*op.inputs, *op.outputs) for dtype in port.dtype or ()}
-    if when and when.dtype and when.dtype not in dtypes:
-        message = f"{when.dtype} is not a dtype of the op"
-        yield Fault(("when", "dtype"), message, f"choose from {', '.join(sorted(dtypes))}")
-    for fault in dispatch_faults(dispatch or (), op):
-        yield fault._replace(path=("dispatch", *fault.path))
 
 
 def _override_faults(kernel: Kernel) -> Iterator[Fault]:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scellis.entities.entity import source_name
+from scellis.entities.kernel_fields import Recipe
 from scellis.entities.names import split_pin
+from scellis.entities.recipes import recipe_of
 from scellis.entities.records import Kernel
-from scellis.entities.skips import listings, skips_of
+from scellis.entities.skips import skips_of
 from scellis.proofs.jobs import GradientJob, Job, KernelJob, Step
 from scellis.proofs.kinds import KINDS
 from scellis.proofs.receipts import Obligation
@@ -61,16 +63,17 @@ def job_for(
         return GradientJob(wrap(closure, roots), obligation.op, seed)
     op, dtype = closure.nodes[obligation.op].entity, obligation.dtype
     assert dtype
-    job = KernelJob(op.as_op, op.source(closure.read), None, None, dtype, device, seed, slow=slow)
+    job = KernelJob(
+        op.as_op, op.source(closure.read), None, Recipe(), dtype, device, seed, slow=slow
+    )
     if obligation.subject is None:
         return job
     kernel = closure.nodes[obligation.subject].entity
     assert isinstance(kernel.record, Kernel)
-    listed = (each.dispatch for each in listings(op, kernel, dtype))
     return replace(
         job,
         source=kernel.source(closure.read),
         file=source_name(kernel.record),
-        dispatch=next(listed, None) or kernel.record.dispatch,
+        recipe=recipe_of(op, kernel, dtype),
         skips=skips_of(op, kernel, dtype),
     )

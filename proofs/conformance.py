@@ -15,7 +15,7 @@ from scellis.proofs.trials import Trial
 from scellis.proofs.values import seeded
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Gpu
-from scellis.runtime.launch import SENTINEL, launch_arrays
+from scellis.runtime.guarded import SENTINEL, Guarded
 from scellis.runtime.wgsl import generate
 
 # As 16 bits and twice over as 32: zero, as in a run, then a large number of either sign.
@@ -48,7 +48,8 @@ class Conformance:
         self._last = None
         random = seeded(job.seed, job.op.name, case.label)
         trial = Trial(job.op, job.reference, case, random, self._scales)
-        outputs = self._launch(case.binding, trial.inputs)
+        launch = self._launch(case.binding, trial.inputs)
+        outputs = launch.run()
         miss = trial.confused(outputs) or trial.worst(outputs)
         self._last = trial, outputs, miss
         if miss.share > 1:
@@ -58,7 +59,7 @@ class Conformance:
                 seen.update(_ends(expected.judged))
         if case.plant:
             return None
-        if finding := self._repeat(case, trial, outputs, position):
+        if finding := self._repeat(case, trial, launch, outputs, position):
             return finding
         self._worst = max(self._worst, miss.share)
         if case.given is None:  # A sample's values may be too kind to admit its size.
@@ -87,26 +88,22 @@ class Conformance:
         want, bound = ({name: whole[name][part] for name in got} for part in (0, 1))
         return Evidence(worst, got, want, bound)
 
-    def _launch(
-        self, binding: Binding, inputs: dict[str, Array], old: int = SENTINEL
-    ) -> dict[str, Array]:
+    def _launch(self, binding: Binding, inputs: dict[str, Array]) -> Guarded:
         job = self._job
         if job.source is None:
-            shader = generate(job.op, job.reference, binding)
-        else:
-            shader = Shader(job.source, job.dispatch)
-        return launch_arrays(
-            self._gpu, job.op, shader, binding, inputs, guarded=True, old=old, file=job.file
-        )
+            return Guarded(
+                self._gpu, job.op, generate(job.op, job.reference, binding), binding, inputs
+            )
+        return Guarded(self._gpu, job.op, Shader(job.source, job.recipe), binding, inputs, job.file)
 
     def _repeat(
-        self, case: Case, trial: Trial, first: dict[str, Array], position: int
+        self, case: Case, trial: Trial, launch: Guarded, first: dict[str, Array], position: int
     ) -> Finding | None:
         """Run again over other old contents. A `falling` case has the size of the one before it."""
         if case.regime == "falling" or self._costs(case.binding).work > WORK:
             return None
         old = _OLD_CONTENTS[position % len(_OLD_CONTENTS)]
-        again = self._launch(case.binding, trial.inputs, old)
+        again = launch.run(old)
         if (name := _differing(first, again)) is None:
             return None
         miss = trial.worst(again)
@@ -114,9 +111,7 @@ class Conformance:
             return None
         self._last = trial, again, miss
         repeats = ((first, SENTINEL), (again, old)) * 2
-        if not any(
-            _differing(got, self._launch(case.binding, trial.inputs, fill)) for got, fill in repeats
-        ):
+        if not any(_differing(got, launch.run(fill)) for got, fill in repeats):
             return Finding("stale", f"{name} depends on what its buffer held before the kernel ran")
         if miss.share > 1:
             return Finding("mismatch", f"in a second run, {self._describe(miss, case, trial)}")

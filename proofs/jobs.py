@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.errors import Place
-from scellis.entities.records import Dispatch, Op, Skip
+from scellis.entities.kernel_fields import Recipe, Skip
+from scellis.entities.records import Op
 from scellis.entities.signature import DType
 from scellis.proofs.envelope import Extent
 from scellis.runtime.devices import Profile
@@ -20,7 +21,7 @@ class KernelJob(Struct, frozen=True):
     op: Op
     reference: str
     source: str | None  # None for the generated kernel
-    dispatch: Dispatch | None
+    recipe: Recipe
     dtype: DType
     device: Profile | None  # None where the cases are only listed
     seed: int

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scellis.entities.binding import Binding, TensorType
 from scellis.entities.errors import ScellisError
 from scellis.entities.progress import task
+from scellis.entities.recipes import admits, missing_features, recipe_of
 from scellis.entities.signature import DType
 from scellis.entities.skips import skipped_sizes, skips_of
 from scellis.proofs.attr_ranges import widened
@@ -132,6 +133,9 @@ class Prover:
         kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
         assert binding.dtype
         obligation = kernel_obligation(op, kernel, binding.dtype)
+        when = recipe_of(op, kernel, binding.dtype).when if kernel else None
+        if not admits(when, binding, self._profile.features):
+            return "its `when` doesn't admit this call"
         if (skip := skipped_sizes(skips_of(op, kernel, binding.dtype), binding)) is not None:
             return f"it skips this call: {skip}"
         extent = extent_of(op.as_op, binding, authored=kernel is not None)
@@ -255,11 +259,10 @@ def _deadline(seconds: float | None) -> float:
 
 
 def _unsupported(job: Job) -> Failure | None:
-    if (
-        isinstance(job, KernelJob)
-        and job.device
-        and (lacking := job.device.lacks(job.op, job.dtype))
-    ):
+    if not (isinstance(job, KernelJob) and job.device):
+        return None
+    features = missing_features(job.recipe.when, job.device.features)
+    if lacking := {*job.device.lacks(job.op, job.dtype), *features}:
         return Failure("", "unsupported", f"the device has no {', '.join(sorted(lacking))}")
     return None
 

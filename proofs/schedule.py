@@ -8,13 +8,18 @@ from typing import get_args
 import numpy as np
 from msgspec.structs import replace
 
+from scellis.entities.binding import Binding
 from scellis.entities.case_check import bind_sample
 from scellis.entities.domains import overlap
 from scellis.entities.records import Op
+from scellis.entities.sizes import names_in
 from scellis.entities.skips import skipped_sizes, value_limits
+from scellis.proofs.admitted import admitted, narrowed, tiles_of
 from scellis.proofs.attr_ranges import sweep
 from scellis.proofs.cases import (
+    DIMENSION,
     VALUE_REGIMES,
+    WORK,
     Case,
     base_cases,
     extension_cases,
@@ -26,7 +31,6 @@ from scellis.proofs.jobs import KernelJob, Step
 from scellis.proofs.planting import Plant, plantable
 from scellis.proofs.settings import usual_setting
 from scellis.proofs.sizing import numbers_in
-from scellis.runtime.abi import workgroup_size
 from scellis.runtime.extremes import as_held, extremes_of, stray
 from scellis.runtime.oracle import NUMPY_DTYPES
 
@@ -37,14 +41,17 @@ _PLANTS: tuple[Plant, ...] = get_args(Plant)
 class Schedule:
     def __init__(self, job: KernelJob) -> None:
         self._job = job
-        per_output = job.source is not None and job.dispatch is None
+        per_output = job.source is not None and not (job.recipe.dispatch or job.recipe.passes)
         self.costs = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
-        cases = self._generated(job.op)
+        op, when = narrowed(job.op, job.recipe.when), job.recipe.when
+        cases = self._generated(op)
         if job.skips:
-            cases += self._beside_skips(cases)
-        cases = [self._narrowed(case) for case in (*self._samples(), *cases)]
+            cases += self._beside_skips(op, cases)
+        cases = [
+            self._narrowed(case) for case in (*admitted(job.op, when, self._samples()), *cases)
+        ]
         required = {case.label: case for case in (*cases, *self._planted(cases))}
-        slow = slow_cases(job.op, job.dtype, self.costs) if job.slow else []
+        slow = admitted(job.op, when, slow_cases(op, job.dtype, self.costs) if job.slow else [])
         more = [self._narrowed(case) for case in slow if case.label not in required]
         self.cases = [*required.values(), *more]
         self.steps = [self._step(case, slow=case.label not in required) for case in self.cases]
@@ -54,18 +61,28 @@ class Schedule:
         return Step(case.label, cost.elements, cost.work, slow, self._skip(case), bool(case.plant))
 
     def _generated(self, op: Op) -> list[Case]:
+        binding = self._job.binding
+        cases = self._extension(op, binding) if binding else self._base(op)
+        return admitted(self._job.op, self._job.recipe.when, cases)
+
+    def _base(self, op: Op) -> list[Case]:
         job = self._job
-        if binding := job.binding:
-            swept = swept_cases(op, binding, self.costs, sweep(job.source or "", job.ranges))
-            most = job.device.limits.binding if job.device else math.inf
-            return swept + extension_cases(
-                op, binding, self.costs, new_variant=job.new_variant, most_bytes=most
-            )
-        tiles = list(workgroup_size(job.source)) if job.source else []
-        sizes = [*(job.dispatch or ()), *(skip.where for skip in job.skips if skip.where)]
-        tiles += [math.prod(tiles), *(number for size in sizes for number in numbers_in(size))]
+        tiles = tiles_of(job.op, job.source, job.recipe)
+        tiles += [number for skip in job.skips if skip.where for number in numbers_in(skip.where)]
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
         return base_cases(op, job.dtype, tiles, self.costs, leave_out_inputs=not job.source)
+
+    def _extension(self, op: Op, binding: Binding) -> list[Case]:
+        job = self._job
+        conditions = [*op.where, *(skip.where for skip in job.skips if skip.where)]
+        names = {name for condition in conditions for name in names_in(condition)}
+        # With a condition on the number of rows, fewer of them don't stand for the call.
+        can_cut = names.isdisjoint({"batch", "outNumel"})
+        most = job.device.limits.binding if job.device and can_cut else math.inf
+        return [
+            *swept_cases(op, binding, self.costs, sweep(job.source or "", job.ranges)),
+            *extension_cases(op, binding, self.costs, new_variant=job.new_variant, most_bytes=most),
+        ]
 
     def _samples(self) -> Iterator[Case]:
         """Those whose numbers this job's dtypes can hold."""
@@ -84,11 +101,11 @@ class Schedule:
             ):
                 yield Case(binding, "normal", usual._replace(label=sample.name), given)
 
-    def _beside_skips(self, cases: list[Case]) -> list[Case]:
+    def _beside_skips(self, op: Op, cases: list[Case]) -> list[Case]:
         """Skipped sizes must not take values with them: the kernel still meets those in a run."""
         job = self._job
         rules = (f"({skip.where}) == 0" for skip in job.skips if skip.where)
-        nearby = self._generated(replace(job.op, where=(*job.op.where, *rules)))
+        nearby = self._generated(replace(op, where=(*op.where, *rules)))
         live = [case for case in (*cases, *nearby) if self._skip(case) is None]
         for label in dict.fromkeys(case.setting.label for case in cases if self._skip(case)):
             own = [case for case in live if case.setting.label == label]
@@ -105,7 +122,9 @@ class Schedule:
         wanted = [(case, plant) for case in cases if case.regime == "zeros" for plant in _PLANTS]
         live = [case for case in cases if case.given is None and self._skip(case) is None]
         longest = max(live, key=self._length_then_thrift, default=None)
-        if longest and self.costs(longest.binding).terms > 1:
+        cost = self.costs(longest.binding) if longest else None
+        # A call with very many reductions of a length that the base cases met shows nothing new.
+        if longest and cost and cost.terms > (DIMENSION if cost.work > WORK else 1):
             wanted += [(longest, "nan"), (longest, "inf")]
         for case, plant in wanted:
             if plantable(case.binding, plant):

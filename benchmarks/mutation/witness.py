@@ -10,7 +10,7 @@ from scellis.proofs.tolerance import RATES, Array
 from scellis.runtime.abi import Shader
 from scellis.runtime.devices import Profile
 from scellis.runtime.gpu import open_device
-from scellis.runtime.launch import launch_arrays
+from scellis.runtime.guarded import launch_arrays
 from scellis.runtime.oracle import NUMPY_DTYPES
 
 # Each is a mean and a deviation. The last is past the range of f16, so only f32 gets it.

@@ -1,5 +1,7 @@
 """A kernel runs only on what was proven, and a proof that ends badly harms nothing else."""
 
+from contextlib import closing
+
 import psutil
 import pytest
 from msgspec.structs import replace
@@ -8,8 +10,10 @@ from scellis.entities.errors import ScellisError
 from scellis.proofs.obligations import earned, obligations, unmet
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
+from scellis.proofs.slots import device_slot
 from scellis.runtime.process import Worker
 
+from support.closures import closure_from
 from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401
 
 # ruff: noqa: F811
@@ -132,3 +136,21 @@ def test_proving_again_with_valid_receipts_compiles_no_shader(adapter, home, tmp
     assert [each.outcome for each in receipts] == ["passed", "passed"]
     monkeypatch.setattr(Worker, "start", lambda _: pytest.fail("only a worker compiles shaders"))
     assert Prover(adapter, Receipts(home)).prove(closure, [OP]) == receipts
+
+
+def test_several_workers_earn_the_same_receipts_as_one(adapter, prover, home, tmp_path):
+    pins = ["core/neg@1", "core/relu@1"]
+    closure = closure_from(tmp_path, {}, pins)
+    due, before = obligations(closure, pins), set(psutil.Process().children())
+    with closing(Prover(adapter, Receipts(home))) as team:
+        receipts = team.discharge(closure, due, workers=2)
+        assert len(set(psutil.Process().children()) - before) == 1
+    assert len(due) >= 6
+    assert receipts == prover.discharge(closure, due)
+
+
+def test_a_job_takes_the_slots_that_are_free_and_no_more(adapter, home):
+    with device_slot(home, adapter, 3) as first, device_slot(home, adapter, 3, wanted=8) as second:
+        assert (first, second) == (1, 2)
+    with device_slot(home, adapter, 3, wanted=2) as third:
+        assert third == 2
