@@ -1,5 +1,6 @@
 """How much time and memory a run gets by default."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from scellis.entities.limits import MIB
@@ -17,3 +18,10 @@ BUDGETS: dict[Tier, Budget] = {
     "verified": Budget(300, 8192 * MIB),
     "official": Budget(600, 16384 * MIB),
 }
+
+
+def budget_for(tier: Tier, inputs: Iterable[object]) -> Budget:
+    """Honest work grows with its tensors: each whole MiB of them earns the tier's time again."""
+    budget = BUDGETS[tier]
+    shares = 1 + sum(getattr(each, "nbytes", 0) for each in inputs) // MIB
+    return budget._replace(seconds=min(budget.seconds * shares, BUDGETS["official"].seconds))
