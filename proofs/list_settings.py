@@ -57,14 +57,17 @@ def _search(
     op = msgspec.msgpack.decode(encoded, type=Op)
     attrs = dict.fromkeys(attr.name for attr in op.attrs) | dict(kept)
     random, found = Random(rank * 2 + defaults), None
-    for attempt in range(_TRIES):
+    tries = _TRIES if any(map(is_open, op.attrs)) else _TRIES // 20  # Shapes alone soon fit.
+    for attempt in range(tries):
         # Long lists come first, since they show more; short ones are accepted more often.
-        length = max(rank - attempt * rank // _TRIES - attempt % 2, 1)
+        length = max(rank - attempt * rank // tries - attempt % 2, 1)
         draw = _draw(op, rank, length, defaults, random)
         size = _smallest_output(op, Setting(dict(dtypes), attrs | draw[0], "drawn", draw[1]))
         if size >= _FEWEST_ELEMENTS:
             return draw
         found = found or (draw if size else None)
+        if found and rank == 1 and attempt > _TRIES // 20:  # There may be no larger one.
+            break
     return found
 
 
