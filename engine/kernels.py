@@ -62,20 +62,12 @@ def offers(closure: Closure, pin: str) -> list[Offer]:
     return found if op.as_op.reference == "javascript" else [*found, Offer("generated")]
 
 
-def candidates(closure: Closure, pin: str, dtype: DType | None) -> list[Candidate]:
-    return [
-        Candidate(offer.node and offer.node.entity.pin, offer.recipe.dispatch)
-        for offer in offers(closure, pin)
-        if offer.is_for(dtype)
-    ]
-
-
 def admitted(
     closure: Closure, pin: str, binding: Binding, features: Collection[str]
 ) -> list[Candidate]:
     """The offers whose `when` admits this call, on a device with these features."""
     return [
-        Candidate(offer.node and offer.node.entity.pin, offer.recipe.dispatch, offer.recipe)
+        Candidate(offer.node and offer.node.entity.pin)
         for offer in offers(closure, pin)
         if admits(offer.when, binding, features)
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from scellis.engine.backward import Backward
-from scellis.engine.budgets import BUDGETS
+from scellis.engine.budgets import BUDGETS, budget_for
 from scellis.engine.consent import Consent
 from scellis.engine.kernels import admitted, lowest_tier, reason_for
 from scellis.engine.results import Call, RunResult
@@ -104,7 +104,7 @@ class Engine:
             known = self._know(closure)
             if pin not in known.tiers:
                 known.tiers[pin] = lowest_tier(closure, pin)
-            budget = BUDGETS[known.tiers[pin]]
+            budget = budget_for(known.tiers[pin], given.values())
             with time_limit(timeout):
                 outputs, calls, notes = self._worker.call(
                     "run",
@@ -119,7 +119,10 @@ class Engine:
         device = self._profile.name if self._profile else REFERENCE
         ports = record.inputs if backward else record.outputs
         outputs = {port.name: outputs[port.name] for port in ports if port.name in outputs}
-        served = [Call(*each, why=reason_for(known.extended, *each[:2])) for each in calls]
+        served = [
+            Call(ref, kernel, tier, reason_for(known.extended, ref, kernel))
+            for ref, kernel, tier in calls
+        ]
         return RunResult(outputs, device, served, notes)
 
     def _prepare(self) -> None:

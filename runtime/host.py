@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 from scellis.entities.binding import Binding
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import ScellisError
-from scellis.entities.kernel_fields import Dispatch, Recipe
 from scellis.entities.records import Record, Runnable
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Closure
@@ -24,8 +23,6 @@ class Candidate(NamedTuple):
     """A kernel that could serve an op. No pin stands for the generated one."""
 
     pin: str | None
-    dispatch: Dispatch | None
-    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scellis.engine.kernels import candidates
+from scellis.engine.kernels import offers
 from scellis.engine.run import Engine
 from scellis.runtime.devices import choose_device
 
@@ -79,8 +79,8 @@ def test_an_override_serves_the_versions_that_mean_the_same(build):
     closures += [build(version(2, "out = 2 * x")), build(version(3, "out = x + x + 1"))]
     nodes = {name: node for each in closures for name, node in each.nodes.items()}
     closure = replace(closures[0], nodes=nodes)
-    firsts = [candidates(closure, f"user/t/twice@{number}", "f32")[0].pin for number in (1, 2, 3)]
-    assert firsts == [pin("mine"), pin("mine"), None]
+    firsts = [offers(closure, f"user/t/twice@{number}")[0].name for number in (1, 2, 3)]
+    assert firsts == ["user/t/mine", "user/t/mine", "generated"]
 
 
 def test_a_timeout_bounds_the_proof_of_a_hanging_kernel(device, build):
