@@ -1,0 +1,25 @@
+name: core/unpool2d
+version: 1
+summary: Shares each window's value among its elements, or among those that equal `best`
+taxonomy: webir.op.stencil
+let:
+  room_H: "H + pads[0] + pads[2] - dilations[0] * (kernel_shape[0] - 1) - 1"
+  room_W: "W + pads[1] + pads[3] - dilations[1] * (kernel_shape[1] - 1) - 1"
+  OH: "where(ceil_mode, min(room_H + strides[0], H + pads[0]) - 1, room_H) / strides[0] + 1"
+  OW: "where(ceil_mode, min(room_W + strides[1], W + pads[1]) - 1, room_W) / strides[1] + 1"
+inputs:
+  - { name: x, dtype: [f32, f16], shape: ["...", H, W] }
+  - { name: value, dtype: [f32, f16], shape: ["...", OH, OW] }
+  - { name: best, dtype: [f32, f16], shape: ["...", OH, OW], optional: true }
+outputs:
+  - { name: out, dtype: [f32, f16], shape: ["...", H, W] }
+attrs:
+  - { name: kernel_shape, type: ints, length: 2, range: [1, null] }
+  - { name: strides, type: ints, length: 2, default: [1, 1], range: [1, null] }
+  - { name: pads, type: ints, length: 4, default: [0, 0, 0, 0], range: [0, null] }
+  - { name: dilations, type: ints, length: 2, default: [1, 1], range: [1, null] }
+  - { name: ceil_mode, type: bool, default: false }
+  - { name: count_include_pad, type: bool, default: false }
+tolerance: { class: tight }
+determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
+gradients: { kind: none, reason: "It serves backward graphs, which are not differentiated again" }
