@@ -164,7 +164,7 @@ class Planner:
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
     ) -> "Launch | GeneratedLaunch | str":
         """The kernel, ready to run; or why it doesn't fit this call or isn't proven for it."""
-        from scellis.runtime.launch import launch_of
+        from scellis.runtime.launch import Launch, launch_of
 
         try:
             if candidate.pin:
@@ -177,7 +177,8 @@ class Planner:
                 launch = launch_of(gpu, op, generate(op, code.source, binding), binding)
         except ScellisError as error:
             return error.problems[0].message
-        return self.host.objection(op.pin, candidate.pin, binding) or launch
+        shown = binding if isinstance(launch, Launch) else launch.largest_piece()
+        return self.host.objection(op.pin, candidate.pin, shown) or launch
 
     def _on_oracle(
         self, code: Code, op: Op, binding: Binding, inputs: Mapping[str, Tensor]

@@ -5,7 +5,7 @@ from math import prod
 
 from msgspec.structs import replace
 
-from scellis.entities.binding import Binding, View
+from scellis.entities.binding import Binding, TensorType, View, bind
 from scellis.entities.errors import ScellisError
 from scellis.runtime.gpu import Buffer, Gpu, Span, padded
 from scellis.runtime.rearrange import to_abi_layout, to_caller_layout
@@ -31,6 +31,14 @@ class GeneratedLaunch:
         }
         bound = views | {name: _in_order(views[name]) for name in self._moved}
         self._pieces = list(pieces(gpu.limits, kernel, binding, bound))
+
+    def largest_piece(self) -> Binding:
+        """The call with as much of "..." as one dispatch takes, which is what needs a proof."""
+        binding, rows = self._binding, max(piece.rows for piece in self._pieces)
+        if rows == prod(binding.batch):
+            return binding
+        types = {name: _with_rows(view, rows) for name, view in binding.inputs.items()}
+        return bind(self._kernel.reference.op, types, binding.attrs)
 
     def record(self, inputs: Mapping[str, Buffer]) -> dict[str, Buffer]:
         views = self._binding.outputs
@@ -77,6 +85,14 @@ class GeneratedLaunch:
 
 def _size(view: View) -> int:
     return prod(view.shape) * element_bytes(view)
+
+
+def _with_rows(view: View, rows: int) -> TensorType:
+    shape, axes = list(view.shape), view.permutation[: len(view.own_batch)]
+    if prod(view.own_batch) > 1:
+        for axis in axes:
+            shape[axis] = rows if axis == axes[-1] else 1
+    return TensorType(view.dtype, tuple(shape))
 
 
 def _unspread(view: View) -> View:

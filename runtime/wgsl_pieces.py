@@ -24,6 +24,9 @@ from scellis.runtime.wgsl_bounds import Ends, bounds_of, hull, iterations
 from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, plan_output
 
 
+_PIECE_ELEMENTS = 2**23  # of a call that must be cut; a larger piece needs a costlier proof
+
+
 class Generated(NamedTuple):
     source: str  # complete, with its own uniform
     reference: Reference
@@ -31,6 +34,7 @@ class Generated(NamedTuple):
 
 
 class Piece(NamedTuple):
+    rows: int  # elements of "..."
     windows: dict[str, tuple[int, int]]  # each tensor's offset and size in bytes
     work: bytes
     groups: tuple[int, int, int]
@@ -64,7 +68,9 @@ def pieces(
     if not call.excess(range(total), None):
         yield call.piece(range(total), None)
         return
-    for rows in _cut(total, lambda rows: call.excess(rows, None)):
+    row = max((prod(view.sizes) for view in views.values() if view.batch), default=1)
+    most = _PIECE_ELEMENTS // row
+    for rows in _cut(total, lambda rows: len(rows) > most or call.excess(rows, None)):
         if not call.excess(rows, None):
             yield call.piece(rows, None)
             continue
@@ -153,7 +159,8 @@ class _Call:
             MAX_RANK * len(_aligned(self._axes[0])), b"\0"
         )
         layers = -(-groups // self._limits.workgroups)
-        return Piece(windows, params + _aligned(words) + axes, (-(-groups // layers), layers, 1))
+        work = params + _aligned(words) + axes
+        return Piece(len(rows), windows, work, (-(-groups // layers), layers, 1))
 
     @cached_property
     def _axes(self) -> list[list[int]]:

@@ -11,6 +11,7 @@ from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import open_device
 from scellis.runtime.guarded import launch_arrays
 from scellis.runtime.wgsl import generate
+from scellis.runtime.wgsl_launch import GeneratedLaunch
 
 from support.authoring import refusal
 from support.ops import ANY, bind_arrays, make_op
@@ -112,6 +113,13 @@ def test_a_stencil_past_one_binding_is_cut_along_its_first_dimension(gpu):
     x = whole(90, 31)
     want = x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:] - 4 * x[1:-1, 1:-1]
     np.testing.assert_array_equal(run(gpu, GRID, LAPLACIAN, limits={"binding": 1024}, x=x), want)
+
+
+def test_a_call_that_is_cut_is_proven_at_its_largest_piece(gpu):
+    binding = bind_arrays(MATMUL, {"a": whole(5, 7, 8, 8), "b": whole(8, 8)})
+    with limited(gpu, binding=1024):
+        piece = GeneratedLaunch(gpu, generate(MATMUL, PRODUCT, binding), binding).largest_piece()
+    assert (piece.batch, piece.symbols) == ((1, 4), binding.symbols)
 
 
 def test_a_part_that_reads_more_than_one_binding_is_refused(gpu):
