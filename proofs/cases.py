@@ -32,10 +32,13 @@ VALUE_REGIMES: tuple[Regime, ...] = (
 )
 _FAR_REGIMES: tuple[Regime, ...] = ("wide", "huge")
 _SWEPT_REGIMES: tuple[Regime, ...] = ("normal", "wide")
+_COPY_REGIMES: tuple[Regime, ...] = ("normal", "huge", "zeros")
 _SMALL = (3, 5, 7, 2)
 _MEDIUM = (37, 19, 67, 11)
 _USUAL_TILES = (16, 32, 64, 256)
 _MEDIUM_WORK = 2**18
+_EDGE_WORK = 2**20
+_CORNER_WORK = 2**16
 SLOW_REACH = 4
 
 Costs = Callable[[Binding], Cost]
@@ -63,22 +66,36 @@ class Case(NamedTuple):
 
 
 def base_cases(
-    op: Op, dtype: DType, tiles: Iterable[int], costs: Costs, *, leave_out_inputs: bool
+    op: Op, dtype: DType, tiles: Iterable[int], costs: Costs, *, generated: bool
 ) -> list[Case]:
-    """Small ones first, so that the first to fail is easy to read. `tiles` are the kernel's."""
+    """Small ones first, so that the first to fail is easy to read. `tiles` are the kernel's.
+
+    A `generated` kernel is spared the cases that only repeat others for code of its known form.
+    """
     usual = usual_setting(op, dtype)
     shapes = _Shapes(Calls(op, usual), costs)
     cases = shapes.with_every_regime()
-    cases += _with_extremes(shapes.at_edges({*tiles, *_USUAL_TILES}), usual, costs)
+    edges = shapes.at_edges({*tiles, *_USUAL_TILES}, _CORNER_WORK if generated else _EDGE_WORK)
+    cases += _with_extremes(edges, usual, costs)
     cases += [
         Case(binding, "normal", usual) for binding in shapes.broadcast() + shapes.short_rows()
     ]
     cases += [Case(binding, regime, usual) for binding in shapes.lone() for regime in _FAR_REGIMES]
     for setting in other_settings(op, usual):
-        if leave_out_inputs or setting.dtypes == usual.dtypes:
+        # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
+        if generated or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
     cases += _with_extremes(shapes.largest(), usual, costs)
+    if generated and op.category == "layout":
+        cases = [case for case in cases if not _repeats_a_copy(case, usual, costs)]
     return _distinct(cases, dtype)
+
+
+def _repeats_a_copy(case: Case, usual: Setting, costs: Costs) -> bool:
+    """Where elements are only moved, a size or an attr needs no second order of their values."""
+    if case.regime == "falling":
+        return costs(case.binding).copies
+    return case.setting != usual and case.regime not in _COPY_REGIMES and costs(case.binding).copies
 
 
 def slow_cases(op: Op, dtype: DType, costs: Costs) -> list[Case]:
@@ -181,21 +198,22 @@ class _Shapes:
         setting = self.calls.setting
         return [Case(binding, regime, setting) for binding in bindings for regime in VALUE_REGIMES]
 
-    def at_edges(self, tiles: set[int]) -> list[Binding]:
+    def at_edges(self, tiles: set[int], corner_work: int) -> list[Binding]:
         """1, primes and each side of each tile: in one dimension at a time, then in all."""
         sides = {tile + step for tile in tiles for step in (-1, 0, 1) if 1 < tile < DIMENSION}
         edges = sorted({1, 2, 3, 7, 13, 97, 1021, *sides, 2 * max(sides, default=0) % DIMENSION})
         small = self._each(_SMALL)
         found = [self._near(small | {name: edge}) for edge in edges for name in self.dimensions]
-        found += [self._near(self._each([edge]) | self._batch(1)) for edge in edges]
+        corners = (self._near(self._each([edge]) | self._batch(1)) for edge in edges)
+        found += [each for each in corners if each and self._fits(each, corner_work)]
         found += self.lone()
         found += [self._medium(_MEDIUM[turn:] + _MEDIUM[:turn]) for turn in range(len(_MEDIUM))]
-        return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
+        return [each for each in found if each and self._fits(each, _EDGE_WORK)]
 
     def lone(self) -> list[Binding]:
         """Each dimension alone. A kernel may share a lone row among a workgroup, in other code."""
         found = [self._near(self._each([1]) | {name: 1021}) for name in self.dimensions]
-        return [each for each in found if each and self._fits(each, 4 * _MEDIUM_WORK)]
+        return [each for each in found if each and self._fits(each, _EDGE_WORK)]
 
     def broadcast(self) -> list[Binding]:
         """No "..." at all, several dimensions of it, and each input broadcast against the rest."""
@@ -228,8 +246,10 @@ class _Shapes:
                 sizes = self._grown(sizes, names)
             found.append(self._near(sizes))
         many = 10**6 * self.reach
-        if self.calls.batched and not any(each and elements_of(each) >= many for each in found):
-            found.append(self._near(self._grown(self._each([13]), [BATCH], ELEMENTS)))
+        # "..." and a dimension list stand for any number of dimensions, so they may grow further.
+        open_ended = [BATCH] if self.calls.batched else list(self.calls.setting.lists)[:1]
+        if open_ended and not any(each and elements_of(each) >= many for each in found):
+            found.append(self._near(self._grown(self._each([13]), open_ended, ELEMENTS)))
         return [each for each in found if each and self._fits(each, WORK)]
 
     def _grown(

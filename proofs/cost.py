@@ -1,6 +1,7 @@
 """What a call costs, which decides how large a case may be, its time and its rounding error."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 from scellis.entities.binding import Binding
 from scellis.entities.formula import Formula
 from scellis.entities.records import Op
-from scellis.entities.reference import reference_for
+from scellis.entities.reference import Reference, reference_for
 from scellis.entities.signature import BATCH
 from scellis.entities.sizes import names_in
 from scellis.runtime.oracle_functions import FUNCTIONS
+from scellis.runtime.wgsl_dispatch import unfolded
 
 _SCRIPT_STEP = 8  # A step of JavaScript counts as this many of NumPy's.
 
@@ -22,6 +24,8 @@ class Cost(NamedTuple):
     terms: int  # of the longest reduction, with those nested in it; 1 if there is none
     work: int  # steps in all
     multiplies: bool  # whether a reduction is a product
+    rounds: bool = True  # whether the reference computes with floats, or only passes them on
+    copies: bool = False  # whether it neither rounds nor reduces
 
 
 def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False) -> Cost:
@@ -49,12 +53,30 @@ def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False
     terms = max(lengths.values(), default=1)
     if shares_nothing:
         work = max(work, terms * max(prod(view.shape) for view in binding.outputs.values()))
-    return Cost(elements, terms, work, any(loop.how == "prod" for loop in formula.loops.values()))
+    multiplies, rounds = (
+        any(loop.how == "prod" for loop in formula.loops.values()),
+        _rounds(reference),
+    )
+    return Cost(elements, terms, work, multiplies, rounds, not (rounds or formula.loops))
 
 
 def elements_of(binding: Binding) -> int:
     views = (*binding.inputs.values(), *binding.outputs.values())
     return max(prod(view.abi_shape) for view in views)
+
+
+@lru_cache(256)
+def _rounds(reference: Reference) -> bool:
+    formula = reference.formula
+    nodes, used = (
+        formula.nodes,
+        formula.schedule(*(each.value for each in reference.outputs.values())),
+    )
+    return any(
+        node.op not in ("read", "where", "const", "param")
+        and any(each.kind == "float" for each in (node, *(nodes[arg] for arg in node.args)))
+        for node in (nodes[number] for number in unfolded(formula, used))
+    )
 
 
 def _from_signature(op: Op, binding: Binding) -> Cost:

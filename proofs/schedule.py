@@ -69,8 +69,7 @@ class Schedule:
         job = self._job
         tiles = tiles_of(job.op, job.source, job.recipe)
         tiles += [number for skip in job.skips if skip.where for number in numbers_in(skip.where)]
-        # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
-        return base_cases(op, job.dtype, tiles, self.costs, leave_out_inputs=not job.source)
+        return base_cases(op, job.dtype, tiles, self.costs, generated=job.source is None)
 
     def _extension(self, op: Op, binding: Binding) -> list[Case]:
         job = self._job

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import Literal
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class Trial:
         level, views = self._op.tolerance.level, self._binding.outputs
         dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
         want = self._sampler.evaluate(self.inputs)
-        rivals = [self._sampler.evaluate(self.inputs, "f16" if "f16" in dtypes else "f32")]
+        rivals = [self._at_working_precision(want, "f16" if "f16" in dtypes else "f32")]
         # A sample or a domain may hold values of any size.
         if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
             rivals.append(self._sampler.evaluate(self._nudged()))
@@ -115,6 +116,17 @@ class Trial:
             )
             for name, view in views.items()
         }
+
+    def _at_working_precision(
+        self, want: dict[str, Array], precision: Literal["f32", "f16"]
+    ) -> dict[str, Array]:
+        if self._cost.rounds:
+            return self._sampler.evaluate(self.inputs, precision)
+        with np.errstate(all="ignore"):
+            return {
+                name: each.astype(NUMPY_DTYPES[precision]) if each.dtype.kind == "f" else each
+                for name, each in want.items()
+            }
 
     def _nudged(self) -> dict[str, Array]:
         """Past a domain's end the reference may be undefined, and that end would go unjudged."""

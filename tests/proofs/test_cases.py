@@ -27,7 +27,7 @@ def test_constrained_cases_still_reach_the_base_envelope(tmp_path):
     where = ["D % 64 == 0 and T % 4 == 0"]
     closure = op_closure(tmp_path, reference, inputs={"a": shape}, out=shape, where=where)
     op = closure.nodes[OP].entity.record
-    cases = base_cases(op, "f32", [], partial(cost_of, op, reference), leave_out_inputs=False)
+    cases = base_cases(op, "f32", [], partial(cost_of, op, reference), generated=False)
     for symbol in "TD":
         assert abs(max(case.binding.symbols[symbol] for case in cases) - DIMENSION) < 4
     assert max(elements_of(case.binding) for case in cases) >= 10**6
