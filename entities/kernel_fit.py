@@ -67,14 +67,18 @@ def _recipe_faults(op: Op, recipe: Recipe) -> Iterator[Fault]:
 def _start_faults(op: Op, recipe: Recipe) -> Iterator[Fault]:
     inputs = {port.name: port for port in op.inputs if not port.optional}
     outputs = {port.name: port for port in op.outputs}
+    scratch = {each.name: each.dtype for each in recipe.scratch}
     for name, start in recipe.start.items():
         at = ("start", name)
-        if name not in outputs and all(each.name != name for each in recipe.scratch):
+        if name not in outputs and name not in scratch:
             yield Fault(at, "there is no such output or scratch buffer", nearest(name, outputs))
         elif start == 0:
             continue
-        elif not isinstance(start, str) or start not in inputs or name not in outputs:
-            yield Fault(at, "must be 0, or for an output the name of a required input")
+        elif not isinstance(start, str) or start not in inputs:
+            yield Fault(at, "must be 0, or the name of a required input")
+        elif name in scratch:
+            if any(each != {scratch[name]} for each in _port_dtypes(op, recipe.when)[start]):
+                yield Fault(at, f"{start!r} is not always {scratch[name]}, as {name!r} is")
         elif _form(inputs[start]) != _form(outputs[name]):
             yield Fault(at, f"{start!r} and {name!r} must have the same `dtype` and `shape`")
 

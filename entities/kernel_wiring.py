@@ -96,8 +96,7 @@ class Wiring:
         overrides = self._overrides(given, path, needed)
         wires = self._wires(entry, self._slots(given, path), needed)
         stage = Stage(entry, wires, overrides, given.dispatch or self._recipe.dispatch)
-        if not any(isinstance(each.value, str) for each in overrides.values()):
-            self._check_size(stage)
+        self._check_size(stage, needed)
         return stage
 
     def _needed(self, entry: Declaration) -> dict[str, Declaration]:
@@ -110,8 +109,16 @@ class Wiring:
             if name in declarations and name != user.name and name not in user.locals
         }
 
-    def _check_size(self, stage: Stage) -> None:
-        values = {name: float(each.value) for name, each in stage.overrides.items()}
+    def _check_size(self, stage: Stage, needed: Mapping[str, Declaration]) -> None:
+        """A size that may depend on an override is left to the launch, if the call decides that."""
+        values = {n: e.value for n, e in stage.overrides.items() if not isinstance(e.value, str)}
+        undecided = (
+            each.kind == "override" and (name in stage.overrides or not each.value)
+            for name, each in needed.items()
+            if name not in values
+        )
+        if "workgroup_size" in stage.entry.attributes and any(undecided):
+            return
         try:
             self.workgroup_size(stage, values)
         except (Unreadable, ValueError, OverflowError) as error:
@@ -182,7 +189,7 @@ class Wiring:
             holds = f"{slot.buffer!r:.70}" if slot.buffer else "a uniform"
             kind = _DECLARED_AS.get(wanted, "<storage, read_write>")
             message = f"{_spelled(address)} holds {holds}, so `{variable.name[:60]}` must be {kind}"
-            in_place = "to update in place, bind the output and let it `start` as the input"
+            in_place = "bind an output or scratch buffer here, and let it `start` as the input"
             self._refuse(variable, message, in_place if is_input and access != "uniform" else None)
             return
         try:

@@ -1,6 +1,7 @@
 """How a kernel is launched for an op, and for which calls. Proofs and runs both ask here."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from scellis.entities.binding import Binding, launch_names
 from scellis.entities.entity import Entity
@@ -63,6 +64,17 @@ def unmet_condition(when: When | None, names: Mapping[str, int]) -> str | None:
         except ScellisError:
             return condition
     return None
+
+
+def chosen_overrides(recipe: Recipe, binding: Binding) -> str:
+    """The integer overrides that the call decides. Each choice is another program to prove."""
+    names, chosen = launch_names(binding), []
+    for part in (recipe, *recipe.passes):
+        for name, value in sorted(part.overrides.items()):
+            with suppress(ScellisError, KeyError):  # It is a float.
+                if isinstance(value, str):
+                    chosen.append(f"{name} = {evaluate_size(value, names)}")
+    return "; ".join(chosen)
 
 
 def is_conditional(when: When | None) -> bool:

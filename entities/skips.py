@@ -6,8 +6,9 @@ from scellis.entities.binding import Binding, launch_names
 from scellis.entities.domains import Interval, interval
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
+from scellis.entities.kernel_fields import Skip
 from scellis.entities.recipes import listings
-from scellis.entities.records import Kernel, Skip
+from scellis.entities.records import Kernel
 from scellis.entities.signature import DType
 from scellis.entities.sizes import evaluate_size
 

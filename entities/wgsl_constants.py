@@ -36,7 +36,7 @@ _OPERATIONS: dict[Any, Callable[..., int]] = {
 }
 
 
-class Unreadable(Exception):  # noqa: N818
+class Unreadable(Exception):
     """A declaration that can't be worked out. The text says which part."""
 
 

@@ -5,11 +5,8 @@ import struct
 from typing import NamedTuple
 
 from scellis.entities.binding import Binding
-from scellis.entities.default_abi import STORED_AS as STORED_AS
-from scellis.entities.default_abi import field_name as field_name
 from scellis.entities.default_abi import params_fields
-from scellis.entities.default_abi import params_struct as params_struct
-from scellis.entities.kernel_fields import Dispatch, Recipe
+from scellis.entities.kernel_fields import Recipe
 from scellis.entities.records import Op
 
 # The format of each float, and the least value that rounds to its infinity.
@@ -18,15 +15,7 @@ _FLOATS = {"f32": ("<f", 2.0**128 - 2.0**103), "f16": ("<e", 65520.0)}
 
 class Shader(NamedTuple):
     source: str  # without the engine's declaration of `Params`
-    recipe: Recipe | Dispatch | None = None
-
-    @property
-    def whole(self) -> Recipe:
-        return self.recipe if isinstance(self.recipe, Recipe) else Recipe(dispatch=self.recipe)
-
-    @property
-    def dispatch(self) -> Dispatch | None:
-        return self.whole.dispatch
+    recipe: Recipe = Recipe()
 
 
 def pack_params(op: Op, binding: Binding, batch: int, out_numel: int) -> bytes:
@@ -46,11 +35,3 @@ def scalar_bytes(kind: str, value: float) -> bytes:
 
 def f32_bytes(value: float) -> bytes:
     return scalar_bytes("f32", value)
-
-
-def workgroup_size(source: str) -> tuple[int, int, int]:
-    from scellis.entities import wgsl_constants
-    from scellis.entities.wgsl_module import module_of
-
-    found = module_of(source).declarations
-    return wgsl_constants.workgroup_size(found["main"], wgsl_constants.Constants(found))

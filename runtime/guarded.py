@@ -62,7 +62,9 @@ class Guarded:
         for name, array in self._given.items():
             if held[name][: array.nbytes].tobytes() != array.tobytes():
                 raise ScellisError.of("conformance", f"the kernel changed its input {name!r}")
-        return {name: self._result(self._views[name], outputs[name], held[name]) for name in outputs}
+        return {
+            name: self._result(self._views[name], outputs[name], held[name]) for name in outputs
+        }
 
     def unguarded(self) -> dict[str, Array]:
         """As a run launches it."""

@@ -21,7 +21,7 @@ class Launch:
     def __init__(
         self, gpu: Gpu, op: Op, shader: Shader, binding: Binding, file: str | None = None
     ) -> None:
-        self._gpu, self._binding, self.start = gpu, binding, shader.whole.start
+        self._gpu, self._binding, self.start = gpu, binding, shader.recipe.start
         self._pieces = split(gpu.limits, op, Passes(op, shader, binding, file), binding)
         used = {each for run in self._pieces[0].work.runs for each in run.bound}
         self._read = [port.name for port in op.inputs if port.name in used]
@@ -47,12 +47,14 @@ class Launch:
         for piece in self._pieces:
             extra = guard if piece is self._pieces[-1] else 0
             wanted = {name: self._part(named[name], *piece.ranges[name], extra) for name in named}
+            spans = self._given(piece, feeds, old) | wanted
             for name, of in self._copies.items():
                 source = feeds[of].span(*piece.ranges[of])
-                gpu.transfer(source, wanted[name]._replace(size=source.size))
+                size = min(source.size, spans[name].size)
+                gpu.transfer(source._replace(size=size), spans[name]._replace(size=size))
             # A range that starts where no binding may is worked on in a copy.
             moved = {n: gpu.copy(e) for n, e in wanted.items() if e.offset % gpu.limits.alignment}
-            self._run(piece, self._given(piece, feeds, old) | wanted | moved)
+            self._run(piece, spans | moved)
             for name, span in moved.items():
                 gpu.transfer(span, wanted[name])
 
@@ -84,9 +86,3 @@ def launch_of(
     if isinstance(shader, Generated):
         return GeneratedLaunch(gpu, shader, binding)
     return Launch(gpu, op, shader, binding, file)
-
-
-def __getattr__(name: str) -> object:
-    from scellis.runtime import guarded
-
-    return getattr(guarded, name)

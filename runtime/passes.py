@@ -36,7 +36,7 @@ class Work(NamedTuple):
 
 class Passes:
     def __init__(self, op: Op, shader: Shader, binding: Binding, file: str | None = None) -> None:
-        self._recipe, self._binding, self._file = shader.whole, binding, file
+        self._recipe, self._binding, self._file = shader.recipe, binding, file
         # A symbol that only an absent input has is 0.
         self._params = {name: binding.params.get(name, 0) for name in params_fields(op)}
         self._wiring = Wiring(op, shader.source, self._recipe)

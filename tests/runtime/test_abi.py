@@ -1,11 +1,9 @@
 import math
 import struct
 
-import pytest
-
 from scellis.entities.binding import TensorType, bind
-from scellis.entities.errors import ScellisError
-from scellis.runtime.abi import pack_params, params_struct, workgroup_size
+from scellis.entities.default_abi import params_struct
+from scellis.runtime.abi import pack_params
 
 from support.ops import make_op
 
@@ -26,25 +24,3 @@ def test_params_are_packed_as_they_are_declared():
         math.inf,
         1,
     )
-
-
-@pytest.mark.parametrize(
-    ("source", "size"),
-    [
-        ("@workgroup_size(64) @compute fn main() {}", (64, 1, 1)),
-        (
-            "const W: u32 = 8u; const H = u32(W / 2); @workgroup_size(W, H, 0x2u,) fn main(",
-            (8, 4, 2),
-        ),
-        ("@workgroup_size(2) /* /* */ @workgroup_size(3) */ // fn main\nfn main() {}", (2, 1, 1)),
-        ("@workgroup_size(9) fn other() {} @workgroup_size(4, 4) fn main() {}", (4, 4, 1)),
-    ],
-)
-def test_the_workgroup_size_is_that_of_main(source, size):
-    assert workgroup_size(source) == size
-
-
-@pytest.mark.parametrize("source", ["fn main() {}", "const A = A; @workgroup_size(A) fn main() {}"])
-def test_an_unreadable_workgroup_size_is_refused(source):
-    with pytest.raises(ScellisError, match="no readable workgroup size"):
-        workgroup_size(source)

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scellis.entities.binding import TensorType, bind
+from scellis.entities.kernel_fields import Recipe
 from scellis.runtime.abi import Shader
-from scellis.runtime.launch import launch_arrays
+from scellis.runtime.guarded import launch_arrays
 from scellis.runtime.values import DTYPE_OF
 
 from support.authoring import refusal
@@ -52,7 +53,7 @@ def launch(adapter, tmp_path_factory):
         types = {name: TensorType(DTYPE_OF[a.dtype], a.shape) for name, a in arrays.items()}
         gpu.limits = real._replace(**limits or {})
         try:
-            shader, binding = Shader(source, dispatch), bind(record, types, attrs)
+            shader, binding = Shader(source, Recipe(dispatch=dispatch)), bind(record, types, attrs)
             return launch_arrays(
                 gpu, record, shader, binding, arrays, guarded=guarded, file="k.wgsl"
             )["out"]
@@ -143,4 +144,4 @@ def test_a_compile_error_has_its_line(launch):
 def test_a_kernel_that_could_write_its_input_is_refused(launch):
     source = kernel("x[i] = 0; out[i] = 0;").replace("read> x", "read_write> x")
     (problem,) = refusal(launch, "twice", source, {"x": ramp(1)})
-    assert "ABI" in problem.message and "<storage, read>" in problem.hint
+    assert "ABI" in problem.message and "<storage, read>" in problem.message
