@@ -50,6 +50,3 @@ def sized_faults(op: Op) -> Iterator[Fault]:
             if port.batched or any(isinstance(each, Dim) and each.axis for each in port.dims):
                 message = f'{what} depends on the data, so this shape takes no "..." or `axis`'
                 yield Fault(path, message, 'a list such as "*S" stands for any dimensions')
-    if bounds and op.gradients.kind != "none":
-        message = "an op whose output's size depends on the data has no gradient"
-        yield Fault(("gradients", "kind"), message, "use `kind: none` with a reason")

@@ -23,7 +23,6 @@ from scellis.runtime.walks import Strided, element_bytes, jointly_merged, reach,
 from scellis.runtime.wgsl_bounds import Ends, bounds_of, hull, iterations
 from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, plan_output
 
-
 _PIECE_ELEMENTS = 2**23  # of a call that must be cut; a larger piece needs a costlier proof
 
 

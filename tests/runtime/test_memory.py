@@ -19,7 +19,7 @@ X = np.arange(24, dtype=np.float32)
 
 class Admitting(PureHost):
     def candidates(self, op, binding):
-        return [Candidate(None, None)]
+        return [Candidate(None)]
 
     def objection(self, op, kernel, binding):
         return None
