@@ -3,7 +3,7 @@
 import ast
 import re
 
-from scellis.entities import formula, reference
+from scellis.entities import formula, reference_functions
 from scellis.entities.names import stem_of
 from scellis.packs.builtins import core
 
@@ -13,7 +13,8 @@ ROOT = FIXTURES.parent
 ENGINE = ("engine", "entities", "packs", "proofs", "resolver", "runtime")
 OPS = set(map(stem_of, core().newest))
 # The reference grammar's own words, such as `exp` and `sum`, are the engine's to know.
-GRAMMAR = {*formula.ARITY, *formula.REDUCTIONS, *reference._SYNONYMS, *reference._DEFINED, "cast"}
+GRAMMAR = {*formula.ARITY, *formula.REDUCTIONS, "cast"}
+GRAMMAR |= {*reference_functions._SYNONYMS, *reference_functions._DEFINED}
 
 
 def ops_named_in(source, is_python=True):

@@ -1,15 +1,16 @@
-import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import scellis
-from scellis.packs.builtins import core
 from scellis.scaffolding import init
 
 from support.authoring import FIXTURES, block, copy_of, edit, refusal
 from support.closures import write_files
 from support.commands import contents, lock_of
+from support.forks import assert_same_outputs, core_ops
 
 
 @pytest.fixture
@@ -103,15 +104,16 @@ def test_a_record_in_the_workspace_can_not_take_a_core_name(mine):
     assert "would shadow core" in refusal(workspace.check)[0].message
 
 
-def test_every_core_entity_forks_to_the_same_record_and_reference(mine):
-    backwards = {release.entity.backward for release in core().releases.values()}
-    workspace = scellis.Workspace(mine)
-    pins = [pin for pin in core().newest.values() if pin not in backwards]
-    forks = {pin: workspace.fork(pin).pin for pin in pins}
-    workspace.lock()
-    for pin, fork in forks.items():
-        theirs, ours = core().releases[pin].entity, workspace.info(fork)
-        record = json.loads(theirs.document)["record"]
-        for field in record.keys() - {"name", "version", "gradients", "graph", "kernels"}:
-            assert repr(getattr(ours.record, field)) == repr(getattr(theirs.record, field)), field
-        assert ours.files == theirs.files and ours.record.origin.digest == theirs.digest
+def test_every_core_op_forks_and_gives_the_same_outputs(mine):
+    """On the oracle. `scripts/check-core` proves them all, and compares them on the device."""
+    with scellis.Workspace(mine, device="reference") as workspace:
+        forks = {op.pin: workspace.fork(op.pin).pin for op in core_ops()}
+        assert len(forks) >= 60 and set(forks.values()) <= workspace.lock().entities.keys()
+        for op in core_ops():
+            assert_same_outputs(workspace, op, forks[op.pin])
+
+
+def test_forks_prove_and_give_the_same_outputs_on_the_device(adapter):
+    command = [sys.executable, FIXTURES.parent / "scripts/check-core", "silu", "transpose"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "2 forks" in done.stdout, done.stderr
