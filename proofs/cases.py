@@ -39,6 +39,7 @@ _USUAL_TILES = (16, 32, 64, 256)
 _MEDIUM_WORK = 2**18
 _EDGE_WORK = 2**20
 _CORNER_WORK = 2**16
+_FEW_DIMENSIONS = 4  # With more, the work of the base envelope spreads too thin to hold real calls.
 SLOW_REACH = 4
 
 Costs = Callable[[Binding], Cost]
@@ -85,17 +86,20 @@ def base_cases(
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
         if generated or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
-    cases += _with_extremes(shapes.largest(), usual, costs)
-    if generated and op.category == "layout":
-        cases = [case for case in cases if not _repeats_a_copy(case, usual, costs)]
+    is_sparse = generated and len(shapes.dimensions) > _FEW_DIMENSIONS
+    cases += _with_extremes(shapes.largest(_EDGE_WORK if is_sparse else WORK), usual, costs)
+    if generated:
+        cases = [case for case in cases if not _repeats_another(op, case, usual, costs)]
     return _distinct(cases, dtype)
 
 
-def _repeats_a_copy(case: Case, usual: Setting, costs: Costs) -> bool:
-    """Where elements are only moved, a size or an attr needs no second order of their values."""
+def _repeats_another(op: Op, case: Case, usual: Setting, costs: Costs) -> bool:
+    """Neither a copy nor a sum cares which end is the greater, and a copy hardly for values."""
+    cost = costs(case.binding)
+    is_copy = op.category == "layout" and cost.copies
     if case.regime == "falling":
-        return costs(case.binding).copies
-    return case.setting != usual and case.regime not in _COPY_REGIMES and costs(case.binding).copies
+        return is_copy or (cost.only_sums and cost.work > _CORNER_WORK)
+    return is_copy and case.setting != usual and case.regime not in _COPY_REGIMES
 
 
 def slow_cases(op: Op, dtype: DType, costs: Costs) -> list[Case]:
@@ -121,6 +125,8 @@ def extension_cases(
     small = _Shapes(calls, costs).with_every_regime() if new_variant else []
     own = _flattened(calls, binding, _rows_to_prove(binding, most_bytes))
     cases = _with_extremes([own], setting, costs)
+    if costs(own).only_sums and costs(own).work > WORK:
+        cases = [case for case in cases if case.regime != "falling"]
     if costs(own).terms > TERMS:  # Code that only long rows reach has met no large values yet.
         cases.insert(0, Case(own, "huge", setting))
     return small + [case._replace(admits=binding) for case in cases]
@@ -231,35 +237,38 @@ class _Shapes:
         binding = self._near(self._each([5]) | self._batch(DIMENSION))
         return [binding] if binding and self._fits(binding, WORK) else []
 
-    def largest(self) -> list[Binding]:
-        """Each dimension at its largest, then each tensor, with the rest as large as then fits."""
-        leaders = [[name] for name in self.dimensions] + [self.calls.symbols, self.dimensions]
+    def largest(self, filled: int = WORK) -> list[Binding]:
+        """Each dimension at its largest, then each tensor, with the rest `filled` to that work."""
+        together = [self.calls.symbols, self.dimensions]
+        leaders = [[name] for name in self.dimensions] + together
         for port in (*self.calls.ports, *self.calls.op.outputs):
             used = {name for size in port.sizes for name in names_in(size)}
             own = [name for name in self.calls.symbols if name in used]
             leaders.append(own if len(own) > 1 else [BATCH] * port.batched + own)
         found = []
         for leader in dict.fromkeys(tuple(each) for each in leaders if each):
-            sizes = self._grown(self._each([1]), leader)
+            sizes = self._grown(
+                self._each([1]), leader, filled if list(leader) in together else WORK
+            )
             rest = [name for name in self.dimensions if name not in leader]
-            for names in (rest, *([name] for name in reversed(rest))):
-                sizes = self._grown(sizes, names)
+            for names in (rest, *([name] for name in reversed(rest) if filled == WORK)):
+                sizes = self._grown(sizes, names, filled)
             found.append(self._near(sizes))
         many = 10**6 * self.reach
         # "..." and a dimension list stand for any number of dimensions, so they may grow further.
         open_ended = [BATCH] if self.calls.batched else list(self.calls.setting.lists)[:1]
         if open_ended and not any(each and elements_of(each) >= many for each in found):
-            found.append(self._near(self._grown(self._each([13]), open_ended, ELEMENTS)))
+            found.append(self._near(self._grown(self._each([13]), open_ended, WORK, ELEMENTS)))
         return [each for each in found if each and self._fits(each, WORK)]
 
     def _grown(
-        self, sizes: dict[str, int], names: Sequence[str], most: int = DIMENSION
+        self, sizes: dict[str, int], names: Sequence[str], work: int, most: int = DIMENSION
     ) -> dict[str, int]:
         most *= self.reach
 
         def too_large(size: int) -> bool:
             binding = self._near(sizes | dict.fromkeys(names, size))
-            return binding is None or not self._fits(binding, WORK)
+            return binding is None or not self._fits(binding, work)
 
         if not names or not too_large(most):
             return sizes | dict.fromkeys(names, most)

@@ -26,6 +26,7 @@ class Cost(NamedTuple):
     multiplies: bool  # whether a reduction is a product
     rounds: bool = True  # whether the reference computes with floats, or only passes them on
     copies: bool = False  # whether it neither rounds nor reduces
+    only_sums: bool = False  # whether it reduces, and by nothing but sums
 
 
 def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False) -> Cost:
@@ -53,11 +54,10 @@ def cost_of(op: Op, text: str, binding: Binding, *, shares_nothing: bool = False
     terms = max(lengths.values(), default=1)
     if shares_nothing:
         work = max(work, terms * max(prod(view.shape) for view in binding.outputs.values()))
-    multiplies, rounds = (
-        any(loop.how == "prod" for loop in formula.loops.values()),
-        _rounds(reference),
+    ways, rounds = {loop.how for loop in formula.loops.values()}, _rounds(reference)
+    return Cost(
+        elements, terms, work, "prod" in ways, rounds, not (rounds or ways), ways == {"sum"}
     )
-    return Cost(elements, terms, work, multiplies, rounds, not (rounds or formula.loops))
 
 
 def elements_of(binding: Binding) -> int:
