@@ -64,7 +64,7 @@ class Conformance:
         self._worst = max(self._worst, miss.share)
         if case.given is None:  # A sample's values may be too kind to admit its size.
             call = case.admits or case.binding
-            self._proven.append(extent_of(job.op, call, authored=job.source is not None))
+            self._proven.append(extent_of(job.op, call, job.recipe if job.source else None))
         return None
 
     def summary(self) -> Summary:

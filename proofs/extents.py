@@ -4,18 +4,20 @@ import math
 from typing import Any
 
 from scellis.entities.binding import Binding
+from scellis.entities.kernel_fields import Recipe
 from scellis.entities.parameters import lists_of
+from scellis.entities.recipes import chosen_overrides
 from scellis.entities.records import Op
 from scellis.entities.signature import Attr, Dim
 from scellis.proofs.envelope import Extent
 from scellis.proofs.settings import unmoved_axes
 
 
-def extent_of(op: Op, binding: Binding, *, authored: bool) -> Extent:
+def extent_of(op: Op, binding: Binding, recipe: Recipe | None) -> Extent:
     """Int attrs count as sizes, because a kernel may loop over one.
 
-    An `authored` kernel may do anything with an attr, so its extent holds these values alone,
-    but for an attr that is a dimension.
+    An authored kernel, which has a `recipe`, may do anything with an attr. So its extent holds
+    these values alone, but for an attr that is a dimension.
     """
     ports = (*op.inputs, *op.outputs)
     keeps = {dim.keep for port in ports for dim in port.dims if isinstance(dim, Dim)}
@@ -30,7 +32,7 @@ def extent_of(op: Op, binding: Binding, *, authored: bool) -> Extent:
     # A smaller stride gives a larger output.
     if op.let or binding.lists or any(attr.type == "int" for attr, _ in attrs):
         sizes["outNumel"] = sum(math.prod(view.shape) for view in binding.outputs.values())
-    if not authored:
+    if recipe is None:
         return Extent(" ".join(variant), sizes)
     dimensions = {name for port in ports for name in (*port.sizes, *port.lists)}
     for name in (name for name in lists_of(op) if name in dimensions):
@@ -41,7 +43,8 @@ def extent_of(op: Op, binding: Binding, *, authored: bool) -> Extent:
         if attr.type in {"int", "ints"} and attr.name not in dimensions
     }
     ranges = {attr.name: (value, value) for attr, value in attrs if _can_range(attr, value)}
-    spelled = "; ".join(f"{name} = {value!r}" for name, value in exact.items())
+    values = [f"{name} = {value!r}" for name, value in exact.items()]
+    spelled = "; ".join(filter(None, [*values, chosen_overrides(recipe, binding)]))
     return Extent(" ".join(variant), sizes, spelled, ranges)
 
 

@@ -133,12 +133,12 @@ class Prover:
         kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
         assert binding.dtype
         obligation = kernel_obligation(op, kernel, binding.dtype)
-        when = recipe_of(op, kernel, binding.dtype).when if kernel else None
-        if not admits(when, binding, self._profile.features):
+        recipe = recipe_of(op, kernel, binding.dtype) if kernel else None
+        if recipe and not admits(recipe.when, binding, self._profile.features):
             return "its `when` doesn't admit this call"
         if (skip := skipped_sizes(skips_of(op, kernel, binding.dtype), binding)) is not None:
             return f"it skips this call: {skip}"
-        extent = extent_of(op.as_op, binding, authored=kernel is not None)
+        extent = extent_of(op.as_op, binding, recipe)
         if (known := self._known.get(obligation)) and known.holds(extent):
             return None
         with self._lock, task(f"Proving {op_pin}"):

@@ -9,13 +9,21 @@ import msgspec
 from scellis.entities.errors import Place, ScellisError
 from scellis.proofs.jobs import Evidence, Finding, GradientJob, KernelJob, Proof, Step
 from scellis.proofs.kinds import KINDS
-from scellis.runtime.serving import serve
+from scellis.runtime.serving import Handler, serve
 
 
-class _Desk:
+class Desk:
     """A refusal that comes of the entity is a finding. Any other reaches the prover as it is."""
 
     proof: Proof
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "open": self.open,
+            "evidence": self.evidence,
+            "step": self.step,
+            "summary": lambda _: self.proof.summary(),
+        }
 
     def open(self, payload: Any) -> list[Step] | Finding:
         kind, fields = payload
@@ -58,12 +66,4 @@ def _finding(error: ScellisError) -> Finding:
 
 
 if __name__ == "__main__":
-    desk = _Desk()
-    serve(
-        {
-            "open": desk.open,
-            "evidence": desk.evidence,
-            "step": desk.step,
-            "summary": lambda _: desk.proof.summary(),
-        }
-    )
+    serve(Desk().handlers())

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.mutation.faults import FAULTS, Mutant, mutants_of
-from benchmarks.mutation.subjects import SUBJECTS, Bench
+from benchmarks.mutation.generated import prover_of
+from benchmarks.mutation.subjects import SUBJECTS, Bench, Kernel
 from benchmarks.mutation.witness import Witness
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
@@ -34,14 +35,16 @@ class Trial:
     """The mutants of one subject."""
 
     def __init__(self, name: str, folder: Path, prover: Prover, profile: Profile) -> None:
-        self._name, self._prover = name, prover
-        original = Bench(folder / "original", SUBJECTS[name], {}).original()
+        self._name, self._folder, self._prover, self._profile = name, folder, prover, profile
+        original = Bench(folder / "original", SUBJECTS[name], {}).first
         mutants = [each for fault in FAULTS for each in mutants_of(original.source, fault)]
         self._mutants = {f"m{number}": each for number, each in enumerate(mutants)}
-        self._shaders = {
-            key: Shader(each.source, original.dispatch) for key, each in self._mutants.items()
+        rivals = {
+            key: Shader(each.source, original.recipe)
+            for key, each in self._mutants.items()
+            if isinstance(original, Shader)
         }
-        self._bench = Bench(folder / "mutated", SUBJECTS[name], self._shaders)
+        self._bench = Bench(folder / "mutated", SUBJECTS[name], rivals)
         self._witness = Witness(self._bench, profile)
 
     def verdicts(self, fault: str, most: int) -> Iterator[Verdict]:
@@ -55,15 +58,26 @@ class Trial:
                 yield Verdict(self._name, self._mutants[key], *fate)
 
     def _fate(self, key: str) -> tuple[str, str] | None:
-        bench, pin = self._bench, f"user/mutant/{key}@1"
-        (receipt,) = self._prover.discharge(bench.closure, [bench.obligation(pin)])
+        mutant = self._bench.mutated(self._mutants[key].source)
+        if self._bench.subject.kernel:
+            return self._fate_with(self._prover, f"user/mutant/{key}@1", mutant)
+        with prover_of(mutant, self._profile, self._folder / key) as prover:
+            return self._fate_with(prover, None, mutant)
+
+    def _fate_with(self, prover: Prover, pin: str | None, mutant: Kernel) -> tuple[str, str] | None:
+        bench = self._bench
+        (receipt,) = prover.discharge(bench.closure, [bench.obligation(pin)])
         if not receipt.passed:
             cause = receipt.failures[0].cause
-            return None if cause == "compile" else (BY_PROOF, cause)
+            return (
+                None
+                if "doesn't compile" in receipt.reason or cause == "compile"
+                else (BY_PROOF, cause)
+            )
         admitted, refused = 0.0, []
         for shapes in bench.subject.calls:
-            if change := self._witness.change(self._shaders[key], shapes):
-                if self._prover.covers(bench.closure, bench.subject.op, pin, bench.bind(shapes)):
+            if change := self._witness.change(mutant, shapes):
+                if prover.covers(bench.closure, bench.subject.op, pin, bench.bind(shapes)):
                     refused.append(shapes)
                 elif change > 1:
                     return ESCAPED, f"{change:.3g} times the tolerance at {shapes}"

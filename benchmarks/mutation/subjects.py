@@ -2,12 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.loading import load_entities
+from scellis.entities.recipes import recipe_of
 from scellis.entities.records import Op
 from scellis.entities.signature import DType
 from scellis.packs.builtins import core
@@ -18,10 +20,12 @@ from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Request, resolve
 from scellis.runtime.abi import Shader
 from scellis.runtime.wgsl import generate
+from scellis.runtime.wgsl_pieces import Generated
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 Shapes = tuple[tuple[int, ...], ...]  # one for each input
+Kernel = Callable[[Binding], Shader | Generated]
 
 # The calls on which a survivor is compared with its original. The last lie past the base envelope.
 _MANY = 17_000_003  # A generated kernel needs a second dimension of workgroups for so many rows.
@@ -101,13 +105,26 @@ class Bench:
         attrs = {attr.name: -1 for attr in self.op.attrs if attr.name == "axis"}
         return bind(self.op, inputs, attrs)
 
-    def original(self) -> Shader:
+    def original(self, binding: Binding) -> Shader | Generated:
         read = self.closure.read
         if self.subject.kernel is None:
-            return generate(self.op, self._entity.source(read), self.bind(self.subject.calls[0]))
+            return generate(self.op, self._entity.source(read), binding)
         kernel = self.closure.nodes[self.subject.kernel].entity
-        listed = next((each.dispatch for each in self.op.listed_kernels), None)
-        return Shader(kernel.source(read), listed or kernel.record.dispatch)
+        return Shader(kernel.source(read), recipe_of(self._entity, kernel, self.subject.dtype))
+
+    @cached_property
+    def first(self) -> Shader | Generated:
+        """The kernel of the first call, which is the one that is mutated."""
+        return self.original(self.bind(self.subject.calls[0]))
+
+    def mutated(self, source: str) -> Kernel:
+        """A call for which the generator writes another text gets that, unchanged."""
+
+        def kernel(binding: Binding) -> Shader | Generated:
+            found = self.original(binding)
+            return found._replace(source=source) if found.source == self.first.source else found
+
+        return kernel
 
     def _record(self, name: str, shader: Shader) -> dict[str, object]:
         return {
@@ -117,4 +134,4 @@ class Bench:
             "taxonomy": "webir.kernel",
             "implements": self.subject.op,
             "when": {"dtype": self.subject.dtype},
-        } | ({"dispatch": shader.dispatch} if shader.dispatch else {})
+        } | ({"dispatch": shader.recipe.dispatch} if shader.recipe.dispatch else {})

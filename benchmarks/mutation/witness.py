@@ -5,9 +5,8 @@ from math import prod
 
 import numpy as np
 
-from benchmarks.mutation.subjects import Bench, Shapes
+from benchmarks.mutation.subjects import Bench, Kernel, Shapes
 from scellis.proofs.tolerance import RATES, Array
-from scellis.runtime.abi import Shader
 from scellis.runtime.devices import Profile
 from scellis.runtime.gpu import open_device
 from scellis.runtime.guarded import launch_arrays
@@ -22,13 +21,13 @@ class Witness:
     """Runs a mutant beside its original, as a run would: without a proof's guards."""
 
     def __init__(self, bench: Bench, profile: Profile) -> None:
-        self._bench, self._gpu, self._original = bench, open_device(profile), bench.original()
+        self._bench, self._gpu, self._original = bench, open_device(profile), bench.original
         self._known: dict[Shapes, list[tuple[dict[str, Array], Array]]] = {}
         dtype = NUMPY_DTYPES[bench.subject.dtype]
         rates = RATES.get(bench.op.tolerance.level)
         self._dtype, self._rate = dtype, rates[dtype.name] if rates else 0.0
 
-    def change(self, mutant: Shader, shapes: Shapes) -> float:
+    def change(self, mutant: Kernel, shapes: Shapes) -> float:
         """0 for equal results. Above 1, the change is more than the op's class allows."""
         if shapes not in self._known:
             runs = ((each, self._run(self._original, shapes, each)) for each in self._draw(shapes))
@@ -59,7 +58,7 @@ class Witness:
                 for port, shape in zip(self._bench.op.inputs, shapes, strict=True)
             }
 
-    def _run(self, shader: Shader, shapes: Shapes, inputs: dict[str, Array]) -> Array:
-        bench = self._bench
-        (output,) = launch_arrays(self._gpu, bench.op, shader, bench.bind(shapes), inputs).values()
+    def _run(self, kernel: Kernel, shapes: Shapes, inputs: dict[str, Array]) -> Array:
+        op, binding = self._bench.op, self._bench.bind(shapes)
+        (output,) = launch_arrays(self._gpu, op, kernel(binding), binding, inputs).values()
         return output

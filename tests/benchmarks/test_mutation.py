@@ -18,6 +18,13 @@ def test_no_mutant_of_the_quick_form_escapes(adapter, monkeypatch, capsys):
     assert "| all | 7 |" in capsys.readouterr().out
 
 
+def test_mutants_of_a_generated_kernel_meet_its_own_cases(adapter, tmp_path):
+    from benchmarks.mutation.__main__ import BY_PROOF, Trial
+
+    trial = Trial("sub", tmp_path, None, adapter)
+    assert [each.fate for each in trial.verdicts("lower precision", 1)] == [BY_PROOF]
+
+
 def test_a_mutant_escapes_a_prover_that_admits_anything(adapter, tmp_path):
     from benchmarks.mutation.__main__ import ESCAPED, Trial
     from scellis.proofs.receipts import Receipt
