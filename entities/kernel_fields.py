@@ -10,7 +10,7 @@ from scellis.entities.signature import Bounds, DType
 Dispatch = Annotated[tuple[int | str, ...], Meta(min_length=1, max_length=3)]
 Access = Literal["read", "read_write", "uniform"]  # of a variable that is bound
 Feature = Literal["shader-f16", "subgroups"]
-Constants = dict[str, bool | int | float | str]
+Constants = Annotated[dict[str, bool | int | float | str], Meta(max_length=64)]
 
 
 class When(Schema, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ class Scratch(Schema, frozen=True, kw_only=True):
 
 Slots = Annotated[tuple[Slot, ...], Meta(max_length=64)]
 Scratches = Annotated[tuple[Scratch, ...], Meta(max_length=64)]
-Starts = dict[str, int | str]  # by output or scratch buffer: 0, or the input to copy
+Starts = Annotated[dict[str, int | str], Meta(max_length=128)]  # 0, or the input to copy
 
 
 class Pass(Schema, frozen=True, kw_only=True):

@@ -16,6 +16,7 @@ from scellis.entities.wgsl_types import Type
 
 Expression = int | float | str
 INTEGER_RANGES = {"u32": range(2**32), "i32": range(-(2**31), 2**31), "bool": range(2)}
+_MOST_UNKNOWN = 16  # Each costs a search for the field that was meant.
 _FLOAT_LITERAL = re.compile(r"\.|\bf(16|32)\b|\b[0-9]+[efh]")
 
 
@@ -81,7 +82,7 @@ class Values:
         if not isinstance(value, dict):
             yield Misfit(at, "the WGSL declares a struct here", "write a mapping of its fields")
             return
-        for name in (name for name in value if name not in names):
+        for name in [name for name in value if name not in names][:_MOST_UNKNOWN]:
             message = "the uniform's struct has no such field"
             yield Misfit(_within(at, name), message, nearest(name, list(names)[:100]))
         for name, start, member in kind.members:

@@ -19,7 +19,8 @@ GAPS = [
     "// } var<uniform> q;\n",
     "// {\u2028 ",
 ]
-WORDS = """@ group binding id align size workgroup_size compute ( ) < > { } , ; : = . var const override
+WORDS = """@ group binding id align size workgroup_size compute
+    ( ) < > { } , ; : = . var const override
     alias struct fn enable main storage uniform read_write array atomic vec3 mat2x2f f32 u32 x out p
     Params 0 1 2 4u 09 - / << /* */ // é ² None if""".split()  # noqa: SIM905
 
