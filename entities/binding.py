@@ -10,12 +10,12 @@ from scellis.entities.domains import interval
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.matching import I32_RANGE, Matcher, TensorType, describe
 from scellis.entities.parameters import param_values
-from scellis.entities.records import Dispatch, Op, Runnable
+from scellis.entities.records import Op, Runnable
 from scellis.entities.signature import Attr, DType, Port, dtype_source, typed_value
-from scellis.entities.sizes import evaluate_size, spell
+from scellis.entities.sizes import spell
 from scellis.entities.views import Shape, View
 
-__all__ = ["Binding", "TensorType", "View", "bind", "check_outputs", "scalar_dtype", "workgroups"]
+__all__ = ["Binding", "TensorType", "View", "bind", "check_outputs", "scalar_dtype"]
 
 
 class Binding(Struct, frozen=True):
@@ -87,13 +87,6 @@ def scalar_dtype(record: Runnable, port_name: str, other_inputs: Mapping[str, An
         if other.dtypes == port.dtypes and isinstance(given, TensorType):
             return given.dtype
     return "f32" if not port.dtype or "f32" in port.dtype else port.dtype[0]
-
-
-def workgroups(dispatch: Dispatch, binding: Binding, batch: int) -> tuple[int, int, int]:
-    """Evaluate a `dispatch` for `batch` of the call's leading elements."""
-    names = launch_names(binding, batch)
-    x, y, z = (max(evaluate_size(size, names), 0) for size in (*dispatch, 1, 1)[:3])
-    return x, y, z
 
 
 def launch_names(binding: Binding, batch: int | None = None) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import UNSET
 
+from scellis.entities.kernel_fields import Dispatch
 from scellis.entities.parameters import known_names, let_order, params_of, symbols_of
-from scellis.entities.records import Dispatch, FunctionBlock, Op, Runnable
+from scellis.entities.records import FunctionBlock, Op, Runnable
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.shape_check import ShapeCheck, size_faults
 from scellis.entities.signature import (

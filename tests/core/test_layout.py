@@ -9,6 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+import scellis
 from scellis.entities.errors import ScellisError
 from scellis.entities.identity import passes_through
 from scellis.packs.builtins import CORE_FOLDER
@@ -177,3 +178,11 @@ def test_kernels_take_ranks_that_their_base_proof_lacks(on_device):
 def test_an_index_out_of_range_is_refused(on_device, index):
     with pytest.raises(ScellisError, match=rf"holds {index}, outside its domain \[-3, 2\]"):
         on_device("gather", ramp(3, 2), np.array([0, index], np.int32))
+
+
+@pytest.mark.parametrize("count", [0, 1100])
+def test_the_gradient_of_gather_sums_repeats_across_runs(tmp_path, count):
+    indices = np.random.default_rng(0).integers(-40, 40, count).astype(np.int32)
+    with scellis.Workspace(tmp_path, device="reference", offline=True) as workspace:
+        got = workspace.grad("gather", {"axis": 1}, x=np.zeros((2, 40, 3)), indices=indices)["x"]
+    assert (got == np.bincount(indices % 40, minlength=40)[:, None]).all()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.entities.binding import TensorType, bind, check_outputs, scalar_dtype, workgroups
+from scellis.entities.binding import TensorType, bind, check_outputs, launch_names, scalar_dtype
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import FunctionBlock
 from scellis.entities.signature_check import dispatch_faults, signature_faults
@@ -40,7 +40,7 @@ def test_leading_dimensions_broadcast_and_dispatch_sees_the_symbols():
     binding = bind(MATMUL, {"a": f32(5, 1, 2, 3), "b": f32(7, 3, 40)})
     assert binding.outputs["out"].shape == (5, 7, 2, 40)
     assert binding.inputs["b"].abi_shape == (5, 7, 3, 40)
-    assert workgroups(["(N + 15) / 16", "outNumel", "batch"], binding, 4) == (3, 320, 4)
+    assert launch_names(binding, 4) == {"M": 2, "K": 3, "N": 40, "batch": 4, "outNumel": 320}
 
 
 def test_expressions_round_down():

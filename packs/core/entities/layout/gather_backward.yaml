@@ -10,7 +10,16 @@ outputs:
   - { name: grad_x, dtype: [f32, f16], shape: ["*A", { name: N, axis: axis }, "*B"] }
 attrs:
   - { name: axis, type: int, default: 0 }
+let:
+  K: "prod(I)"
+  flat: "[prod(A), K, prod(B)]"
+  whole: "[A, N, B]"
 effects: []
 graph:
-  - { id: totals, call: sum_repeats, inputs: [x, indices, grad_out], attrs: { axis: $axis } }
-  - { id: grad_x, call: scatter, inputs: [x, indices, totals], attrs: { axis: $axis } }
+  - { id: ids, call: reshape, inputs: [indices], attrs: { shape: $K } }
+  - { id: rows, call: reshape, inputs: [grad_out], attrs: { shape: $flat } }
+  - { id: same, call: find_repeats, inputs: [ids], attrs: { size: $N } }
+  - { id: partial, call: sum_rows, inputs: [rows, same.near] }
+  - { id: totals, call: sum_rows, inputs: [partial, same.far] }
+  - { id: table, call: scatter, inputs: [ids, totals], attrs: { size: $N } }
+  - { id: grad_x, call: reshape, inputs: [table], attrs: { shape: $whole } }
