@@ -23,6 +23,7 @@ from scellis.runtime.walks import Strided, element_bytes, jointly_merged, reach,
 from scellis.runtime.wgsl_bounds import Ends, bounds_of, hull, iterations
 from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, plan_output
 
+_MOST_PARTS = 256  # of one element of "..."; more mean that each reads far more than it writes
 _PIECE_ELEMENTS = 2**23  # of a call that must be cut; a larger piece needs a costlier proof
 
 
@@ -73,8 +74,8 @@ def pieces(
         if not call.excess(rows, None):
             yield call.piece(rows, None)
             continue
-        for part in call.parts(rows):
-            if excess := call.excess(rows, part):
+        for count, part in enumerate(call.parts(rows)):
+            if excess := call.excess(rows, part if count < _MOST_PARTS else None):
                 raise excess
             yield call.piece(rows, part)
 

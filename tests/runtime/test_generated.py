@@ -122,6 +122,12 @@ def test_a_call_that_is_cut_is_proven_at_its_largest_piece(gpu):
     assert (piece.batch, piece.symbols) == ((1, 4), binding.symbols)
 
 
+def test_a_call_that_fits_only_in_slivers_is_refused(gpu):
+    op, text = make_op({"x": ["N"]}, ["N"]), "out[i] = x[i % 2 * (N // 2) + i // 2]"
+    (problem,) = refusal(run, gpu, op, text, limits={"binding": 1024}, x=whole(2000))
+    assert problem.code == "limit" and "8,000 bytes" in problem.message
+
+
 def test_a_part_that_reads_more_than_one_binding_is_refused(gpu):
     op, text = make_op({"x": ["H", "W"]}, ["W", "H"]), "out[j, i] = x[i, j]"
     (problem,) = refusal(run, gpu, op, text, limits={"binding": 1024}, x=whole(90, 31))

@@ -1,17 +1,21 @@
-"""What a run allocates and lets go of. Only generated kernels run, so they run in this process."""
+"""What a run allocates, binds and frees. Only generated kernels run, so it needs no worker."""
 
 import gc
+import runpy
 import weakref
 
 import numpy as np
 import pytest
 
+from scellis.resolver.gradient_rules import with_derived_ops
 from scellis.runtime.gpu import open_device
+from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Candidate, PureHost
 from scellis.runtime.machine import Machine
 from scellis.runtime.plans import Planner
 
-from support.closures import closure_from
+from support.authoring import FIXTURES
+from support.closures import closure_from, closure_of
 
 NEG, RESHAPE = "core/neg@1", "core/reshape@1"
 X = np.arange(24, dtype=np.float32)
@@ -64,3 +68,29 @@ def test_only_the_tensors_that_are_still_held_keep_their_buffers(call, buffers):
         call(NEG, x)  # It is never read, so it never runs.
     np.testing.assert_array_equal(x.on_host(), X)
     assert [each() is not None for each in buffers] == [False] * 4 + [True]
+
+
+def test_attention_runs_forward_and_backward_past_lowered_limits(adapter, monkeypatch):
+    """The quick form of scripts/check-large: the scores take three bindings and 36 workgroups."""
+    gpu, pin, attrs = open_device(adapter), "user/lin/attention@1", {"heads": 4}
+    limits, run = gpu.limits._replace(workgroups=3, binding=2**14), gpu.run
+
+    def within_limits(pipeline, bound, groups):
+        assert max(groups) <= limits.workgroups
+        assert all(span.size <= limits.binding for span in bound[:-1])
+        run(pipeline, bound, groups)
+
+    monkeypatch.setattr(gpu, "limits", limits)
+    monkeypatch.setattr(gpu, "run", within_limits)
+    random = np.random.default_rng(0)
+    x, grad_out = random.normal(size=(2, 48, 24)).astype(np.float32)
+    weights = {f"w{each}": random.normal(size=(24, 24)) / 5 for each in "qkvo"}
+    weights["gain"] = random.uniform(0.5, 1.5, 24)
+    closure = with_derived_ops(closure_of(FIXTURES / "attention"))
+    machine, inputs = Machine(Planner(Admitting(closure), gpu), "prod"), {"x": x[None], **weights}
+    got = machine.call(None, pin, inputs, attrs)
+    got |= gradients(machine, None, pin, inputs, attrs, grad_out[None], None)
+    in_numpy = runpy.run_path(str(FIXTURES.parent / "scripts/check-large"))["attention"]
+    for name, want in in_numpy(4, grad_out, x, **weights).items():
+        np.testing.assert_allclose(got[name].on_host().reshape(want.shape), want, atol=1e-4)
+    assert {kernel for _, kernel, _ in machine.calls} == {None, "generated"}

@@ -1,16 +1,11 @@
 """Odd and large inputs, as a user passes them. scripts/check-large is the long form."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import scellis
 
 from support.authoring import FIXTURES, refusal
-from support.closures import write_files
 
 GRID = np.random.default_rng(0).normal(size=(6, 8)) * 4
 ODD = {
@@ -25,13 +20,6 @@ ODD = {
     "broadcast": np.broadcast_to(np.float32(GRID[0]), (3, 8)),
     "big-endian": GRID.astype(">f4"),
 }
-NARROW = """
-from scellis.runtime import webgpu
-
-def adapters():
-    best = next(webgpu.adapters())
-    yield best._replace(limits=best.limits._replace(workgroups=64, binding=2**20))
-"""
 
 
 def check_odd_inputs(op, formula):
@@ -68,17 +56,3 @@ def test_a_wrong_shape_names_the_input_the_symbol_and_both_sizes():
         (problem,) = refusal(workspace.run, "core/matmul", a=np.ones((2, 37)), b=np.ones((41, 5)))
     assert problem.code == "input"
     assert all(part in problem.message for part in ("'b'", "K", "37", "41"))
-
-
-def test_attention_runs_past_the_limits_of_a_narrow_device(adapter, tmp_path, monkeypatch):
-    """The scores take 1.4 MiB where a binding holds 1, and 1,407 workgroups where 64 fit."""
-    files = {
-        "narrow_backend.py": NARROW,
-        "narrow-1.dist-info/METADATA": "Name: narrow\nVersion: 1\n",
-        "narrow-1.dist-info/entry_points.txt": "[scellis.backends]\nnarrow=narrow_backend:adapters",
-    }
-    monkeypatch.setenv("PYTHONPATH", str(write_files(tmp_path, files)), prepend=":")
-    sizes = ["--heads=4", "--tokens=300", "--head-size=6", "--elements=300000", "--device=narrow"]
-    script = Path(__file__).parents[2] / "scripts/check-large"
-    done = subprocess.run([sys.executable, script, *sizes], capture_output=True, text=True)
-    assert done.returncode == 0 and "all agree" in done.stdout, done.stdout + done.stderr
