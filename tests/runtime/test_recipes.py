@@ -10,6 +10,7 @@ from scellis.entities.binding import TensorType, bind
 from scellis.entities.kernel_fields import Recipe, When
 from scellis.entities.recipes import admits, recipe_of
 from scellis.proofs.catalogue import job_for
+from scellis.proofs.extents import extent_of
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
@@ -188,6 +189,15 @@ def test_a_proof_has_only_admitted_cases_and_loses_no_regime(closure, stem):
     assert all(admits(recipe_of(op, kernel, "f32").when, case.binding, ()) for case in own)
     assert {case.regime for case in own} == {case.regime for case in generated}
     assert kernel_obligation(op, None, "f32") in obligations(closure, [op.pin])
+
+
+def test_a_large_call_proves_nothing_of_one_with_another_override(closure):
+    op, kernel = pair(closure, "transposed")
+    large, alike, other = (
+        extent_of(op.as_op, bound(op.as_op, {"x": X[..., :width]}), recipe_of(op, kernel, "f32"))
+        for width in (300, 65, 64)
+    )
+    assert large.holds(alike) and not large.holds(other)
 
 
 def test_a_kernel_whose_feature_is_missing_is_neither_run_nor_failed(adapter, closure, tmp_path):
