@@ -10,8 +10,8 @@ from scellis.runtime.oracle import NUMPY_DTYPES
 
 
 def core_ops():
-    records = (core().releases[pin].entity.record for pin in core().newest.values())
-    return [record for record in records if isinstance(record, Op)]
+    entities = (core().releases[pin].entity for pin in core().newest.values())
+    return [entity.as_op for entity in entities if isinstance(entity.record, Op)]
 
 
 def some_call(op, dtype):
