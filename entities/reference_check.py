@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from scellis.entities.derivative import GRAD_OUT, build_rule, differentiable, rules_of, stand_in
+from scellis.entities.backward_blocks import GRAD_OUT, differentiable
+from scellis.entities.derivative import build_rule, rules_of, stand_in
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.formula import Formula
 from scellis.entities.records import Op

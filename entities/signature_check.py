@@ -103,7 +103,8 @@ def _signature_faults(record: Runnable) -> Iterator[Fault]:
 
 def _let_faults(record: Runnable) -> Iterator[Fault]:
     known, ordered = known_names(record), let_order(record)
-    taken = {each.name for each in (*record.inputs, *record.attrs, *record.outputs)}
+    taken = {port.name for port in (*record.inputs, *record.outputs)}
+    taken |= {attr.name for attr in record.attrs}
     for name, text in record.let.items():
         if not NAME.fullmatch(name) or name in taken | KEYWORDS:
             yield Fault(("let", name), f"{name!r:.70} is not a free name", "rename it")
