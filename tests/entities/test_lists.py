@@ -60,13 +60,13 @@ def test_one_reference_serves_every_rank(pairs):
 
 
 def test_a_proof_covers_several_ranks_and_serves_other_attr_values():
-    cases = base_cases(TILE, "f32", [], partial(cost_of, TILE, TILED), leave_out_inputs=True)
+    cases = base_cases(TILE, "f32", [], partial(cost_of, TILE, TILED), generated=True)
     assert {len(case.binding.lists["S"]) for case in cases} == {1, 3, 4}
     tried = {case.binding.attrs["times"] for case in cases}
     call = bind_arrays(TILE, {"x": np.ones((2, 1, 2))}, {"times": [5, 6, 1]})
     assert call.attrs["times"] not in tried
-    extents = (extent_of(TILE, case.binding, authored=False) for case in cases)
-    assert any(each.holds(extent_of(TILE, call, authored=False)) for each in extents)
+    extents = (extent_of(TILE, case.binding, None) for case in cases)
+    assert any(each.holds(extent_of(TILE, call, None)) for each in extents)
 
 
 def test_strings_and_list_attrs_reach_shapes_and_references():
