@@ -21,17 +21,17 @@ def examine_all(
     for examiner in examiners:
         idle.put(examiner)
 
-    def examine(obligation: Obligation, job: Job) -> Receipt:
+    def examine(obligation: Obligation) -> Receipt:
         examiner = idle.get()
         try:
-            return examiner.examine(obligation, job, deadline)
+            return examiner.examine(obligation, jobs[obligation], deadline)
         finally:
             idle.put(examiner)
 
     with ThreadPoolExecutor(len(examiners)) as threads:
         try:
             # A copy of the context carries the caller's `time_limit` along.
-            begun = [threads.submit(copy_context().run, examine, *each) for each in jobs.items()]
+            begun = [threads.submit(copy_context().run, examine, each) for each in jobs]
             yield from (each.result() for each in as_completed(begun))
         except BaseException:
             threads.shutdown(wait=False, cancel_futures=True)

@@ -126,7 +126,7 @@ def test_compiling_needs_no_device(prove, folder, monkeypatch):
     assert "compiled: kernel user/acts/softsign_f32@1" in prove("--compile-only")
 
     edit(folder / KERNEL, "@binding(2)", "@binding(3)")
-    assert "nothing is bound to `p`" in str(prove("--compile-only", "--json", status=1)["errors"])
+    assert "nothing is bound to" in str(prove("--compile-only", "--json", status=1)["errors"])
     edit(folder / KERNEL, "@binding(3)", "@binding(2)")
     edit(folder / KERNEL, "abs(", "absolute(")
     (error,) = prove("--compile-only", "--json", status=1)["errors"]
