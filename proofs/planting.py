@@ -19,7 +19,8 @@ _PLANTED: dict[Plant, tuple[float, ...]] = {
     "inf": (math.inf,),
     "minus_inf": (-math.inf,),
     "nonfinite": (math.nan, math.inf, -math.inf),
-    "enormous": (3e13, -3e13, 1e20, -1e20, 1e35, -1e35),  # Their squares or cubes overflow.
+    # Their squares or cubes overflow. No two cancel, which would leave a sum to its order.
+    "enormous": (3e13, -4.7e13, 1e20, -1.37e20, 1e35, -7.3e34),
 }
 _AT_THE_ENDS = 0.25  # of the values that have to move
 
