@@ -16,3 +16,4 @@ where:
 tolerance: { class: exact }
 determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
 gradients: { kind: none, reason: "It serves backward graphs, which are not differentiated again" }
+samples: [{ name: strided, inputs: { x: [[1, 2, 3], [4, 5, 6]] }, attrs: { shape: [4, 5], starts: [1, 4], steps: [2, -2] } }]
