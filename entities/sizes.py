@@ -116,11 +116,9 @@ def holds(rule: str, names: Names) -> bool:
 
 
 def evaluate(size: int | str, names: Names) -> Value:
-    given = {name: names[name] for name in _names_in(size)}
-    values: list[Any] = []
+    given = tuple([names[name] for name in _names_in(size)])
     try:
-        for step in _steps(size):
-            values.append(step(given, values))
+        return _value_of(size, given)
     except ZeroDivisionError:
         message = f"{size!r} divides by zero for {describe_names(size, names)}"
         raise ScellisError.of("input", message) from None
@@ -130,6 +128,14 @@ def evaluate(size: int | str, names: Names) -> Value:
         problem = error.problems[0]
         message = f"{problem.message}, in {size!r} for {describe_names(size, names)}"
         raise ScellisError(replace(problem, message=message)) from None
+
+
+@lru_cache(2**14)
+def _value_of(size: int | str, given: tuple[Any, ...]) -> Value:
+    """Proofs and runs ask for the same few values again and again."""
+    names, values = dict(zip(_names_in(size), given, strict=True)), list[Any]()
+    for step in _steps(size):
+        values.append(step(names, values))
     result: Value = values[-1]
     return result
 

@@ -1,5 +1,6 @@
 """The worker's side of `process.Worker`: answer calls, and ask the supervisor for things."""
 
+import gc
 import os
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -23,6 +24,7 @@ def _channel() -> Channel:
 def serve(handlers: Mapping[str, Handler]) -> NoReturn:
     """Answer calls until the supervisor hangs up. A struct in a payload arrives as a dict."""
     channel = _channel()
+    gc.freeze()  # What the imports made is never garbage, so no collection need walk it.
     while True:
         try:
             method, payload = channel.receive()

@@ -19,6 +19,7 @@ _FEATURES = {"shader-f16": "shader-f16", "subgroup": "subgroups", "subgroups": "
 _BINDING_TYPES = {"read": "read-only-storage", "read_write": "storage", "uniform": "uniform"}
 _KINDS_BEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
 # Recorded work holds its buffers, so a long batch is waited for after this much, or 1,024 buffers.
 _BYTES_IN_FLIGHT = 256 * MIB
@@ -81,9 +82,14 @@ class WebGpu(Gpu):
         self._device.queue.write_buffer(buffer, 0, data)
 
     def read(self, buffer: Buffer, size: int) -> Bytes:
+        # The copy rides with the work, where `queue.read_buffer` would submit a second time.
+        staging = self._device.create_buffer(size=size, usage=_STAGING)
+        self.transfer(Span(buffer, 0, size), Span(staging, 0, size))
         self._submit()
         self._in_flight = 0
-        data: Bytes = self._device.queue.read_buffer(buffer, 0, size)
+        staging.map_sync("READ_NOSYNC")
+        data: Bytes = staging.read_mapped()
+        staging.destroy()
         return data
 
     def run(
