@@ -22,7 +22,10 @@ _RULES: dict[str, tuple[str | None, ...]] = {
     "min": ("where(a < b, d, where(a == b, d / 2, 0))", "where(b < a, d, where(a == b, d / 2, 0))"),
     "max": ("where(a > b, d, where(a == b, d / 2, 0))", "where(b > a, d, where(a == b, d / 2, 0))"),
     "where": (None, "where(a, d, 0)", "where(a, 0, d)"),
-    "pow": ("where(b == 0, 0, d * b * a ** (b - 1))", "where(y == 0, 0, d * y * log(a))"),
+    "pow": (
+        "where(b == 0, 0, d * b * a ** (b - 1))",
+        "where(y == 0 or (a == 0 and b == 0), 0, d * y * log(a))",
+    ),
     "atan2": ("d * b / (a * a + b * b)", "-d * a / (a * a + b * b)"),
     "sqrt": ("d / (2 * y)",),
     "exp": ("d * y",),

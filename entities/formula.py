@@ -19,6 +19,7 @@ KINDS: dict[DType, Kind] = {
     "f32": "float", "f16": "float", "i32": "i32", "u32": "u32", "bool": "bool",
 }  # fmt: skip
 REDUCTIONS = ("sum", "prod", "min", "max")
+INTEGERS: dict[Kind, range] = {"i32": range(-(2**31), 2**31), "u32": range(2**32)}
 MAX_INDICES = 24
 MAX_STEPS = 2_000_000
 
@@ -61,6 +62,7 @@ class Formula:
         self.loops: dict[int, Loop] = {}
         self._numbers: dict[tuple[Node, str], int] = {}
         self._floats: dict[int, int] = {}  # integer nodes in float arithmetic, which can't wrap
+        self._integers: dict[int, int] = {}  # float choices among integers, with every bit kept
         self._steps = 0
 
     def const(self, value: float) -> int:
@@ -95,6 +97,8 @@ class Formula:
             return self.const(float(node.value))
         if kind == "float" and number in self._floats:
             return self._floats[number]
+        if number in self._integers and self.nodes[self._integers[number]].kind == kind:
+            return self._integers[number]
         if kind == "bool":
             return self.call("!=", number, self.const(0))
         return self._add(Node("cast", kind, (number,)))
@@ -117,7 +121,23 @@ class Formula:
         if kind != "float" and wide and op in {"+", "-", "*", "neg", "where"}:
             floats = (self.cast(arg, "float") for arg in operands)
             self._floats[number] = self.call(op, *tests, *floats)
+        if kind == "float" and op in {"where", "min", "max"} and (whole := self._whole(operands)):
+            self._integers[number] = self.call(op, *tests, *whole)
         return number
+
+    def _whole(self, operands: Iterable[int]) -> list[int] | None:
+        """The operands as integers of one kind, if only literals such as 0.0 make them floats."""
+        numbers = [self._integers.get(each, each) for each in operands]
+        nodes = [self.nodes[each] for each in numbers]
+        kinds = {node.kind for node in nodes if node.op != "const"}
+        if len(kinds) != 1 or not (span := INTEGERS.get(kinds.pop())):
+            return None
+        for at, node in enumerate(nodes):
+            if node.op == "const":
+                if not float(node.value).is_integer() or int(node.value) not in span:
+                    return None
+                numbers[at] = self.const(int(node.value))
+        return numbers
 
     def reduce(self, how: str, index: str, extent: int, term: int) -> int:
         kind = self._widest([term])

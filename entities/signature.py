@@ -100,7 +100,7 @@ class Attr(Schema, frozen=True, kw_only=True):
 
     @property
     def is_choice(self) -> bool:
-        return self.type == "string" and bool(self.choices)
+        return self.type in {"string", "dtype"} and bool(self.choices)
 
     @property
     def is_numeric(self) -> bool:

@@ -178,8 +178,8 @@ def _attr_limit_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterato
 
 
 def _choice_faults(attr: Attr, path: FieldPath) -> Iterator[Fault]:
-    if attr.type not in {"int", "float", "string"}:
-        yield Fault(path, "`choices` is for an int, float or string attr")
+    if attr.type not in {"int", "float", "string", "dtype"}:
+        yield Fault(path, "`choices` is for an int, float, string or dtype attr")
     elif not 1 <= len(attr.choices or ()) <= _MOST_CHOICES:
         yield Fault(path, f"`choices` lists 1 to {_MOST_CHOICES} values")
     else:

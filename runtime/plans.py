@@ -19,6 +19,7 @@ from scellis.entities.skips import skips_of, value_limits
 from scellis.entities.trust import Tier
 from scellis.runtime.abi import Shader
 from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
+from scellis.runtime.float_attrs import as_kernels_see, check_exact
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.tensors import Array, Cell, Compute, Step, Tensor
@@ -132,6 +133,7 @@ class Planner:
             )
 
     def _choose(self, code: Code, op: Op, binding: Binding) -> Plans:
+        check_exact(at_bound(op), code.source, binding)
         compute = partial(self._on_oracle, code, at_bound(op), binding)
         oracle = Plan(op, binding, compute, REFERENCE, code.tier)
         views = (*binding.inputs.values(), *binding.outputs.values())
@@ -183,7 +185,8 @@ class Planner:
     def _on_oracle(
         self, code: Code, op: Op, binding: Binding, inputs: Mapping[str, Tensor]
     ) -> dict[str, Cell]:
-        results = evaluate(op, code.source, binding, to_host(inputs))
+        seen = binding if self.wide else as_kernels_see(op, binding)
+        results = evaluate(op, code.source, seen, to_host(inputs))
         views = binding.outputs
         return {name: Cell(self.rounded(results[name], views[name].dtype)) for name in views}
 

@@ -9,11 +9,12 @@ attrs:
   - { name: start, type: int, default: 0 }
   - { name: stop, type: int }
   - { name: step, type: int, default: 1 }
-  - { name: dtype, type: dtype, default: i32 }
+  - { name: dtype, type: dtype, choices: [i32, u32, f32, f16], default: i32 }
 let:
   N: "max(-((start - stop) / step), 0)"
 where:
   - "step != 0"
+  - "dtype != 'u32' or N == 0 or min(start, start + (N - 1) * step) >= 0"
 tolerance: { class: exact }
 determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
 gradients: { kind: none, reason: It has no inputs }

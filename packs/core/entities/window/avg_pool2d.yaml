@@ -18,6 +18,7 @@ attrs:
   - { name: dilations, type: ints, length: 2, default: [1, 1], range: [1, null] }
   - { name: ceil_mode, type: bool, default: false }
   - { name: count_include_pad, type: bool, default: false }
+where: ["OH > 0", "OW > 0"]
 tolerance: { class: tight }
 determinism: { debug: deterministic, prod: deterministic_within_tolerance, fast: deterministic_within_tolerance }
 gradients: { kind: graph, block: core/avg_pool2d_backward }

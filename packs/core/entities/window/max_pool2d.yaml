@@ -17,6 +17,7 @@ attrs:
   - { name: pads, type: ints, length: 4, default: [0, 0, 0, 0], range: [0, null] }
   - { name: dilations, type: ints, length: 2, default: [1, 1], range: [1, null] }
   - { name: ceil_mode, type: bool, default: false }
+where: ["OH > 0", "OW > 0"]
 tolerance: { class: exact }
 determinism: { debug: deterministic, prod: deterministic, fast: deterministic }
 gradients: { kind: graph, block: core/max_pool2d_backward }
