@@ -169,8 +169,9 @@ def _check_shared_dtypes(record: Runnable, tensors: list[tuple[Port, TensorType]
         leader, dtype = leaders.setdefault(port.dtypes, (port.name, tensor.dtype))
         if dtype != tensor.dtype:
             what = describe(record, "input", port.name)
-            message = f"{what} is {tensor.dtype}, but shares its dtype with {leader!r}, a {dtype}"
-            raise ScellisError.of("input", message, "convert one of them")
+            message = f"{what} is {tensor.dtype}, but shares its dtype with {leader!r} ({dtype})"
+            hint = f"convert one of them first, so that both are {dtype} or both {tensor.dtype}"
+            raise ScellisError.of("input", message, hint)
 
 
 def _output_dtypes(

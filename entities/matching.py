@@ -91,7 +91,7 @@ class Matcher:
         for what, dim, span in found:  # An expression may use a symbol of a later port.
             self._hold(what, dim, span)
         if role == "input":
-            self._apply_rules()
+            self._apply_rules(tensors)
         return layouts
 
     def view(self, port: Port, tensor: TensorType, layout: Layout) -> View:
@@ -118,12 +118,15 @@ class Matcher:
         shape = tuple(size for _, size in sorted(zip(layout.permutation, moved, strict=True)))
         return self.view(port, TensorType(dtype, shape), layout)
 
-    def _apply_rules(self) -> None:
+    def _apply_rules(self, tensors: list[tuple[Port, TensorType]]) -> None:
         names = self.names
         for rule in self.record.where:
             if all(map(names.has, names_in(rule))) and not holds(rule, names):
                 message = f"{self.record.name} needs {rule}, which fails for "
-                raise ScellisError.of("input", message + describe_names(rule, names))
+                given = [f"{port.name} of shape {list(each.shape)}" for port, each in tensors]
+                given += [f"{name} = {spell(value)}" for name, value in self.attrs.items()]
+                hint = f"the call has {', '.join(given)}"
+                raise ScellisError.of("input", message + describe_names(rule, names), hint)
         lets = {name: names[name] for name in self.record.let}
         self.symbols |= {name: value for name, value in lets.items() if isinstance(value, int)}
 

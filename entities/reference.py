@@ -252,7 +252,15 @@ def reference_for(op: Op, text: str, binding: Binding) -> Reference:
     """The reference for a call's dtypes and ranks, built once. A record hashes only as bytes."""
     dtypes = tuple((name, view.dtype) for name, view in (binding.inputs | binding.outputs).items())
     lengths = tuple((name, len(items)) for name, items in binding.lists.items())
-    return _remembered(msgspec.msgpack.encode(op), text, dtypes, lengths)
+    try:
+        return _remembered(msgspec.msgpack.encode(op), text, dtypes, lengths)
+    except ScellisError as error:
+        problem = error.problems[0]
+        lists = ", ".join(f"{name} = {list(items)}" for name, items in binding.lists.items())
+        message = f"{problem.message}, in the reference of {op.name}" + f" for {lists}" * bool(
+            lists
+        )
+        raise ScellisError(msgspec.structs.replace(problem, message=message)) from None
 
 
 @lru_cache(maxsize=256)

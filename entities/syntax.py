@@ -20,7 +20,12 @@ COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 
 _SYNONYMS = {"||": "or", "&&": "and", "!": "not", "**": "pow"}
 _BRACKETS = re.compile(r"#[^\n]*|[()\[\]]")
-_HINTS = {"^": "write a power as a ** b", "?": "write a choice as where(condition, a, b)"}
+_HINTS = {
+    "^": "write a power as a ** b",
+    "?": "write a choice as where(condition, a, b)",
+    ".": "a function has no prefix: write exp(x), not np.exp(x)",
+    **dict.fromkeys(COMPARISONS, "a comparison has two sides: write 0 < x and x < 2"),
+}
 
 Form = Literal[
     "number", "string", "list", "name", "call", "derivative", "index", "reduction", "binding",

@@ -69,8 +69,9 @@ def lay_out(port: Port, rank: int, attrs: Mapping[str, Any], what: str) -> Layou
     leading = len(free) - fixed
     if leading < 0 or (leading and not port.batched):
         needed = f"{'at least ' * port.batched}{fixed + len(taken)}"
-        message = f"{what} has {rank} dimensions, but its shape {spell_shape(port)} needs {needed}"
-        raise ScellisError.of("input", message)
+        message = f"{what} has {_rank(rank)}, but its shape {spell_shape(port)} needs {needed}"
+        hint = "add an axis of size 1 where one is missing" if rank < len(port.dims) else None
+        raise ScellisError.of("input", message, hint)
     trailing = iter(free[leading:])
     groups = [(next(trailing),) if axes is None else axes for axes in chosen]
     return Layout(tuple(free[:leading]), groups)
@@ -95,7 +96,7 @@ def lay_out_lists(port: Port, rank: int, names: Mapping[str, Any], what: str) ->
     ]
     if sum(lengths) > rank:
         needs = f"its shape {spell_shape(port)} needs at least {sum(lengths)}"
-        raise ScellisError.of("input", f"{what} has {rank} dimensions, but {needs}")
+        raise ScellisError.of("input", f"{what} has {_rank(rank)}, but {needs}")
     lengths[free] = rank - sum(lengths)
     return in_order(lengths)
 
@@ -117,7 +118,7 @@ def _chosen_axes(
     axes = value if isinstance(value, tuple) else (value,)
     for axis in axes:
         if not -rank <= axis < rank:
-            message = f"attr {dim.axis!r} names axis {axis}, but {what} has {rank} dimensions"
+            message = f"attr {dim.axis!r} names axis {axis}, but {what} has {_rank(rank)}"
             hint = f"choose from {-rank} to {rank - 1}" if rank else None
             raise ScellisError.of("input", message, hint)
     return tuple(sorted(axis % rank for axis in axes))
@@ -137,3 +138,7 @@ def broadcast(first: Sequence[int], second: Sequence[int]) -> Shape | None:
 def spell_shape(port: Port) -> str:
     parts = [(dim.name or "1") if isinstance(dim, Dim) else str(dim) for dim in port.shape or ()]
     return f"[{', '.join(parts)}]"
+
+
+def _rank(rank: int) -> str:
+    return f"{rank} dimension{'s' * (rank != 1)}"

@@ -135,7 +135,8 @@ class _Builder:
         self.lines.setdefault(path, self._line)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._refusal(f"the alias *{event.anchor} has no finished anchor before it")
+                message = f"the alias *{event.anchor} has no finished anchor before it"
+                raise self._refusal(message, f'if it is text, quote it: "*{event.anchor}"')
             self._add(self._anchors[event.anchor])
         elif event.tag is not None:
             raise self._refusal(f"a record has no use for the tag {event.tag}", "quote the text")
