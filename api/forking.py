@@ -155,11 +155,14 @@ def _as_yaml(record: dict[str, Any]) -> bytes:
 def _styled(value: Any) -> Any:
     """Short values on one line, as people write records."""
     if isinstance(value, dict):
-        styled = CommentedMap({key: _styled(each) for key, each in value.items()})
+        keys = sorted(value, key=lambda key: key != "id")
+        styled = CommentedMap({key: _styled(value[key]) for key in keys})
     elif isinstance(value, list):
         styled = CommentedSeq(map(_styled, value))
     else:
         return value
-    if len(msgspec.json.encode(value)) <= _ON_ONE_LINE:
+    # In a flow list, a mapping with one key would be written without its braces.
+    pairs = isinstance(value, list) and any(isinstance(e, dict) and len(e) == 1 for e in value)
+    if not pairs and len(msgspec.json.encode(value)) <= _ON_ONE_LINE:
         styled.fa.set_flow_style()
     return styled

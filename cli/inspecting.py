@@ -17,6 +17,7 @@ from scellis.entities.trust import Effect
 
 if TYPE_CHECKING:
     from scellis.auditing import Audit, Need
+    from scellis.entities.kernel_fields import When
     from scellis.entities.records import Runnable
     from scellis.entities.signature import Attr, Bounds, Port
     from scellis.inspecting import Info, Why
@@ -125,7 +126,7 @@ def _kernel_line(ranked: "Ranked") -> str:
 
 
 def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
-    from scellis.entities.records import Runnable
+    from scellis.entities.records import GradientRule, Kernel, Op, Runnable
 
     date = found.published and datetime.fromtimestamp(found.published, UTC)
     unpinned = found.source == "registry" and not found.pinned
@@ -133,6 +134,10 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     yield "taxonomy", found.taxonomy
     if isinstance(found.record, Runnable):
         yield from _signature_rows(found.record)
+    if isinstance(found.record, Kernel | GradientRule):
+        yield "implements", found.record.implements
+    if isinstance(found.record, Kernel):
+        yield "when", _conditions(found.record.when)
     yield "source", found.source + " (not pinned)" * unpinned
     yield "pack", found.pack
     yield "signer", found.signer
@@ -144,10 +149,20 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     yield "uses", ", ".join(sorted(set(found.uses.values())))
     yield "backward", found.backward
     yield from (("kernel", _kernel_line(each)) for each in found.kernels)
+    if isinstance(found.record, Op) and found.record.kernels:
+        for listed in found.record.kernels.forward:
+            yield "when", listed.when and f"{listed.id}: {_conditions(listed.when)}"
     yield "files", ", ".join(found.files)
     if origin := found.record.origin:
         yield "fork of", f"{origin.ref} ({origin.license or 'no licence'}), {origin.digest}"
     yield "digest", found.digest
+
+
+def _conditions(when: "When | None") -> str:
+    if when is None:
+        return ""
+    dtype = [f"dtype {when.dtype}"] if when.dtype else []
+    return ", ".join([*dtype, *when.where, *(f"feature {each}" for each in when.features)])
 
 
 def _signature_rows(record: "Runnable") -> Iterator[tuple[str, str]]:
