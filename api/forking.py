@@ -82,8 +82,8 @@ class _Copier:
 
     def files(self, entity: Entity) -> Iterator[tuple[str, bytes]]:
         record, stem = entity.record, stem_of(self._names[entity.pin])
-        for file in record.files:
-            yield file, self._read(entity.files[file])
+        for listed in record.files:
+            yield listed, self._read(entity.files[listed])
         if file := source_name(record):
             source = self._read(entity.files[file])
             if isinstance(record, FunctionBlock):
@@ -154,6 +154,7 @@ def _as_yaml(record: dict[str, Any]) -> bytes:
 
 def _styled(value: Any) -> Any:
     """Short values on one line, as people write records."""
+    styled: CommentedMap | CommentedSeq
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key != "id")
         styled = CommentedMap({key: _styled(value[key]) for key in keys})

@@ -50,7 +50,7 @@ def _states(
     receipts: Receipts, profile: Profile | None, op: Entity
 ) -> Callable[[Offer, DType], str]:
     def state(offer: Offer, dtype: DType) -> str:
-        due = kernel_obligation(op, offer.node and offer.node.entity, dtype)
+        due = kernel_obligation(op, offer.node.entity if offer.node else None, dtype)
         receipt = receipts.get(due, profile, runner_of(due))
         return receipt.outcome if receipt else "untried"
 

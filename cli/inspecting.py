@@ -122,11 +122,12 @@ def _why_lines(answer: "Why") -> Iterator[str]:
 def _kernel_line(ranked: "Ranked") -> str:
     wins = f"wins for {', '.join(ranked.wins)}" if ranked.wins else "wins no call"
     proofs = ", ".join(f"{dtype} {state}" for dtype, state in ranked.proofs.items())
-    return f"{ranked.kernel} {wins}: {ranked.why}" + f" (proofs here: {proofs})" * bool(proofs)
+    line = f"{ranked.kernel} {wins}: {ranked.why}" + f" (proofs here: {proofs})" * bool(proofs)
+    return line + f" (when: {_conditions(ranked.when)})" * bool(ranked.when)
 
 
 def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
-    from scellis.entities.records import GradientRule, Kernel, Op, Runnable
+    from scellis.entities.records import GradientRule, Kernel, Runnable
 
     date = found.published and datetime.fromtimestamp(found.published, UTC)
     unpinned = found.source == "registry" and not found.pinned
@@ -149,9 +150,6 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     yield "uses", ", ".join(sorted(set(found.uses.values())))
     yield "backward", found.backward
     yield from (("kernel", _kernel_line(each)) for each in found.kernels)
-    if isinstance(found.record, Op) and found.record.kernels:
-        for listed in found.record.kernels.forward:
-            yield "when", listed.when and f"{listed.id}: {_conditions(listed.when)}"
     yield "files", ", ".join(found.files)
     if origin := found.record.origin:
         yield "fork of", f"{origin.ref} ({origin.license or 'no licence'}), {origin.digest}"

@@ -5,7 +5,7 @@ from typing import get_args
 
 from scellis.entities.default_abi import STORED_AS
 from scellis.entities.fields import nearest
-from scellis.entities.kernel_fields import Feature, Recipe, When
+from scellis.entities.kernel_fields import Feature, Pass, Recipe, When
 from scellis.entities.kernel_values import Misfit
 from scellis.entities.kernel_wiring import Stage, Wire, Wiring
 from scellis.entities.records import Op
@@ -50,9 +50,9 @@ def _recipe_faults(op: Op, recipe: Recipe) -> Iterator[Fault]:
         names.append(each.name)
         yield from launch_size_faults(each.size, op, ("scratch", index, "size"))
     yield from _start_faults(op, recipe)
-    passes = ((("passes", index), each) for index, each in enumerate(recipe.passes))
-    path: FieldPath
-    for path, part in (((), recipe), *passes):
+    parts: list[tuple[FieldPath, Recipe | Pass]] = [((), recipe)]
+    parts += [(("passes", index), each) for index, each in enumerate(recipe.passes)]
+    for path, part in parts:
         for fault in dispatch_faults(part.dispatch or (), op):
             yield fault._replace(path=(*path, "dispatch", *fault.path))
         for index, slot in enumerate(part.bindings):

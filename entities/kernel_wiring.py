@@ -172,7 +172,7 @@ class Wiring:
         unused = () if self._recipe.passes else self.module.declarations.values()
         ranked = (*unused, *self.module.reached_from(entry.name), *needed.values())
         variables = {self._addresses[e.name]: e for e in ranked if e.name in self._addresses}
-        wires = []
+        wires: list[Wire] = []
         for address, variable in sorted(variables.items()):
             if address in slots:
                 wires += self._wire(variable, *slots[address])

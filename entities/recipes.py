@@ -69,8 +69,8 @@ def unmet_condition(when: When | None, names: Mapping[str, int]) -> str | None:
 def chosen_overrides(recipe: Recipe, binding: Binding) -> str:
     """The integer overrides that the call decides. Each choice is another program to prove."""
     names, chosen = launch_names(binding), []
-    for part in (recipe, *recipe.passes):
-        for name, value in sorted(part.overrides.items()):
+    for overrides in (recipe.overrides, *(each.overrides for each in recipe.passes)):
+        for name, value in sorted(overrides.items()):
             with suppress(ScellisError, KeyError):  # It is a float.
                 if isinstance(value, str):
                     chosen.append(f"{name} = {evaluate_size(value, names)}")

@@ -44,7 +44,9 @@ class Program(NamedTuple):
     @classmethod
     def plain(cls, source: str, inputs: int, outputs: int) -> "Program":
         """One whose `main` binds the inputs, the outputs and a uniform, in group 0."""
-        kinds: list[Access] = ["read"] * inputs + ["read_write"] * outputs + ["uniform"]
+        kinds: list[Access] = ["read" for _ in range(inputs)]
+        kinds += ["read_write" for _ in range(outputs)]
+        kinds.append("uniform")
         return cls(source, tuple((0, index, kind) for index, kind in enumerate(kinds)))
 
     @property
