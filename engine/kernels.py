@@ -67,7 +67,7 @@ def admitted(
 ) -> list[Candidate]:
     """The offers whose `when` admits this call, on a device with these features."""
     return [
-        Candidate(offer.node and offer.node.entity.pin)
+        Candidate(offer.node.entity.pin if offer.node else None)
         for offer in offers(closure, pin)
         if admits(offer.when, binding, features)
     ]
