@@ -8,7 +8,8 @@ from scellis.entities.draft import CallSite, Draft, Written, record_calls
 from scellis.entities.entity import Entity, ReadBlob, source_name
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref, parse_ref
-from scellis.entities.records import FunctionBlock, Kernel, Op, Record
+from scellis.entities.records import Kernel, Op, Record, has_body
+from scellis.entities.roles import data_files
 from scellis.entities.sized import at_bound
 from scellis.entities.text import decode_text, refuse_past
 
@@ -16,7 +17,7 @@ from scellis.entities.text import decode_text, refuse_past
 def check_source(record: Record, text: str, written: Written) -> list[CallSite]:
     """Check the reference, kernel or body of a sound record, and return the calls that it makes."""
     file = written.beside(source_name(record) or "")
-    if isinstance(record, FunctionBlock):
+    if has_body(record):
         from scellis.entities.call_sites import find_calls
 
         return find_calls(text, file, record.effects)
@@ -48,7 +49,8 @@ def check_sealed(entity: Entity, read: ReadBlob) -> Draft:
     refuse_past(len(entity.document), limits.RECORD_BYTES, "its document")
     refuse_if_any(map(written.problem, record_faults(record)))
     source = source_name(record)
-    if entity.files.keys() != (named := {*record.files, *filter(None, [source])}):
+    named = {name for _, name in data_files(record)}.union(filter(None, [source]))
+    if entity.files.keys() != named:
         message = f"its files are {sorted(entity.files)}, but its record names {sorted(named)}"
         raise ScellisError.of("record", message)
     calls = list(record_calls(record))

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, Problem
-from scellis.entities.records import CompositeBlock, GradientRule, Kernel, Op, Record
+from scellis.entities.records import Block, GradientRule, Kernel, Op, Record
+from scellis.entities.roles import role_of
 from scellis.entities.schema import Fault, FieldPath, path_text
 from scellis.entities.text import Span
 
@@ -65,7 +66,9 @@ class Draft:
 
 def record_calls(record: Record) -> Iterator[CallSite]:
     """The edges that a record itself names."""
-    if isinstance(record, CompositeBlock):
+    if role := role_of(record.taxonomy):
+        yield from (CallSite(ref, field) for field, ref in role.references(record))
+    if isinstance(record, Block):
         for index, node in enumerate(record.graph):
             yield CallSite(node.call, ("graph", index, "call"), arguments=len(node.inputs))
     elif isinstance(record, Op):

@@ -15,13 +15,14 @@ from msgspec import Raw, Struct
 from scellis.entities.digests import canonical, digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
-from scellis.entities.records import TAXONOMIES, Block, FunctionBlock, Kernel, Op, Record, Reducer
+from scellis.entities.records import Block, Kernel, Op, Record, Reducer, has_body
 from scellis.entities.reducers import reduction_of, text_of
+from scellis.entities.roles import schema_of
 from scellis.entities.sized import at_bound
 from scellis.entities.trust import Effect
 
 SCHEME = 1
-SOURCE_SUFFIXES: dict[type[Record], str] = {Op: ".ref", Kernel: ".wgsl", FunctionBlock: ".js"}
+SOURCE_SUFFIXES: dict[type[Record], str] = {Op: ".ref", Kernel: ".wgsl"}
 
 ReadBlob = Callable[[str], bytes]
 """Returns the bytes of a digest after checking them against it, or refuses."""
@@ -91,6 +92,8 @@ def is_scripted(record: Record) -> bool:
 
 def source_name(record: Record) -> str | None:
     """The name of the file that holds the entity's code; a composite or reducer has none."""
+    if has_body(record):
+        return stem_of(record.name) + ".js"
     suffix = ".ref.js" if is_scripted(record) else SOURCE_SUFFIXES.get(type(record))
     return suffix and stem_of(record.name) + suffix
 
@@ -131,7 +134,7 @@ def open_entity(document: bytes, digest: str) -> Entity:
 
 def decode_record(data: Raw | bytes) -> Record:
     taxonomy = _decoder(_Taxonomy).decode(data).taxonomy
-    if taxonomy not in TAXONOMIES:
+    if not (schema := schema_of(taxonomy)):
         raise ValueError(f"its taxonomy is {taxonomy!r}")
-    record: Record = _decoder(TAXONOMIES[taxonomy]).decode(data)
+    record: Record = _decoder(schema).decode(data)
     return record

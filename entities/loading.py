@@ -17,6 +17,7 @@ from scellis.entities.names import CORE, owner_of, parse_ref, stem_of
 from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
 from scellis.entities.records import KERNEL, Kernel, Op, Record
+from scellis.entities.roles import data_files
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
 
@@ -70,7 +71,7 @@ class _Loader:
         data = {
             each.written.beside(name)
             for each in self._stated.values()
-            for name in each.record.files
+            for _, name in data_files(each.record)
         }
         self.problems = [problem for problem in self.problems if problem.file not in data]
         recorded = dict(self._stated)
@@ -121,8 +122,8 @@ class _Loader:
             stated = self._with_reference(stated, stated.record)
         record, written = stated.record, stated.written
         files = {
-            name: self.files.add_other(self._existing(name, written, ("files", index)))
-            for index, name in enumerate(record.files)
+            name: self.files.add_other(self._existing(name, written, field))
+            for field, name in data_files(record)
         }
         calls, text = list(record_calls(record)), ""
         if source := source_name(record):

@@ -12,8 +12,7 @@ from scellis.entities.graph_check import gradient_rule_faults, graph_faults
 from scellis.entities.names import ref_faults
 from scellis.entities.records import (
     LOOSEST_TOLERANCE,
-    TAXONOMIES,
-    CompositeBlock,
+    FunctionBlock,
     GradientRule,
     Kernel,
     Op,
@@ -21,8 +20,10 @@ from scellis.entities.records import (
     Reducer,
     Runnable,
     ToleranceClass,
+    has_graph,
 )
 from scellis.entities.reducers import combine_faults, identity_faults, repeat_faults
+from scellis.entities.roles import TAXONOMIES, Named, role_of, schema_of
 from scellis.entities.schema import Fault
 from scellis.entities.signature_check import signature_faults
 
@@ -35,7 +36,7 @@ def parse_record(value: Any) -> tuple[Record | None, list[Fault]]:
         hint = "a file holds one record, or a list of them"
         return None, [Fault((), "a record is a mapping with a name and a taxonomy", hint)]
     taxonomy = value.get("taxonomy")
-    schema = TAXONOMIES.get(taxonomy, Record) if isinstance(taxonomy, str) else Record
+    schema = (schema_of(taxonomy) or Record) if isinstance(taxonomy, str) else Record
     if schema is Record:  # Which other fields belong here depends on the taxonomy.
         value = {key: each for key, each in value.items() if key in Record.__struct_fields__}
     faults = list(field_faults(value, schema))
@@ -56,9 +57,23 @@ def _without_fields(value: dict[str, Any], schema: type[Record], broken: set[str
 
 
 def record_faults(record: Record, broken: frozenset[str] = frozenset()) -> Iterator[Fault]:
-    for schema, fields, rule in _RULES:
-        if isinstance(record, schema) and broken.isdisjoint(fields):
-            yield from rule(record)
+    faults = [
+        fault
+        for schema, fields, rule in _RULES
+        if isinstance(record, schema) and broken.isdisjoint(fields)
+        for fault in rule(record)
+    ]
+    yield from faults
+    if not faults and not broken:
+        yield from _role_faults(record)
+
+
+def _role_faults(record: Record) -> Iterator[Fault]:
+    if role := role_of(record.taxonomy):
+        yield from _path_faults(record, role.files(record), set(record.files))
+        for field, ref in role.references(record):
+            yield from ref_faults(ref, field)
+        yield from role.faults(record)
 
 
 def _name_faults(record: Record) -> Iterator[Fault]:
@@ -80,13 +95,18 @@ def _taxonomy_faults(record: Record) -> Iterator[Fault]:
 
 
 def _file_faults(record: Record) -> Iterator[Fault]:
-    seen = {source_name(record)}
-    for index, name in enumerate(record.files):
+    listed = ((("files", index), name) for index, name in enumerate(record.files))
+    return _path_faults(record, listed, set())
+
+
+def _path_faults(record: Record, files: Named, seen: set[str]) -> Iterator[Fault]:
+    seen.add(source_name(record) or "")
+    for field, name in files:
         if {"", ".", ".."} & set(name.split("/")) or set(name) & set("\\:\0"):
             hint = "write a path below the record's folder, with `/` between its parts"
-            yield Fault(("files", index), f"{name!r:.200} is not a plain relative path", hint)
+            yield Fault(field, f"{name!r:.200} is not a plain relative path", hint)
         elif name in seen:
-            yield Fault(("files", index), f"{name!r} is already a file of this entity", "remove it")
+            yield Fault(field, f"{name!r} is already a file of this entity", "remove it")
         seen.add(name)
 
 
@@ -119,7 +139,7 @@ def _signature_faults(record: Runnable) -> Iterator[Fault]:
     """The signature, and once that is sound, what is written in its terms."""
     if faults := list(signature_faults(record)):
         yield from faults
-    elif isinstance(record, CompositeBlock) and record.graph:
+    elif has_graph(record):
         yield from graph_faults(record)
     elif isinstance(record, Op):
         yield from sample_faults(record)
@@ -127,6 +147,12 @@ def _signature_faults(record: Runnable) -> Iterator[Fault]:
             path = ("kernels", "forward", index)
             for fault in skip_faults(kernel.skips, record):
                 yield fault._replace(path=(*path, *fault.path))
+
+
+def _body_faults(block: FunctionBlock) -> Iterator[Fault]:
+    if block.graph:
+        hint = "remove it, or make the taxonomy webir.block.composite"
+        yield Fault(("graph",), "a function block has a body, not a graph", hint)
 
 
 def _override_faults(kernel: Kernel) -> Iterator[Fault]:
@@ -144,6 +170,7 @@ _RULES: list[tuple[type[Record], set[str], Callable[[Any], Iterator[Fault]]]] = 
     (Record, {"taxonomy"}, _taxonomy_faults),
     (Record, {"name", "files"}, _file_faults),
     (Runnable, {"inputs", "outputs", "attrs", "where"}, _signature_faults),
+    (FunctionBlock, {"graph"}, _body_faults),
     (Op, {"tolerance"}, _tolerance_faults),
     (Op, {"gradients"}, _gradient_faults),
     (Op, {"kernels"}, _listed_kernel_faults),

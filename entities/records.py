@@ -1,6 +1,6 @@
 """The schema of a record, for each taxonomy."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeGuard
 
 from msgspec import Meta
 
@@ -125,14 +125,6 @@ class Reducer(Record, frozen=True, kw_only=True):
     laws: tuple[Law, ...]
 
 
-class Block(Runnable, frozen=True, kw_only=True):
-    effects: tuple[Effect, ...]
-
-
-class FunctionBlock(Block, frozen=True, kw_only=True):
-    pass
-
-
 class GraphNode(Schema, frozen=True, kw_only=True):
     """One call. An input is a block's input, an earlier node (`id` or `id.output`), a number,
     or `$name` for an attr or shape symbol. A block's output is the node of the same name."""
@@ -143,8 +135,27 @@ class GraphNode(Schema, frozen=True, kw_only=True):
     attrs: dict[str, Any] = {}
 
 
+class Block(Runnable, frozen=True, kw_only=True):
+    """It has a body, unless it has a `graph`."""
+
+    effects: tuple[Effect, ...]
+    graph: tuple[GraphNode, ...] = ()
+
+
+class FunctionBlock(Block, frozen=True, kw_only=True):
+    pass
+
+
 class CompositeBlock(Block, frozen=True, kw_only=True):
     graph: Annotated[tuple[GraphNode, ...], Meta(min_length=1)]
+
+
+def has_body(record: Record) -> TypeGuard[Block]:
+    return isinstance(record, Block) and not (record.graph or isinstance(record, CompositeBlock))
+
+
+def has_graph(record: Record) -> TypeGuard[Block]:
+    return isinstance(record, Block) and bool(record.graph)
 
 
 # Each category of op, with the loosest tolerance that its arithmetic justifies.
@@ -161,7 +172,7 @@ LOOSEST_TOLERANCE: dict[str, ToleranceClass] = {
 GRADIENT = "webir.gradient"
 KERNEL = "webir.kernel"
 REDUCER = "webir.reducer"
-TAXONOMIES: dict[str, type[Record]] = {
+PLAIN_TAXONOMIES: dict[str, type[Record]] = {
     **{f"webir.op.{category}": Op for category in LOOSEST_TOLERANCE},
     KERNEL: Kernel,
     GRADIENT: GradientRule,
@@ -169,3 +180,4 @@ TAXONOMIES: dict[str, type[Record]] = {
     "webir.block.composite": CompositeBlock,
     REDUCER: Reducer,
 }
+TAXONOMIES = PLAIN_TAXONOMIES

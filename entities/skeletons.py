@@ -1,19 +1,13 @@
 """For each taxonomy, a small entity that works as it is and shows that kind's idioms."""
 
 from string import Template
-from typing import NamedTuple
 
 from scellis.entities.entity import SOURCE_SUFFIXES
 from scellis.entities.names import stem_of
-from scellis.entities.records import GRADIENT, KERNEL, REDUCER, TAXONOMIES
+from scellis.entities.records import GRADIENT, KERNEL, PLAIN_TAXONOMIES, REDUCER, Block
+from scellis.entities.roles import TAXONOMIES, Skeleton, role_of
 
 SHORT_TAXONOMIES = {name.rpartition(".")[2]: name for name in TAXONOMIES}
-
-
-class _Skeleton(NamedTuple):
-    summary: str
-    fields: str
-    source: str = ""
 
 
 def _ports(inputs: dict[str, str], output: str) -> str:
@@ -40,13 +34,13 @@ _AXIS = "attrs:\n  - { name: axis, type: int, default: -1 }\n"
 _GAIN = "attrs:\n  - { name: gain, type: float, default: 1 }\n"
 
 _SKELETONS = {
-    "webir.op.elementwise": _Skeleton(
+    "webir.op.elementwise": Skeleton(
         "Squash each value into (-1, 1)",
         _ports({"x": ""}, "") + _numerics("standard", "deterministic", _DERIVED),
         "# Kernels are proven against this. While the record lists none, one is generated.\n"
         "out = x / (1 + abs(x))\n",
     ),
-    "webir.op.reduction": _Skeleton(
+    "webir.op.reduction": Skeleton(
         "The sum of squares along an axis",
         _ports({"x": _ALONG_AXIS}, "{ axis: axis, keep: keepdims }")
         + _AXIS
@@ -55,7 +49,7 @@ _SKELETONS = {
         "# The chosen axis comes last here, and k runs over it.\n"
         "out[...] = sum[k](square(x[..., k]))\n",
     ),
-    "webir.op.normalization": _Skeleton(
+    "webir.op.normalization": Skeleton(
         "Scale to a root mean square of 1 along an axis",
         _ports({"x": _ALONG_AXIS}, _ALONG_AXIS)
         + _AXIS
@@ -65,19 +59,19 @@ _SKELETONS = {
         "let scale = rsqrt(sum[k](square(x[..., k])) / N + eps)\n"
         "out[..., n] = x[..., n] * scale\n",
     ),
-    "webir.op.scan": _Skeleton(
+    "webir.op.scan": Skeleton(
         "The running sum along an axis",
         _ports({"x": _ALONG_AXIS}, _ALONG_AXIS) + _AXIS + _SUMMING,
         "# An index is a value too, so `where` can choose the elements up to n.\n"
         "out[..., n] = sum[k](where(k <= n, x[..., k], 0))\n",
     ),
-    "webir.op.contraction": _Skeleton(
+    "webir.op.contraction": Skeleton(
         "The product of a matrix and a vector",
         _ports({"a": "M, K", "x": "K"}, "M") + _SUMMING,
         "# k runs over K, which both inputs share. Leading dimensions broadcast.\n"
         "out[..., m] = sum[k](a[..., m, k] * x[..., k])\n",
     ),
-    "webir.op.stencil": _Skeleton(
+    "webir.op.stencil": Skeleton(
         "Smooth each row with the weights 1/4, 1/2, 1/4",
         _ports({"x": "N"}, "N") + _SUMMING,
         "# The edges repeat the first and the last element.\n"
@@ -85,7 +79,7 @@ _SKELETONS = {
         "let right = x[..., min(n + 1, N - 1)]\n"
         "out[..., n] = 0.25 * left + 0.5 * x[..., n] + 0.25 * right\n",
     ),
-    "webir.op.layout": _Skeleton(
+    "webir.op.layout": Skeleton(
         "Reverse the order along an axis",
         _ports({"x": _ALONG_AXIS}, _ALONG_AXIS)
         + _AXIS
@@ -93,7 +87,7 @@ _SKELETONS = {
         "# A layout op only moves values, so its kernels must match exactly.\n"
         "out[..., n] = x[..., N - 1 - n]\n",
     ),
-    KERNEL: _Skeleton(
+    KERNEL: Skeleton(
         "Negate each value",
         "# Once proven, it stands in for this op in this workspace. Name yours here, or drop\n"
         "# both fields and list the kernel under an op's `kernels.forward`.\n"
@@ -113,7 +107,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 }
 """,
     ),
-    "webir.block.function": _Skeleton(
+    "webir.block.function": Skeleton(
         "Centre each row on its mean, and scale it",
         _ports({"x": "N"}, "N") + _GAIN + "effects: []\n",
         """\
@@ -123,7 +117,7 @@ const mean = ctx.tensor.mean(x, { axis: -1, keepdims: true });
 return ctx.tensor.mul(ctx.tensor.sub(x, mean), attrs.gain);
 """,
     ),
-    "webir.block.composite": _Skeleton(
+    "webir.block.composite": Skeleton(
         "Scale each row, and turn it into probabilities",
         _ports({"x": "N"}, "N")
         + _GAIN
@@ -135,7 +129,7 @@ graph:
   - { id: out, call: softmax, inputs: [scaled], attrs: { axis: -1 } }
 """,
     ),
-    GRADIENT: _Skeleton(
+    GRADIENT: Skeleton(
         "The gradient of softsign",
         """\
 # It serves an op that has no gradient of its own: name yours, or anyone's.
@@ -143,7 +137,7 @@ implements: $served
 vjp_rule: "grad_out / square(1 + abs(x))"
 """,
     ),
-    REDUCER: _Skeleton(
+    REDUCER: Skeleton(
         "The largest value",
         """\
 # Call it like a reduction: ctx.call("user/OWNER/$stem", x, { axis: -1 }).
@@ -164,20 +158,28 @@ _WITHOUT_GRADIENT = _SKELETONS["webir.op.elementwise"]._replace(
 
 def skeleton(taxonomy: str, name: str) -> dict[str, str]:
     """The text of each file by its name, the record last. A gradient brings an op to serve."""
-    files = _files(taxonomy, name, _SKELETONS[taxonomy])
+    role = role_of(taxonomy)
+    files = _files(taxonomy, name, role.skeleton if role else _SKELETONS[taxonomy])
     if taxonomy == GRADIENT:
         return _files("webir.op.elementwise", _served(name), _WITHOUT_GRADIENT) | files
     return files
+
+
+def skeleton_files(taxonomy: str, name: str) -> dict[str, bytes]:
+    """All that `new` writes: the text, after a role's further files."""
+    role = role_of(taxonomy)
+    more = dict(role.skeleton.more(name)) if role else {}
+    return more | {file: text.encode() for file, text in skeleton(taxonomy, name).items()}
 
 
 def _served(name: str) -> str:
     return f"{name.rpartition('/')[0]}/{stem_of(name)[:60]}_op"
 
 
-def _files(taxonomy: str, name: str, parts: _Skeleton) -> dict[str, str]:
-    summary, fields, source = parts
+def _files(taxonomy: str, name: str, parts: Skeleton) -> dict[str, str]:
+    summary, fields, source, _ = parts
     stem = stem_of(name)
     head = f"name: {name}\nversion: 1\nsummary: {summary}\ntaxonomy: {taxonomy}\n"
-    suffix = SOURCE_SUFFIXES.get(TAXONOMIES[taxonomy])
-    record = head + Template(fields).safe_substitute(stem=stem, served=_served(name))
-    return ({stem + suffix: source} if suffix else {}) | {f"{stem}.yaml": record}
+    suffix = SOURCE_SUFFIXES.get(PLAIN_TAXONOMIES.get(taxonomy, Block), ".js")
+    record = head + Template(fields).safe_substitute(stem=stem, name=name, served=_served(name))
+    return ({stem + suffix: source} if source else {}) | {f"{stem}.yaml": record}

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from scellis.entities.draft import CallSite, Draft
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import Problem
-from scellis.entities.records import Block, CompositeBlock, Record, Runnable
+from scellis.entities.records import Block, Record, Runnable
+from scellis.entities.roles import role_of
 from scellis.entities.trust import Effect
 from scellis.resolver.closure import Node
 
@@ -15,6 +16,10 @@ Nodes = Mapping[str, Node]
 def link_problems(entity: Entity, nodes: Nodes, draft: Draft) -> list[Problem]:
     record = entity.record
     callees = {ref: as_called(nodes[use.pin].entity.record) for ref, use in entity.uses.items()}
+    if role := role_of(record.taxonomy):
+        used = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
+        if faults := list(role.link_faults(record, used)):
+            return [draft.written.problem(fault) for fault in faults]
     if isinstance(record, Block):
         problems = [
             draft.place_of(call).problem("record", message, hint)
@@ -22,7 +27,7 @@ def link_problems(entity: Entity, nodes: Nodes, draft: Draft) -> list[Problem]:
             for message, hint in _call_faults(call, callees[call.ref])
         ]
         problems += _effect_problems(entity, nodes, draft)
-        if problems or not isinstance(record, CompositeBlock):
+        if problems or not record.graph:
             return problems
     from scellis.resolver.record_links import record_link_faults
 

@@ -9,6 +9,7 @@ from scellis.entities.entity import Entity, as_called
 from scellis.entities.fields import nearest
 from scellis.entities.names import stem_of
 from scellis.entities.records import (
+    Block,
     CompositeBlock,
     GradientRule,
     Gradients,
@@ -16,6 +17,7 @@ from scellis.entities.records import (
     Kernel,
     Op,
     Runnable,
+    has_graph,
 )
 from scellis.entities.schema import Fault, FieldPath
 from scellis.resolver.closure import Node
@@ -24,7 +26,7 @@ from scellis.resolver.closure import Node
 def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fault]:
     record = entity.record
     used = {ref: nodes[use.pin].entity.record for ref, use in entity.uses.items()}
-    if isinstance(record, CompositeBlock):
+    if has_graph(record):
         called = {ref: as_called(each) for ref, each in used.items()}
         callees = {ref: each for ref, each in called.items() if isinstance(each, Runnable)}
         yield from _graph_faults(record, callees)
@@ -81,7 +83,7 @@ def _backward_faults(op: Op, backward: Node, path: FieldPath) -> Iterator[Fault]
         yield Fault(path, f"{block.pin} has the attr {name!r}, which the op doesn't")
 
 
-def _graph_faults(block: CompositeBlock, callees: Mapping[str, Runnable]) -> Iterator[Fault]:
+def _graph_faults(block: Block, callees: Mapping[str, Runnable]) -> Iterator[Fault]:
     outputs: dict[str, list[str]] = {}
     for index, node in enumerate(block.graph):
         for position, value in enumerate(node.inputs):
