@@ -11,6 +11,7 @@ from scellis.entities.signature import FLOATS, Port
 class Backward(NamedTuple):
     grad_out: Any = None  # for several outputs, a mapping; None stands for ones
     wrt: Sequence[str] | None = None  # by default, every float input
+    with_outputs: bool = False  # the same pass gives each output too, under its `value_key`
 
     def checked(self, record: Runnable, inputs: Mapping[str, Any]) -> "Backward":
         """`inputs` are converted already."""
@@ -24,9 +25,12 @@ class Backward(NamedTuple):
                 )
         if not (wanted := floats if wrt is None else list(wrt)):
             raise ScellisError.of("input", f"no gradient of {record.pin} is asked for", hint)
-        if isinstance(self.grad_out, Mapping):
-            return Backward({str(k): _seed(v) for k, v in self.grad_out.items()}, wanted)
-        return Backward(None if self.grad_out is None else _seed(self.grad_out), wanted)
+        seed = self.grad_out
+        if isinstance(seed, Mapping):
+            seed = {str(name): _seed(each) for name, each in seed.items()}
+        elif seed is not None:
+            seed = _seed(seed)
+        return self._replace(grad_out=seed, wrt=wanted)
 
 
 def _is_float(port: Port, value: Any) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scellis.entities.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import CompositeBlock, GraphNode
+from scellis.entities.records import Block, GraphNode
 from scellis.entities.sizes import evaluate, names_in
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.values import by_position
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def run_graph(
     machine: "Machine",
     frame: Frame,
-    block: CompositeBlock,
+    block: Block,
     binding: Binding,
     inputs: Mapping[str, Any],
 ) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def run_graph(
     return {port.name: _look_up(port.name, known) for port in block.outputs}
 
 
-def pruned(block: CompositeBlock, outputs: Collection[str]) -> CompositeBlock:
+def pruned(block: Block, outputs: Collection[str]) -> Block:
     """The block with only these outputs, and the nodes that lead to them."""
     needed, nodes = set(outputs), []
     for node in reversed(block.graph):

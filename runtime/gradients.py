@@ -47,10 +47,12 @@ def gradients(
     attrs: Mapping[str, Any],
     seed: Any,
     wanted: Collection[str] | None = None,
-) -> dict[str, Tensor]:
+    with_outputs: bool = False,
+) -> dict[str, Any]:
     """The gradients of the `wanted` inputs, by default of each tensor that is given.
 
-    Without a `seed`, those of the sum of the float outputs.
+    Without a `seed`, those of the sum of the float outputs. `with_outputs` adds the outputs of the
+    same pass, each under its `value_key`.
     """
     frame, record = machine.enter(caller, pin)
     values = typed_inputs(record, inputs, wide=machine.planner.wide)
@@ -65,7 +67,7 @@ def gradients(
     }
     outer, tape = machine.tape, Tape(sources.values())
     try:
-        if isinstance(record, Op) and _needs_no_output(record):
+        if isinstance(record, Op) and _needs_no_output(record) and not with_outputs:
             outputs = _unrun(machine, tape, frame, record, values | sources, attrs)
         else:
             machine.tape = tape
@@ -74,7 +76,13 @@ def gradients(
         found = _backpropagate(machine, frame, tape, _seeds(record, outputs, seed))
     finally:
         machine.tape = outer
-    return {name: found.get(source) or filled(source, 0) for name, source in sources.items()}
+    results = {name: found.get(source) or filled(source, 0) for name, source in sources.items()}
+    return results | {value_key(name): each for name, each in outputs.items() if with_outputs}
+
+
+def value_key(output: str) -> str:
+    """No input has such a name."""
+    return f"value:{output}"
 
 
 def _needs_no_output(op: Op) -> bool:
