@@ -6,18 +6,21 @@ An op brings its backward block and its kernels along, since they must ship in o
 import io
 import re
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from scellis.entities.draft import Written
+from scellis.entities.draft import Written, record_calls
 from scellis.entities.entity import Entity, ReadBlob, source_name
 from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.names import parse_ref, split_pin, stem_of
 from scellis.entities.record_check import record_faults
-from scellis.entities.records import FunctionBlock, Op, Origin
+from scellis.entities.records import Op, Origin, has_body
+from scellis.entities.roles import data_files
 from scellis.packs.builtins import core
 from scellis.resolver.resolve import Resolution
 from scellis.scaffolding import Created, creating, folder_for, free_name
@@ -47,7 +50,7 @@ def fork(session: Session, ref: str, name: str | None) -> Forked:
     for each in family:
         refuse_if_any(map(Written().problem, record_faults(each.record)))
     folder = folder_for(session, list(names.values()))
-    if any(each.record.files for each in family):  # Their names are not ours to change.
+    if any(data_files(each.record) for each in family):  # Their names are not ours to change.
         folder = f"{folder}/{stem_of(name)}"
     copier = _Copier(session, resolution, names, session.reader(nodes, [pin]))
     files = {f"{folder}/{file}": data for each in family for file, data in copier.files(each)}
@@ -82,11 +85,11 @@ class _Copier:
 
     def files(self, entity: Entity) -> Iterator[tuple[str, bytes]]:
         record, stem = entity.record, stem_of(self._names[entity.pin])
-        for listed in record.files:
+        for _, listed in data_files(record):
             yield listed, self._read(entity.files[listed])
         if file := source_name(record):
             source = self._read(entity.files[file])
-            if isinstance(record, FunctionBlock):
+            if has_body(record):
                 source = apply_edits(source, file, list(self._body_edits(entity, source, file)))
             yield stem + file.removeprefix(stem_of(record.name)), source
         yield f"{stem}.yaml", _as_yaml(self._record(entity))
@@ -98,11 +101,9 @@ class _Copier:
         )
         record = msgspec.json.decode(msgspec.json.encode(renamed), type=dict[str, Any])
         record.pop("reference", None)  # The file beside the record says that.
-        places = [(node, "call") for node in record.get("graph", ())]
-        places += [(each, "id") for each in record.get("kernels", {}).get("forward", ())]
-        places += [(record, key) for key in ("implements", "block") if key in record]
-        for holder, key in places:
-            holder[key] = self._reference(entity, holder[key])
+        for call in record_calls(entity.record):
+            holder: Any = reduce(getitem, call.field[:-1], record)
+            holder[call.field[-1]] = self._reference(entity, call.ref)
         gradients = record.get("gradients", {})
         if entity.backward:
             gradients["block"] = self._names[entity.backward]

@@ -12,8 +12,8 @@ from scellis.config import CONFIG_FILE
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
-from scellis.entities.records import TAXONOMIES
-from scellis.entities.skeletons import SHORT_TAXONOMIES, skeleton
+from scellis.entities.roles import TAXONOMIES
+from scellis.entities.skeletons import SHORT_TAXONOMIES, skeleton_files
 from scellis.entities.workspace_files import FOLDER
 from scellis.session import Session
 
@@ -51,7 +51,7 @@ def new(session: Session, taxonomy: str, name: str) -> Created:
     root = session.snapshot.root
     taxonomy, name = _full_taxonomy(taxonomy), free_name(session, name)
     folder = folder_for(session, [name])
-    files = {f"{folder}/{file}": text.encode() for file, text in skeleton(taxonomy, name).items()}
+    files = {f"{folder}/{file}": data for file, data in skeleton_files(taxonomy, name).items()}
     with creating(root, files, "choose another name, or move that file"):
         return Created(f"{name}@1", list(files))
 

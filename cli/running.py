@@ -21,7 +21,16 @@ def run(
     ] = None,
     attr: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set an attr.")] = None,
     output: Annotated[
-        Path | None, Option("-o", "--output", help="Write a .npy, .safetensors or .json file.")
+        Path | None, Option("-o", "--output", help="Write the outputs, or the picture, here.")
+    ] = None,
+    view: Annotated[
+        str | None, Option(metavar="VIEWER", help="Show an output as SVG or PNG.")
+    ] = None,
+    view_output: Annotated[
+        str | None, Option(metavar="NAME", help="Which output to show, of several.")
+    ] = None,
+    view_attr: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Set an attr of the viewer.")
     ] = None,
     allow: Annotated[
         list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
@@ -39,6 +48,9 @@ def run(
     from scellis.engine.results import to_document
 
     given, attrs = _pairs(inputs, "-i"), _pairs(attr, "--attr")
+    view_attrs = _pairs(view_attr, "--view-attr")
+    if view is None and (view_attrs or view_output):
+        raise BadParameter("--view-output and --view-attr need it", param_hint="--view")
     with scellis.Workspace(
         locked=locked,
         offline=offline,
@@ -49,16 +61,26 @@ def run(
         ask=ask,
     ) as workspace:
         entity = workspace.load_remote(ref) if remote else workspace.load(ref)
-        write = output and values.writer(output, entity.record)
+        shown, write = None, None
+        if view is not None:
+            from scellis.cli.viewing import View
+
+            shown = View(workspace.load(view), view_attrs, entity.record, view_output, output, json)
+        elif output:
+            write = values.writer(output, entity.record)
         result = entity.execute(
             values.read_inputs(given, entity.record), values.read_attrs(attrs, entity.record)
         )
+        picture = shown and shown.show(result)
     for text in result.notes:
         note(text)
     if write:
         write(result)
-    lines = [f"Wrote {output}"] if output else values.describe(result.outputs)
-    report(json, json and to_document(result), lines)
+    document = to_document(result) if json else {}
+    lines = values.describe(result.outputs)
+    if picture:
+        document["view"], lines = picture, iter([picture["data"]])
+    report(json, document, [f"Wrote {output}"] if output else lines)
 
 
 def _pairs(arguments: list[str] | None, option: str) -> dict[str, str]:

@@ -36,21 +36,16 @@ def read_attrs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
 
 def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
     """Refuse a file that can't hold the outputs now, rather than after the run."""
-    kind, hint = path.suffix.lower(), None
-    if kind not in _SUFFIXES:
-        hint = f"end its name in one of {', '.join(_SUFFIXES)}"
-    elif kind != ".json" and not all(port.is_tensor for port in record.outputs):
-        hint = "only .json holds plain values"
-    elif kind == ".npy" and len(record.outputs) > 1:
-        hint = "use .safetensors or .json for several outputs"
-    elif not path.parent.is_dir():
-        hint = "create its folder first"
-    if hint:
-        raise ScellisError.of("input", "the outputs can't be written here", hint, Place(str(path)))
+    kind = path.suffix.lower()
+    # An encoder's bytes are a file already, whatever its name.
+    as_bytes = kind != ".json" and [port.type for port in record.outputs] == ["bytes"]
+    check_destination(path, None if as_bytes else _name_hint(kind, record))
 
     def write(result: RunResult) -> None:
         with replacing(path) as stream:
-            if kind == ".npy":
+            if as_bytes:
+                stream.write(*result.outputs.values())
+            elif kind == ".npy":
                 np.save(stream, *result.outputs.values())
             elif kind == ".json":
                 stream.write(json.dumps(to_document(result)).encode() + b"\n")
@@ -62,11 +57,30 @@ def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
     return write
 
 
+def _name_hint(kind: str, record: Runnable) -> str | None:
+    if kind not in _SUFFIXES:
+        return f"end its name in one of {', '.join(_SUFFIXES)}"
+    if kind != ".json" and not all(port.is_tensor for port in record.outputs):
+        return "only .json holds plain values"
+    if kind == ".npy" and len(record.outputs) > 1:
+        return "use .safetensors or .json for several outputs"
+    return None
+
+
+def check_destination(path: Path, hint: str | None) -> None:
+    """`hint` says what is wrong with the file's name, if anything is."""
+    if hint or not path.parent.is_dir():
+        hint = hint or "create its folder first"
+        raise ScellisError.of("input", "the outputs can't be written here", hint, Place(str(path)))
+
+
 def describe(outputs: Mapping[str, Any]) -> Iterator[str]:
     for name, value in outputs.items():
         if isinstance(value, np.ndarray):
             yield f"{name}: {_DTYPE_NAMES[value.dtype]} {list(value.shape)}"
             yield np.array2string(value, separator=", ")
+        elif isinstance(value, bytes):
+            yield f"{name}: {len(value):,} bytes, {value[:60]!r}{'…' * (len(value) > 60)}"
         else:
             yield f"{name}: {json.dumps(value, ensure_ascii=False, default=repr)}"
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from scellis.engine.consent import Chain, Consent
@@ -22,6 +22,24 @@ from scellis.resolver.closure import Closure
 READ_BYTES = 64 * MIB
 REDIRECTS = 10
 _PORTS = {"http": 80, "https": 443}
+
+
+class _Answer(NamedTuple):
+    status: int
+    body: bytes
+    content_type: str
+
+    @property
+    def text(self) -> str:
+        from email.message import Message
+
+        headers = Message()
+        headers["Content-Type"] = self.content_type
+        charset = headers.get_content_charset("utf-8")
+        try:
+            return self.body.decode("utf-8-sig" if charset == "utf-8" else charset, "replace")
+        except LookupError:
+            raise ValueError(f"the answer's charset {charset!r} is unknown") from None
 
 
 def checked_chain(closure: Closure, root: str, pins: Sequence[str], effect: Effect) -> Chain:
@@ -37,7 +55,7 @@ def checked_chain(closure: Closure, root: str, pins: Sequence[str], effect: Effe
 
 
 def perform(
-    effect: Effect, arguments: Sequence[str], chain: Chain, consent: Consent, seconds: float
+    effect: Effect, arguments: Sequence[Any], chain: Chain, consent: Consent, seconds: float
 ) -> Any:
     if effect in ("clock", "random"):
         consent.check(effect, chain)
@@ -45,10 +63,12 @@ def perform(
     try:
         if effect == "net":
             deadline = time.monotonic() + seconds
-            return _within(seconds, lambda: _fetch(arguments[0], chain, consent, deadline))
+            answer = _within(seconds, lambda: _fetch(arguments[0], chain, consent, deadline))
+            form = "bytes" if arguments[1] == "bytes" else "text"
+            return {"status": answer.status, form: answer.body if form == "bytes" else answer.text}
         path = consent.checked_path(effect, arguments[0], chain)
         if effect == "fs.read":
-            return _read(path)
+            return _read(path) if arguments[1] == "bytes" else _read(path).decode("utf-8-sig")
         _write(path, arguments[1])
         return None
     except (OSError, ValueError) as error:
@@ -74,7 +94,7 @@ def _within(seconds: float, work: Callable[[], Any]) -> Any:
         raise ScellisError.of("limit", message, "allow more time with --timeout") from None
 
 
-def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> dict[str, Any]:
+def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> _Answer:
     for _ in range(REDIRECTS + 1):
         parts = urlsplit(url)
         if parts.scheme not in _PORTS or not parts.hostname or not url.isprintable():
@@ -83,19 +103,15 @@ def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> dict[st
         consent.check_host(parts.hostname, port, chain)
         # The request goes to the very host and port that were checked: no second parser sees them.
         target = f"/{parts.path.removeprefix('/')}{'?' if parts.query else ''}{parts.query}"
-        location, answer = _get(parts.scheme, parts.hostname, port, target, deadline)
-        if not location:
+        answer = _get(parts.scheme, parts.hostname, port, target, deadline)
+        if isinstance(answer, _Answer):
             return answer
-        url = urljoin(url, location)
+        url = urljoin(url, answer)
     raise ScellisError.of("limit", f"a fetch follows at most {REDIRECTS} redirects")
 
 
-def _get(
-    scheme: str, host: str, port: int, target: str, deadline: float
-) -> tuple[str | None, dict[str, Any]]:
+def _get(scheme: str, host: str, port: int, target: str, deadline: float) -> str | _Answer:
     """One request: where it redirects to, or else its answer."""
-    from email.message import Message
-
     import urllib3
 
     kind = urllib3.HTTPSConnectionPool if scheme == "https" else urllib3.HTTPConnectionPool
@@ -107,7 +123,7 @@ def _get(
             pool.urlopen("GET", target, redirect=False, preload_content=False) as response,
         ):
             if location := response.get_redirect_location():
-                return location, {}
+                return location
             while chunk := response.read1(MIB, decode_content=True):
                 body += chunk
                 _refuse_past(len(body), "an answer")
@@ -115,31 +131,24 @@ def _get(
                     raise TimeoutError
     except urllib3.exceptions.HTTPError as error:
         raise ValueError(error.__cause__ or error) from None
-    headers = Message()
-    headers["Content-Type"] = response.headers.get("Content-Type", "")
-    charset = headers.get_content_charset("utf-8")
-    try:
-        text = body.decode("utf-8-sig" if charset == "utf-8" else charset, "replace")
-    except LookupError:
-        raise ValueError(f"the answer's charset {charset!r} is unknown") from None
-    return None, {"status": response.status, "text": text}
+    return _Answer(response.status, bytes(body), response.headers.get("Content-Type", ""))
 
 
-def _read(path: Path) -> str:
+def _read(path: Path) -> bytes:
     _refuse_unless_file(path.stat())
     with path.open("rb") as stream:
         data = stream.read(READ_BYTES + 1)
     _refuse_past(len(data), "a file")
-    return data.decode("utf-8-sig")
+    return data
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, content: str | bytes) -> None:
     mode = 0o666
     if os.path.lexists(path):
         _refuse_unless_file(status := path.lstat())
         mode = status.st_mode & 0o777
     with replacing(path, mode=mode) as stream:
-        stream.write(text.encode())
+        stream.write(content.encode() if isinstance(content, str) else content)
 
 
 def _refuse_unless_file(status: os.stat_result) -> None:

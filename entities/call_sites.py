@@ -17,17 +17,10 @@ from scellis.entities.errors import Code, Place, Problem, ScellisError, collecti
 from scellis.entities.fields import nearest
 from scellis.entities.names import CORE, parse_ref
 from scellis.entities.text import Span
-from scellis.entities.trust import Effect
+from scellis.entities.trust import CTX_EFFECTS, Effect
 
 _CALLS = {"op": 0, "call": 0, "grad": 0, "vjp": 1}  # with the arguments that follow the inputs
-_EFFECTS: dict[str, Effect] = {
-    "fetch": "net",
-    "readFile": "fs.read",
-    "writeFile": "fs.write",
-    "now": "clock",
-    "random": "random",
-}
-_METHODS = {*_CALLS, *_EFFECTS, "from", "read"}
+_METHODS = {*_CALLS, *CTX_EFFECTS, "from", "read", "decode", "encode"}
 
 _NAMES = {"identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"}
 _OPENERS = {"(", "[", "{", "${"}
@@ -153,7 +146,7 @@ class _Scan:
         elif method in _CALLS:
             message = f"the reference in ctx.{method} is computed, so it can't be pinned"
             self._note(given[0] if given else call, "dynamic-call", message, _HOW_TO_CALL)
-        elif method in _EFFECTS and (effect := _EFFECTS[method]) not in self._declared:
+        elif method in CTX_EFFECTS and (effect := CTX_EFFECTS[method]) not in self._declared:
             message = f"ctx.{method} has the effect `{effect}`, which the record doesn't declare"
             self._note(call, "effects", message, f"add {effect} to its `effects`")
         return rest

@@ -4,12 +4,13 @@ Each parser is imported only when there is something for it to read.
 """
 
 from scellis.entities import limits
+from scellis.entities.blobs import open_blob
 from scellis.entities.draft import CallSite, Draft, Written, record_calls
 from scellis.entities.entity import Entity, ReadBlob, source_name
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref, parse_ref
 from scellis.entities.records import Kernel, Op, Record, has_body
-from scellis.entities.roles import data_files
+from scellis.entities.roles import data_files, role_of
 from scellis.entities.sized import at_bound
 from scellis.entities.text import decode_text, refuse_past
 
@@ -53,6 +54,9 @@ def check_sealed(entity: Entity, read: ReadBlob) -> Draft:
     if entity.files.keys() != named:
         message = f"its files are {sorted(entity.files)}, but its record names {sorted(named)}"
         raise ScellisError.of("record", message)
+    if role := role_of(record.taxonomy):
+        faults = role.file_faults(record, lambda name: open_blob(read, entity.files[name]))
+        refuse_if_any(map(written.problem, faults))
     calls = list(record_calls(record))
     text = _clean_text(read(entity.files[source]), source) if source else ""
     if source:

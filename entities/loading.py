@@ -17,7 +17,7 @@ from scellis.entities.names import CORE, owner_of, parse_ref, stem_of
 from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
 from scellis.entities.records import KERNEL, Kernel, Op, Record
-from scellis.entities.roles import data_files
+from scellis.entities.roles import data_files, role_of
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
 
@@ -125,6 +125,9 @@ class _Loader:
             name: self.files.add_other(self._existing(name, written, field))
             for field, name in data_files(record)
         }
+        if role := role_of(record.taxonomy):
+            faults = role.file_faults(record, lambda name: self.files.open(files[name]))
+            refuse_if_any(map(written.problem, faults))
         calls, text = list(record_calls(record)), ""
         if source := source_name(record):
             text, files[source] = self.files.add_source(self._existing(source, written, ()))

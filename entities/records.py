@@ -1,6 +1,6 @@
 """The schema of a record, for each taxonomy."""
 
-from typing import Annotated, Any, Literal, TypeGuard
+from typing import Annotated, Any, ClassVar, Literal, TypeGuard
 
 from msgspec import Meta
 
@@ -136,8 +136,9 @@ class GraphNode(Schema, frozen=True, kw_only=True):
 
 
 class Block(Runnable, frozen=True, kw_only=True):
-    """It has a body, unless it has a `graph`."""
+    """It has a body, unless it has a `graph` or is of a kind that takes none."""
 
+    takes_body: ClassVar[bool] = True
     effects: tuple[Effect, ...]
     graph: tuple[GraphNode, ...] = ()
 
@@ -147,11 +148,12 @@ class FunctionBlock(Block, frozen=True, kw_only=True):
 
 
 class CompositeBlock(Block, frozen=True, kw_only=True):
+    takes_body: ClassVar[bool] = False
     graph: Annotated[tuple[GraphNode, ...], Meta(min_length=1)]
 
 
 def has_body(record: Record) -> TypeGuard[Block]:
-    return isinstance(record, Block) and not (record.graph or isinstance(record, CompositeBlock))
+    return isinstance(record, Block) and record.takes_body and not record.graph
 
 
 def has_graph(record: Record) -> TypeGuard[Block]:
@@ -180,4 +182,3 @@ PLAIN_TAXONOMIES: dict[str, type[Record]] = {
     "webir.block.composite": CompositeBlock,
     REDUCER: Reducer,
 }
-TAXONOMIES = PLAIN_TAXONOMIES

@@ -8,10 +8,13 @@ only once such a record is met.
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scellis.entities.records import PLAIN_TAXONOMIES, Block, Record
 from scellis.entities.schema import Fault, FieldPath
+
+if TYPE_CHECKING:
+    from scellis.entities.blobs import Blob
 
 _TRAINING = ("loss", "metric", "optimizer", "scheduler", "adapter", "aggregation", "recipe")
 _MODULES = {
@@ -32,7 +35,7 @@ def _nothing(*_: object) -> tuple[()]:
 
 
 class Skeleton(NamedTuple):
-    """What `scellis new` writes. In `fields`, `$stem` and `$name` stand for the new entity's."""
+    """What `scellis new` writes. `fields` may use the entity's `$stem`, `$name` and `$short`."""
 
     summary: str
     fields: str
@@ -48,6 +51,13 @@ class Role(NamedTuple):
     references: Callable[[Any], Named] = _nothing  # pinned like calls
     # Given the record, and the pinned record of each reference as written.
     link_faults: Callable[[Any, Mapping[str, Record]], Iterable[Fault]] = _nothing
+    # Given the record, and what opens each of its files by name.
+    file_faults: Callable[[Any, Callable[[str], "Blob"]], Iterable[Fault]] = _nothing
+
+
+def short_name(name: str) -> str:
+    """An id with room for a suffix of 8 characters, for an entity that a skeleton brings along."""
+    return name[: name.rindex("/") + 57]
 
 
 @cache

@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from scellis.entities.kernel_fields import Dispatch
 from scellis.entities.parameters import known_names, let_order, params_of, symbols_of
-from scellis.entities.records import FunctionBlock, Op, Runnable
+from scellis.entities.records import Op, Runnable, has_body
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.shape_check import ShapeCheck, size_faults
 from scellis.entities.signature import (
@@ -124,7 +124,7 @@ def _field_faults(op: Op) -> Iterator[Fault]:
 def _name_faults(record: Runnable) -> Iterator[Fault]:
     is_op = isinstance(record, Op)
     reserved = KEYWORDS | set(ABI_NAMES) if is_op else frozenset()
-    in_javascript = isinstance(record, FunctionBlock) or (
+    in_javascript = has_body(record) or (
         isinstance(record, Op) and record.reference == "javascript"
     )
     symbols = symbols_of(record)

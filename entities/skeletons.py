@@ -5,7 +5,7 @@ from string import Template
 from scellis.entities.entity import SOURCE_SUFFIXES
 from scellis.entities.names import stem_of
 from scellis.entities.records import GRADIENT, KERNEL, PLAIN_TAXONOMIES, REDUCER, Block
-from scellis.entities.roles import TAXONOMIES, Skeleton, role_of
+from scellis.entities.roles import TAXONOMIES, Skeleton, role_of, short_name
 
 SHORT_TAXONOMIES = {name.rpartition(".")[2]: name for name in TAXONOMIES}
 
@@ -133,7 +133,7 @@ graph:
         "The gradient of softsign",
         """\
 # It serves an op that has no gradient of its own: name yours, or anyone's.
-implements: $served
+implements: ${short}_op
 vjp_rule: "grad_out / square(1 + abs(x))"
 """,
     ),
@@ -161,7 +161,7 @@ def skeleton(taxonomy: str, name: str) -> dict[str, str]:
     role = role_of(taxonomy)
     files = _files(taxonomy, name, role.skeleton if role else _SKELETONS[taxonomy])
     if taxonomy == GRADIENT:
-        return _files("webir.op.elementwise", _served(name), _WITHOUT_GRADIENT) | files
+        return _files("webir.op.elementwise", f"{short_name(name)}_op", _WITHOUT_GRADIENT) | files
     return files
 
 
@@ -172,14 +172,10 @@ def skeleton_files(taxonomy: str, name: str) -> dict[str, bytes]:
     return more | {file: text.encode() for file, text in skeleton(taxonomy, name).items()}
 
 
-def _served(name: str) -> str:
-    return f"{name.rpartition('/')[0]}/{stem_of(name)[:60]}_op"
-
-
 def _files(taxonomy: str, name: str, parts: Skeleton) -> dict[str, str]:
     summary, fields, source, _ = parts
     stem = stem_of(name)
     head = f"name: {name}\nversion: 1\nsummary: {summary}\ntaxonomy: {taxonomy}\n"
     suffix = SOURCE_SUFFIXES.get(PLAIN_TAXONOMIES.get(taxonomy, Block), ".js")
-    record = head + Template(fields).safe_substitute(stem=stem, name=name, served=_served(name))
+    record = head + Template(fields).safe_substitute(stem=stem, name=name, short=short_name(name))
     return ({stem + suffix: source} if source else {}) | {f"{stem}.yaml": record}

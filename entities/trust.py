@@ -9,6 +9,13 @@ Effect = Literal["clock", "fs.read", "fs.write", "net", "random"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 RANK: dict[Tier, int] = {tier: rank for rank, tier in enumerate(TIERS)}
+CTX_EFFECTS: dict[str, Effect] = {  # by the method of `ctx` that has it
+    "fetch": "net",
+    "readFile": "fs.read",
+    "writeFile": "fs.write",
+    "now": "clock",
+    "random": "random",
+}
 
 
 def lowest(tiers: Iterable[Tier | None]) -> Tier | None:

@@ -52,11 +52,19 @@
     if (typeof value !== "object" || value === null) return value;
     if (ids.has(value)) return { [TAG]: ["tensor", ids.get(value)] };
     if (value instanceof Promise) throw new TypeError("a body is synchronous: it can't hand over a Promise");
-    if (value instanceof Uint8Array) return { [TAG]: ["bytes", Array.from(value)] };
+    if (value instanceof Uint8Array) return { [TAG]: ["bytes", value.toBase64()] };
     return ArrayBuffer.isView(value) ? Array.from(value) : value;
   }
 
-  const revivers = { tensor: handle, float: Number, bytes: (data) => Uint8Array.from(data) };
+  // A misspelt weight would be `undefined`, and be refused far from its cause.
+  const weights = (pairs) => new Proxy(Object.freeze(Object.setPrototypeOf(Object.fromEntries(pairs), null)), {
+    get(all, name) {
+      if (typeof name === "symbol" || name in all || name === "toJSON" || name === TAG) return all[name];
+      throw new RangeError(`the model has no weight ${stringify(name)}`);
+    },
+  });
+
+  const revivers = { tensor: handle, float: Number, weights, bytes: (text) => Uint8Array.fromBase64(text) };
   const reviver = (key, value) => (value?.[TAG] ? revivers[value[TAG][0]](value[TAG][1]) : value);
   const decode = (text) => (text.includes("\\u0000") ? parse(text, reviver) : parse(text));
 
@@ -71,7 +79,7 @@
   const ctx = {
     tensor: new Proxy({}, { get: (_, name) => (...values) => request("op", [`core/${name}`, ...values]) }),
   };
-  for (const method of ["op", "call", "vjp", "grad", "from", "read",
+  for (const method of ["op", "call", "vjp", "grad", "from", "read", "decode", "encode",
     "fetch", "readFile", "writeFile", "now", "random"]) {
     ctx[method] = (...values) => request(method, values);
   }

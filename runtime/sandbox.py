@@ -1,5 +1,6 @@
 """Runs a JavaScript body in a QuickJS context of its own, which can only call back to `answer`."""
 
+import base64
 import json
 import math
 import re
@@ -7,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import count
+from types import MappingProxyType
 from typing import Any
 
 import quickjs
@@ -151,12 +153,16 @@ class _Bridge:
             return value if math.isfinite(value) else {_TAG: ["float", json.dumps(value)]}
         if isinstance(value, list | tuple):
             return [self._tagged(each) for each in value]
+        if isinstance(value, MappingProxyType):
+            return {_TAG: ["weights", self._tagged(list(value.items()))]}
         if isinstance(value, Mapping):
             return {key: self._tagged(each) for key, each in value.items()}
         if isinstance(value, Tensor):
             self._tensors[handle := next(self._ids)] = value
             return {_TAG: ["tensor", [handle, value.dtype, value.shape]]}
-        return {_TAG: ["bytes", list(value)]} if isinstance(value, bytes) else value
+        if isinstance(value, bytes):
+            return {_TAG: ["bytes", base64.b64encode(value).decode()]}
+        return value
 
     def _untagged(self, value: dict[str, Any]) -> Any:
         match value.get(_TAG):
@@ -164,6 +170,6 @@ class _Bridge:
                 return self._tensors[handle]
             case ["float", str(text)]:
                 return float(text)
-            case ["bytes", list(data)]:
-                return bytes(data)
+            case ["bytes", str(text)]:
+                return base64.b64decode(text)
         return value

@@ -2,25 +2,34 @@
 
 from typing import TYPE_CHECKING, Any, get_args
 
+import numpy as np
+
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Runnable
 from scellis.entities.signature import DType
-from scellis.entities.trust import Effect
+from scellis.entities.trust import CTX_EFFECTS
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Frame, runnable
-from scellis.runtime.tensors import Tensor
-from scellis.runtime.values import as_tensor, by_position, numbers, plain
+from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.tensors import Array, Tensor
+from scellis.runtime.values import DTYPE_OF, as_tensor, by_position, numbers, plain
 
 if TYPE_CHECKING:
     from scellis.runtime.machine import Machine
 
-_EFFECTS: dict[str, tuple[Effect, tuple[str, ...]]] = {
-    "fetch": ("net", ("url",)),
-    "readFile": ("fs.read", ("path",)),
-    "writeFile": ("fs.write", ("path", "text")),
-    "now": ("clock", ()),
-    "random": ("random", ()),
+_READ_AS = '{ as: "text" | "bytes" }?'
+_FORMS = {
+    "from": "values, { dtype, shape }",
+    "read": "tensor",
+    "decode": "format, bytes, options?",
+    "encode": "format, value, options?",
+    "fetch": f"url, {_READ_AS}",
+    "readFile": f"path, {_READ_AS}",
+    "writeFile": "path, text or bytes",
+    "now": "",
+    "random": "",
 }
+_DTYPES: dict[str, DType] = {"f": "f32", "i": "i32", "u": "u32"}  # for other arrays, by kind
 
 
 class Surface:
@@ -38,13 +47,18 @@ class Surface:
             case "from", [data, dict(options)]:
                 return self._from(data, options)
             case "read", [Tensor() as tensor]:
-                if self._machine.tape:
-                    self._machine.tape.refuse_if_tracked([tensor], "`ctx.read`")
-                return tensor.on_host().tolist()
-            case _, _ if method in _EFFECTS:
+                return self._array(tensor, method).tolist()
+            case (("decode" | "encode"), [str(form), value]):
+                return self._convert(method, form, value, {})
+            case (("decode" | "encode"), [str(form), value, dict(options)]):
+                return self._convert(method, form, value, options)
+            case (("fetch" | "readFile"), [str(where)]):
+                return self._effect(method, [where, "text"])
+            case (("fetch" | "readFile"), [str(where), {"as": "text" | "bytes" as form}]):
+                return self._effect(method, [where, form])
+            case ("writeFile", [str(), str() | bytes()]) | (("now" | "random"), []):
                 return self._effect(method, values)
-        forms = {"from": "values, { dtype, shape }", "read": "tensor"}
-        form = forms.get(method, "reference, ...inputs")
+        form = _FORMS.get(method, "reference, ...inputs")
         raise ScellisError.of("input", f"the call must be ctx.{method}({form})")
 
     def _callee(self, reference: object) -> tuple[str, Runnable]:
@@ -78,13 +92,25 @@ class Surface:
         array = numbers(data, "what ctx.from is given", options.get("shape"))
         return as_tensor(array, dtype, "what ctx.from is given", wide=self._machine.planner.wide)
 
+    def _array(self, tensor: Tensor, method: str) -> Array:
+        if self._machine.tape:
+            self._machine.tape.refuse_if_tracked([tensor], f"`ctx.{method}`")
+        return tensor.on_host()
+
+    def _convert(self, method: str, form: str, value: Any, options: dict[str, Any]) -> Any:
+        from scellis.runtime.formats import convert
+
+        if isinstance(value, Tensor):
+            value = self._array(value, method).astype(NUMPY_DTYPES[value.dtype], copy=False)
+        result = convert(method, form, value, plain(options, f"an option of ctx.{method}"))
+        if not isinstance(result, np.ndarray):
+            return result
+        dtype = DTYPE_OF.get(result.dtype) or _DTYPES[result.dtype.kind]
+        return as_tensor(result, dtype, f"this {form}", wide=self._machine.planner.wide)
+
     def _effect(self, method: str, values: list[Any]) -> Any:
-        effect, names = _EFFECTS[method]
-        if len(values) != len(names) or not all(isinstance(each, str) for each in values):
-            message = f"the call must be ctx.{method}({', '.join(names)})"
-            raise ScellisError.of("input", message + ", with strings" * bool(names))
         arguments = plain(values, f"what ctx.{method} is given")
-        return self._machine.planner.host.effect(effect, self._frame.chain, arguments)
+        return self._machine.planner.host.effect(CTX_EFFECTS[method], self._frame.chain, arguments)
 
 
 def _pop_attrs(values: list[Any], takes_object: list[bool]) -> dict[str, Any]:

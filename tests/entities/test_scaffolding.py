@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import scellis
-from scellis.entities.records import GRADIENT, KERNEL, TAXONOMIES, Op
+from scellis.entities.records import GRADIENT, KERNEL, PLAIN_TAXONOMIES, Op
+from scellis.entities.roles import TAXONOMIES
 from scellis.scaffolding import init
 
 from support.authoring import block, refusal
@@ -34,15 +35,15 @@ def workspace(tmp_path):
         yield opened
 
 
-def test_every_taxonomy_has_a_skeleton_that_locks_proves_and_runs(workspace, adapter):
-    names = {taxonomy: taxonomy.rpartition(".")[2] for taxonomy in TAXONOMIES}
+def test_every_plain_taxonomy_has_a_skeleton_that_locks_proves_and_runs(workspace, adapter):
+    names = {taxonomy: taxonomy.rpartition(".")[2] for taxonomy in PLAIN_TAXONOMIES}
     pins = {taxonomy: workspace.new(taxonomy, name).pin for taxonomy, name in names.items()}
     assert set(pins.values()) < set(workspace.check()) <= workspace.lock().entities.keys()
     receipts = workspace.prove()
     assert all(receipt.passed for receipt in receipts)
     proven = {each for r in receipts for each in (r.obligation.op, r.obligation.subject)}
     for taxonomy, pin in pins.items():
-        assert pin in proven or not (TAXONOMIES[taxonomy] is Op or taxonomy == KERNEL)
+        assert pin in proven or not (PLAIN_TAXONOMIES[taxonomy] is Op or taxonomy == KERNEL)
         if taxonomy == GRADIENT:
             found = workspace.grad("user/ada/gradient_op", x=X)["x"]
             np.testing.assert_allclose(found, EXPECTED["gradient"], rtol=1e-5)
@@ -59,7 +60,8 @@ def test_any_valid_name_works(workspace, name):
     workspace.new("elementwise", name)
     for number, taxonomy in enumerate(TAXONOMIES):
         workspace.new(taxonomy, f"user/o{number}/{name}")
-    assert sum(each.is_local for each in workspace.lock().entities.values()) == 2 + len(TAXONOMIES)
+    made = {f"user/o{number}/{name}@1" for number in range(len(TAXONOMIES))}
+    assert made < workspace.lock().entities.keys()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+return ctx.decode("csv", data, attrs);

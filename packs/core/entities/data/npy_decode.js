@@ -1,0 +1,1 @@
+return ctx.decode("npy", data);

@@ -1,0 +1,1 @@
+return ctx.readFile(path, { as: "bytes" });

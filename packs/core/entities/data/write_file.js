@@ -1,0 +1,2 @@
+ctx.writeFile(path, data);
+return data.length;
