@@ -36,7 +36,7 @@ def test_no_engine_file_names_an_op():
         for folder in ENGINE
         for path in (ROOT / folder).iterdir()
         # A skeleton is an author's text, which calls core as any author's does.
-        if path.suffix in (".py", ".js", ".wgsl") and path.name != "skeletons.py"
+        if path.suffix in (".py", ".js", ".wgsl") and not path.name.endswith("skeletons.py")
     ]
     named = {path.name: ops_named_in(path.read_text(), path.suffix == ".py") for path in files}
     assert len(files) > 100 and {name: ops for name, ops in named.items() if ops} == {}

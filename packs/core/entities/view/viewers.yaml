@@ -21,7 +21,7 @@
   where: ["H * W > 0"]
   effects: []
 
-- name: core/image
+- name: core/image_plot
   version: 1
   summary: Show [H, W] or [H, W, C] as a picture, with black at `low` and white at `high`
   taxonomy: webir.view.viewer
