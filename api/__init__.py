@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scellis.engine.resident import DeviceTensor
     from scellis.entities.errors import ScellisError
     from scellis.selection import current_device, device, device_count
     from scellis.streams import Event, Stream
     from scellis.workspace import Workspace
 
 __all__ = [
+    "DeviceTensor",
     "Event",
     "ScellisError",
     "Stream",
@@ -20,6 +22,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "DeviceTensor": "scellis.engine.resident",
     "ScellisError": "scellis.entities.errors",
     "Workspace": "scellis.workspace",
     **dict.fromkeys(("current_device", "device", "device_count"), "scellis.selection"),
@@ -28,6 +31,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "torch":
+        return import_module("scellis.torch")
     if name not in _HOMES:
         raise AttributeError(f"module 'scellis' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,5 +1,6 @@
 """An entity that is resolved, verified and ready to be called."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from msgspec.structs import replace
 from scellis.approvals import consent_of, is_unapproved
 from scellis.engine.backward import Backward
 from scellis.engine.consent import Consent
+from scellis.engine.resident import DeviceTensor
 from scellis.engine.results import RunResult
+from scellis.engine.run import Keep
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.records import Mode, Runnable
 from scellis.resolver.policy import yank_notes
@@ -30,6 +33,7 @@ class Loaded:
     _mode: Mode
     _timeout: float | None
     _unapproved: bool  # whether there is a `[policy.allow]` that doesn't count yet
+    _keep: Keep = False
 
     @property
     def pin(self) -> str:
@@ -37,6 +41,9 @@ class Loaded:
 
     def __repr__(self) -> str:
         return f"<scellis {self.pin}>"
+
+    def __deepcopy__(self, _memo: object) -> "Loaded":
+        return self  # A copy of a model that holds it shares its worker.
 
     @property
     def record(self) -> Runnable:
@@ -46,14 +53,22 @@ class Loaded:
         self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
     ) -> Any:
         """Take inputs in order or by name, and return the output, or a dict of several."""
-        outputs = self._warning_of_notes(self._by_name(inputs, named), attrs)
+        outputs = self.outputs_of(self.by_name(inputs, named), attrs)
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def on_device(self, *names: str) -> "Loaded":
+        """The same entity, whose tensor results stay on the device: those named, or all."""
+        return dataclasses.replace(self, _keep=names or True)
+
+    def to_device(self, array: Any) -> DeviceTensor:
+        """A copy of an array that stays on the device, for any entity of the workspace."""
+        return self._engines.current().hold(array)
 
     def grad(
         self, /, *inputs: Any, attrs: Mapping[str, Any] | None = None, **named: Any
     ) -> dict[str, Any]:
         """The gradient of the outputs' sum by each float input, under that input's name."""
-        return self._warning_of_notes(self._by_name(inputs, named), attrs, Backward())
+        return self.outputs_of(self.by_name(inputs, named), attrs, Backward())
 
     def vjp(
         self,
@@ -66,10 +81,14 @@ class Loaded:
         """As `grad`, with the outputs weighted by `grad_out`, and only by the inputs in `wrt`."""
         if not isinstance(inputs, Mapping):
             raise ScellisError.of("input", "`vjp` takes a dict of the inputs, then `grad_out`")
-        return self._warning_of_notes(inputs, attrs, Backward(grad_out, wrt))
+        return self.outputs_of(inputs, attrs, Backward(grad_out, wrt))
 
     def execute(
-        self, inputs: Mapping[str, Any], attrs: Mapping[str, Any], backward: Backward | None = None
+        self,
+        inputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        backward: Backward | None = None,
+        keep: Keep = False,
     ) -> RunResult:
         """Run, and tell too on which device, with which kernels and at which tiers."""
         if not isinstance(attrs, Mapping):
@@ -84,25 +103,27 @@ class Loaded:
                 consent=self._consent,
                 timeout=self._timeout,
                 backward=backward,
+                keep=keep or self._keep,
             )
         except ScellisError as error:
             raise ScellisError(*map(self._explained, error.problems)) from None
         result.notes.extend(yank_notes(self._target.yanked))
         return result
 
-    def _by_name(self, inputs: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    def by_name(self, inputs: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
         in_order = dict(zip((port.name for port in self.record.inputs), inputs, strict=False))
         if len(in_order) < len(inputs) or in_order.keys() & named.keys():
             names = ", ".join(port.name for port in self.record.inputs)
             raise ScellisError.of("input", f"{self.pin} takes each of ({names}) once")
         return in_order | named
 
-    def _warning_of_notes(
+    def outputs_of(
         self,
         inputs: Mapping[str, Any],
         attrs: Mapping[str, Any] | None,
         backward: Backward | None = None,
     ) -> dict[str, Any]:
+        """Run, and turn the notes into warnings."""
         result = self.execute(inputs, {} if attrs is None else attrs, backward)
         for note in result.notes:
             warnings.warn(note, stacklevel=3)

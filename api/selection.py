@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakSet
 
 from scellis.entities.errors import ScellisError
+from scellis.runtime.forks import no_fork
 
 if TYPE_CHECKING:
     from scellis.engine.run import Engine
@@ -25,7 +25,7 @@ class Lane:
         self.engines: WeakSet[Engine] = WeakSet()
 
     def close(self) -> None:
-        with _changing:
+        with no_fork:
             engines = list(self.engines)
         for engine in engines:
             engine.close()
@@ -33,7 +33,6 @@ class Lane:
 
 _MAIN_LANE = Lane()
 _device = ContextVar("device", default=AUTO)
-_changing = threading.Lock()
 lane = ContextVar("lane", default=_MAIN_LANE)
 
 
@@ -81,16 +80,16 @@ class Engines:
         here, name = lane.get(), selected(self._named)
         if engine := self._lanes.get(here, {}).get(name):
             return engine
-        from scellis.engine.run import Engine
+        with no_fork:
+            from scellis.engine.run import Engine
 
-        with _changing:
             engines = self._lanes.setdefault(here, {})
             engine = engines.setdefault(name, Engine(name, receipts=self._receipts))
             here.engines.add(engine)
         return engine
 
     def close(self) -> None:
-        with _changing:
+        with no_fork:
             engines = [engine for each in self._lanes.values() for engine in each.values()]
             self._lanes.clear()
         for engine in engines:

@@ -1,5 +1,6 @@
 """Streams and events. A stream is a queue with a thread and workers of its own."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -38,6 +39,7 @@ class Stream:
         self._last: Future[Any] = _finished()
         self._failed: list[_Result[Any]] = []
         self._closed = False
+        self._process = os.getpid()
 
     def submit(self, work: Callable[..., T], /, *inputs: Any, **named: Any) -> Future[T]:
         """Queue `work(*inputs, **named)` on the current device. A future stands for its result."""
@@ -97,11 +99,18 @@ class Stream:
             self._queue.shutdown(wait=False)
         self._lane.close()
 
+    def _refuse_in_fork(self) -> None:
+        if self._process != os.getpid():
+            message = "a stream belongs to the process that made it, and this is a fork"
+            raise ScellisError.of("input", message, "make a new one")
+
     def _refuse_own_work(self) -> None:
+        self._refuse_in_fork()
         if lane.get() is self._lane:
             raise ScellisError.of("input", "work on a stream can't wait for that stream to finish")
 
     def _enqueue(self, step: Callable[..., T], *arguments: Any) -> Future[T]:
+        self._refuse_in_fork()
         with self._lock:
             if self._closed:
                 raise ScellisError.of("input", "the stream is closed", "make a new one")

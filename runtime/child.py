@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Literal
 
 from scellis.entities.home import scellis_home
+from scellis.runtime.forks import no_fork
+from scellis.runtime.window import VARIABLE, new_window, slots_of
 from scellis.runtime.wire import Channel
 
 _TICK_SECONDS = 0.025
@@ -55,13 +57,17 @@ class Child:
         self.passed: Literal["time", "memory"] | None = None
         self.stopped = False
         self._busy = threading.Event()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by `stop`)
         self._scratch = tempfile.mkdtemp(prefix="scellis-worker-")
         started: Future[subprocess.Popen[bytes]] = Future()
-        threading.Thread(target=self._keep, args=(module, started), daemon=True).start()
-        self._process = started.result()
+        self._window = new_window()
+        try:
+            threading.Thread(target=self._keep, args=(module, started), daemon=True).start()
+            self._process = started.result()
+        finally:
+            slots = slots_of(self._window)
         assert self._process.stdout and self._process.stdin
-        self.channel = Channel(self._process.stdout, self._process.stdin)
+        self.channel = Channel(self._process.stdout, self._process.stdin, slots)
 
     @property
     def usable(self) -> bool:
@@ -96,6 +102,10 @@ class Child:
         self._process.wait()
         self._busy.set()
         shutil.rmtree(self._scratch, ignore_errors=True)
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        self._process.poll()  # In a fork this finds no child, and so spares a ResourceWarning.
         for stream in filter(None, (self._process.stdin, self._process.stdout, self._log)):
             with suppress(OSError):
                 stream.close()
@@ -109,7 +119,8 @@ class Child:
             started.set_exception(error)
             return
         started.set_result(process)
-        import psutil
+        with no_fork:
+            import psutil
 
         with suppress(psutil.NoSuchProcess):
             usage = psutil.Process(process.pid).memory_info
@@ -132,14 +143,16 @@ class Child:
 
     def _spawn(self, module: str) -> "subprocess.Popen[bytes]":
         arguments = [str(self.parent), str(scellis_home().resolve()), module]
+        window = {} if self._window is None else {VARIABLE: str(self._window)}
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "scellis.runtime.confine", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            bufsize=1 << 16,
+            bufsize=0,
+            pass_fds=[int(each) for each in window.values()],
             cwd=Path(sys.executable).anchor,
             # Some builds of Mesa keep device memory in a file there, and crash if they can't.
-            env=self._defaults | _environment() | {"XDG_RUNTIME_DIR": self._scratch},
+            env=self._defaults | _environment() | window | {"XDG_RUNTIME_DIR": self._scratch},
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

@@ -16,6 +16,7 @@ from typing import Any
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.runtime.child import Child
+from scellis.runtime.forks import no_fork, tell_of_forks
 from scellis.runtime.serving import Handler, refusal
 from scellis.runtime.wire import Oversized
 
@@ -24,6 +25,10 @@ _outer_deadline = ContextVar("deadline", default=math.inf)
 
 class _OutOfTime(Exception):
     """No ScellisError, so that a proof doesn't take its caller's impatience for a failure."""
+
+
+class NeverBegun(ScellisError):
+    """The worker died before it took the call, so making the call again repeats nothing."""
 
 
 @contextmanager
@@ -47,6 +52,14 @@ class Worker:
         self._child: Child | None = None
         self._stop: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
+        tell_of_forks(self)
+
+    def after_fork(self) -> None:
+        """The process belongs to the parent, so the next call starts another."""
+        self._lock = threading.Lock()
+        if self._child:
+            self._child.hang_up()
+        self.close()
 
     @property
     def running(self) -> bool:
@@ -63,7 +76,8 @@ class Worker:
         if self._child is None or not self._child.usable:
             self.close()
             try:
-                self._child = Child(self._module, self._defaults)
+                with no_fork:
+                    self._child = Child(self._module, self._defaults)
             except OSError as error:
                 raise ScellisError.of("failed", f"the worker can't start: {error}") from None
             self._stop = weakref.finalize(self, self._child.stop)
@@ -89,14 +103,16 @@ class Worker:
         """
         with self._lock:
             child = self.start()
-            outer = _outer_deadline.get()
+            outer, begun = _outer_deadline.get(), False
             try:
                 child.watch(min(time.monotonic() + seconds, outer), memory)
                 child.channel.send(method, payload)
+                child.channel.wait_for_signal()
+                begun = True
                 kind, answer = _converse(child, callbacks or {}, untimed)
             except BaseException as error:
                 try:
-                    raise _explained(error, child, seconds, memory) from error.__cause__
+                    raise _explained(error, child, seconds, memory, begun) from error.__cause__
                 finally:
                     self.close()
             child.rest()
@@ -132,7 +148,9 @@ def _clock_stopped(child: Child, stopped: bool) -> Iterator[None]:
         child.deadline = min(time.monotonic() + left, outer)
 
 
-def _explained(error: BaseException, child: Child, seconds: float, memory: int) -> BaseException:
+def _explained(
+    error: BaseException, child: Child, seconds: float, memory: int, begun: bool
+) -> BaseException:
     if child.stopped and isinstance(error, Exception):
         return ScellisError.of("failed", "the worker was closed during the call")
     if not isinstance(error, EOFError | BrokenPipeError | Oversized):
@@ -142,7 +160,8 @@ def _explained(error: BaseException, child: Child, seconds: float, memory: int) 
     if child.passed == "memory" or isinstance(error, Oversized):
         message = f"stopped at the memory limit of {memory // MIB:,} MiB"
         return ScellisError.of("limit", message, "work on smaller tensors")
-    return ScellisError.of("failed", f"the worker crashed ({child.last_words()})")
+    kind = ScellisError if begun else NeverBegun
+    return kind.of("failed", f"the worker crashed ({child.last_words()})")
 
 
 def _too_slow(seconds: float) -> ScellisError:

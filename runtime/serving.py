@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from scellis.entities.errors import Problem, ScellisError
+from scellis.runtime.window import VARIABLE, slots_of
 from scellis.runtime.wire import Channel
 
 Handler = Callable[[Any], Any]
@@ -16,9 +17,10 @@ Handler = Callable[[Any], Any]
 
 @cache
 def _channel() -> Channel:
-    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    reader, writer = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(2, 1)  # What a driver prints must not land in a message.
-    return Channel(reader, writer)
+    window = os.environ.pop(VARIABLE, None)
+    return Channel(reader, writer, slots_of(int(window) if window else None))
 
 
 def serve(handlers: Mapping[str, Handler]) -> NoReturn:
@@ -30,6 +32,7 @@ def serve(handlers: Mapping[str, Handler]) -> NoReturn:
             method, payload = channel.receive()
         except EOFError:
             os._exit(0)
+        channel.signal()  # From here on, the call may have had effects.
         try:
             channel.send("done", handlers[method](payload))
         except ScellisError as error:

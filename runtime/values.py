@@ -13,12 +13,13 @@ from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Runnable
 from scellis.entities.signature import FLOATS, DType, Port
+from scellis.runtime.foreign import from_foreign, is_array
 from scellis.runtime.oracle import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 
 DTYPE_OF: dict[np.dtype[Any], DType] = {np.dtype(each): name for name, each in NUMPY_DTYPES.items()}
 _WIDE = {"f64": np.float64, "bf16": np.float64, "i64": np.int64}
-_CHOICES: dict[str, tuple[DType, ...]] = {  # For other NumPy dtypes, by kind; the best first.
+DTYPE_CHOICES: dict[str, tuple[DType, ...]] = {  # For other NumPy dtypes, by kind; the best first.
     "f": ("f32", "f16"),
     "i": ("i32", "u32", "f32", "f16"),
     "u": ("u32", "i32", "f32", "f16"),
@@ -44,8 +45,8 @@ def typed_inputs(
             continue
         if isinstance(value, Mapping):
             typed[port.name] = value = _from_document(value, what)
-        elif hasattr(value, "__array__"):
-            typed[port.name] = value = _from_foreign(value, what)
+        elif is_array(value):
+            typed[port.name] = value = from_foreign(value, what)
         if isinstance(value, np.ndarray) and value.dtype in DTYPE_OF:
             typed[port.name] = Tensor.of(value, DTYPE_OF[value.dtype])
         else:
@@ -180,26 +181,13 @@ def _from_document(document: Mapping[str, Any], what: str) -> Array:
     return _same(array, cast, dtype, what) if dtype == "i64" else cast
 
 
-def _from_foreign(value: Any, what: str) -> Array:
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ScellisError.of("input", f"{what} can't be read as an array: {error}") from None
-    if array.dtype.name == "bfloat16":
-        return array.astype(np.float64)
-    if array.dtype.kind not in "biuf" or hasattr(value, "mask"):
-        kind = "a masked array" if hasattr(value, "mask") else f"an array of {array.dtype}"
-        raise ScellisError.of("input", f"{what} must hold real numbers, but is {kind}")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
 def _has_peer(record: Runnable, port: Port, typed: Mapping[str, Any]) -> bool:
     peers = (other for other in record.inputs if other.dtypes == port.dtypes)
     return any(isinstance(typed.get(other.name), Tensor) for other in peers)
 
 
 def _narrowed(array: Array, port: Port, shared: DType, *, typed_peer: bool) -> DType:
-    choices = _CHOICES[array.dtype.kind]
+    choices = DTYPE_CHOICES[array.dtype.kind]
     preferred = [shared] if typed_peer and shared in choices else []
     return next((each for each in (*preferred, *choices) if each in port.dtypes), choices[0])
 

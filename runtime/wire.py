@@ -3,15 +3,21 @@
 A message is its length (8 bytes, little-endian), its MessagePack, then the raw bytes of each array
 in it. In the MessagePack an array is an extension that holds only its dtype and shape, so tensors
 are never copied into the message, and nothing that arrives can run code.
+
+Where there is a window of shared memory, the large arrays go through that instead, last: a byte in
+the pipe says that a slot is full, and a byte back that it may be filled again.
 """
 
 import math
 import sys
+from collections.abc import Sequence
+from itertools import cycle
 from typing import IO, Any
 
 from msgspec import msgpack
 
 _ARRAY = 1
+_LARGE = 1 << 16  # what a pipe holds
 _NUMBER_KINDS = "biuf"
 
 
@@ -20,8 +26,12 @@ class Oversized(Exception):
 
 
 class Channel:
-    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
-        self._reader, self._writer = reader, writer
+    """The streams have no buffers, so a fork inherits neither a lock nor bytes to flush."""
+
+    def __init__(
+        self, reader: IO[bytes], writer: IO[bytes], slots: Sequence[memoryview] = ()
+    ) -> None:
+        self._reader, self._writer, self._slots = reader, writer, slots
         self._encoder = msgpack.Encoder(enc_hook=self._set_aside)
         self._decoder = msgpack.Decoder(ext_hook=self._make_room)
         self._arrays: list[Any] = []
@@ -30,10 +40,13 @@ class Channel:
     def send(self, *message: object) -> None:
         self._arrays = []
         body = self._encoder.encode(message)
-        self._writer.write(len(body).to_bytes(8, "little") + body)
-        while self._arrays:
-            self._writer.write(_bytes_of(self._arrays.pop(0)))
-        self._writer.flush()
+        small, large = self._by_size()
+        self._write(b"".join([len(body).to_bytes(8, "little"), body, *small]))
+        if self._slots:
+            self._send_shared(large)
+        else:
+            for each in large:
+                self._write(each)
 
     def receive(self, limit: int = sys.maxsize) -> Any:
         """The next message. EOFError when the other side is gone."""
@@ -41,13 +54,57 @@ class Channel:
         size = int.from_bytes(self._fill(bytearray(8)), "little")
         self._spend(size)
         message = self._decoder.decode(self._fill(bytearray(size)))
-        while self._arrays:
-            self._fill(_bytes_of(self._arrays.pop(0)))
+        small, large = self._by_size()
+        for each in small if self._slots else small + large:
+            self._fill(each)
+        if self._slots:
+            self._receive_shared(large)
         return message
 
-    def _fill(self, buffer: Any) -> Any:
-        if self._reader.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
+    def signal(self) -> None:
+        self._writer.write(b".")
+
+    def wait_for_signal(self) -> None:
+        if not self._reader.read(1):
             raise EOFError
+
+    def _by_size(self) -> tuple[list[memoryview], list[memoryview]]:
+        views, self._arrays = [_bytes_of(each) for each in self._arrays], []
+        small = [each for each in views if len(each) < _LARGE]
+        return small, [each for each in views if len(each) >= _LARGE]
+
+    def _send_shared(self, views: list[memoryview]) -> None:
+        for index, (piece, slot) in enumerate(self._pieces(views)):
+            if index >= len(self._slots):
+                self.wait_for_signal()
+            slot[:] = piece
+            self.signal()
+
+    def _receive_shared(self, views: list[memoryview]) -> None:
+        pieces = self._pieces(views)
+        for index, (piece, slot) in enumerate(pieces):
+            self.wait_for_signal()
+            piece[:] = slot
+            if index + len(self._slots) < len(pieces):
+                self.signal()
+
+    def _pieces(self, views: list[memoryview]) -> list[tuple[memoryview, memoryview]]:
+        """Each piece, with the part of the window that it passes through."""
+        size = len(self._slots[0])
+        pieces = (view[at : at + size] for view in views for at in range(0, len(view), size))
+        return [(piece, slot[: len(piece)]) for piece, slot in zip(pieces, cycle(self._slots))]
+
+    def _write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._writer.write(rest) :]
+
+    def _fill(self, buffer: Any) -> Any:
+        rest = memoryview(buffer)
+        while rest:
+            if not (count := self._reader.readinto(rest)):  # type: ignore[attr-defined]
+                raise EOFError
+            rest = rest[count:]
         return buffer
 
     def _spend(self, size: int) -> None:

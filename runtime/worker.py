@@ -14,13 +14,15 @@ from scellis.entities import limits
 from scellis.entities.binding import Binding
 from scellis.entities.entity import open_entity
 from scellis.entities.trust import Effect
+from scellis.runtime import residents
 from scellis.runtime.devices import Profile
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Candidate, Code
 from scellis.runtime.machine import Machine
 from scellis.runtime.plans import Planner
-from scellis.runtime.serving import ask, serve
-from scellis.runtime.values import to_host
+from scellis.runtime.serving import Handler, ask, serve
+from scellis.runtime.tensors import Tensor
+from scellis.runtime.values import DTYPE_OF, to_host
 
 # Each nested call may hold a QuickJS stack of 1 MiB. Only the pages that are touched cost memory.
 _STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
@@ -84,24 +86,50 @@ def _planner(_closure: int, profile: Profile | None) -> Planner:
 
 
 def _run(request: Any) -> Any:
-    closure, device, pin, inputs, attrs, mode, backward = request
+    closure, device, pin, inputs, attrs, mode, backward, (dropped, held, keep, key) = request
+    residents.free(dropped)
+    inputs |= {name: residents.kept(each) for name, each in held.items()}
     profile = device and msgspec.convert(device, Profile)
-    machine = Machine(_planner(closure, profile), mode)
+    machine, gpu = Machine(_planner(closure, profile), mode), _gpu(profile)
     try:
         if backward:
-            outputs = to_host(gradients(machine, None, pin, inputs, attrs, *backward))
+            results = gradients(machine, None, pin, inputs, attrs, *backward)
         else:
-            outputs = to_host(machine.call(None, pin, inputs, attrs))
+            results = machine.call(None, pin, inputs, attrs)
+        kept = {
+            name: each
+            for name, each in results.items()
+            if isinstance(each, Tensor) and name in keep
+        }
+        outputs = to_host({name: each for name, each in results.items() if name not in kept})
+        residents.keep({f"{key}.{name}": each for name, each in kept.items()}, gpu)
     finally:
-        if profile:
-            _gpu(profile).discard()
-    return outputs, list(machine.calls), list(machine.notes)
+        if gpu:
+            gpu.discard()
+    types = {name: (each.dtype, each.shape) for name, each in kept.items()}
+    return outputs, types, list(machine.calls), list(machine.notes)
+
+
+def _hold(request: Any) -> None:
+    device, key, array = request
+    tensor = Tensor.of(array, DTYPE_OF[array.dtype])
+    residents.keep({key: tensor}, _gpu(msgspec.convert(device, Profile | None)))
+
+
+_HANDLERS: dict[str, Handler] = {
+    "profiles": _profiles,
+    "prepare": _prepare,
+    "run": _run,
+    "hold": _hold,
+    "fetch": residents.fetch,
+    "free": residents.free,
+}
 
 
 def _main() -> None:
     threading.stack_size(0)
     try:
-        serve({"profiles": _profiles, "prepare": _prepare, "run": _run})
+        serve(_HANDLERS)
     except BaseException:
         traceback.print_exc()  # The supervisor reports the last line.
         os._exit(1)

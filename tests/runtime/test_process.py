@@ -38,6 +38,24 @@ def test_arrays_cross_unchanged(worker):
         np.testing.assert_array_equal(got, sent, strict=True)
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_large_arrays_cross_in_shared_memory_or_without(worker, monkeypatch, shared):
+    if not shared:
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+    elif not hasattr(os, "memfd_create"):
+        pytest.skip("this system has no memfd")
+    random = np.random.default_rng(0)
+    sizes = [5 * MIB + 1, 3, 1 << 16, 0, 4 * MIB, (1 << 16) - 1, MIB]
+    arrays = [random.integers(256, size=size, dtype=np.uint8) for size in sizes]
+    process = psutil.Process(worker.call("pid", **ROOMY))
+    got = worker.call("relay", arrays, callbacks={"back": lambda each: each[::-1]}, **ROOMY)
+    worker.call("echo", np.zeros(8 * MIB, np.uint8), **ROOMY)  # It fills the whole window again.
+    for sent, received in zip(arrays, got[::-1], strict=True):
+        np.testing.assert_array_equal(received, sent, strict=True)
+    if sys.platform == "linux":
+        assert (process.io_counters().write_chars < MIB) == shared
+
+
 def test_refusals_cross_both_ways_and_leave_the_worker_alive(worker):
     def back(_):
         raise ScellisError.of("consent", "no")
