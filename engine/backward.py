@@ -41,9 +41,10 @@ def _seed(value: Any) -> Any:
     """It takes its output's dtype once that is known."""
     import numpy as np
 
+    from scellis.runtime.foreign import from_foreign, is_array
     from scellis.runtime.values import numbers
 
-    array = np.asarray(value) if hasattr(value, "__array__") else value
+    array = from_foreign(value, "grad_out") if is_array(value) else value
     is_native = isinstance(array, np.ndarray) and array.dtype in (
         np.float16,
         np.float32,
