@@ -21,7 +21,10 @@ BUDGETS: dict[Tier, Budget] = {
 
 
 def budget_for(tier: Tier, inputs: Iterable[object]) -> Budget:
-    """Honest work grows with its tensors: each whole MiB of them earns the tier's time again."""
-    budget = BUDGETS[tier]
-    shares = 1 + sum(getattr(each, "nbytes", 0) for each in inputs) // MIB
-    return budget._replace(seconds=min(budget.seconds * shares, BUDGETS["official"].seconds))
+    return longer(BUDGETS[tier], sum(getattr(each, "nbytes", 0) for each in inputs))
+
+
+def longer(budget: Budget, size: int) -> Budget:
+    """Honest work grows with its tensors: each whole MiB of them earns the time again."""
+    most = max(budget.seconds, BUDGETS["official"].seconds)
+    return budget._replace(seconds=min(budget.seconds * (1 + size // MIB), most))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from scellis.entities.tensor_headers import ENCODINGS
 from scellis.runtime.tensors import Array
 
 _DTYPES = {
@@ -31,17 +32,18 @@ class Tensors:
 
     def array(self, name: str) -> Array:
         tensor = self._stored[name]
-        if tensor["dtype"] == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
-            flat = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4")
-        elif dtype := _DTYPES.get(tensor["dtype"]):
-            flat = np.frombuffer(tensor["data"], dtype)
-        else:
+        if tensor["dtype"] not in ENCODINGS:
             raise ValueError(f"the dtype {tensor['dtype']} of {name!r:.60} is not supported")
-        array: Array = flat.reshape(tensor["shape"])
-        return array
+        return decode_elements(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
 
     def arrays(self) -> dict[str, Array]:
         return {name: self.array(name) for name in self.names}
+
+
+def decode_elements(data: bytes | memoryview, encoding: str) -> Array:
+    if encoding == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+    return np.frombuffer(data, _DTYPES[encoding])
 
 
 def encode_tensors(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:

@@ -6,21 +6,22 @@ from collections.abc import Collection, Iterator
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.fields import nearest
+from scellis.entities.model_records import WEIGHTS, Model
 from scellis.entities.names import ref_faults
 from scellis.entities.parameters import symbols_of
-from scellis.entities.records import CompositeBlock, GradientRule
+from scellis.entities.records import Block, GradientRule
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.sizes import names_in
 
 _NODE_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
 
-def graph_faults(block: CompositeBlock) -> Iterator[Fault]:
+def graph_faults(block: Block) -> Iterator[Fault]:
     inputs = {port.name for port in block.inputs}
     variables = {f"${name}" for name in symbols_of(block) | {attr.name for attr in block.attrs}}
     variables |= {f"${name}" for name in block.let}
     variables |= {f"${port.name}.shape" for port in block.inputs if port.is_tensor}
-    nodes: set[str] = set()
+    nodes = {WEIGHTS} if isinstance(block, Model) else set()  # Its files have the names.
     for index, node in enumerate(block.graph):
         at = ("graph", index)
         yield from ref_faults(node.call, (*at, "call"))

@@ -1,16 +1,21 @@
-"""What the call machine needs from outside: code, kernels that may run, and effects."""
+"""What the call machine needs from outside: code, kernels that may run, data and effects."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from scellis.entities.binding import Binding
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Record, Runnable
+from scellis.entities.signature import DType
 from scellis.entities.trust import Effect, Tier
+from scellis.entities.views import Shape
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
+
+if TYPE_CHECKING:
+    from scellis.runtime.tensors import Array
 
 
 class Code(NamedTuple):
@@ -23,6 +28,15 @@ class Candidate(NamedTuple):
     """A kernel that could serve an op. No pin stands for the generated one."""
 
     pin: str | None
+
+
+class Listed(NamedTuple):
+    """One weight of a model."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+    file: str  # the digest of its shard
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +87,16 @@ class Host(Protocol):
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any: ...
 
+    def weights(self, model: str) -> list[Listed]: ...
+
+    def elements(self, model: str, name: str, start: int, count: int) -> "Array":
+        """A flat part of a weight."""
+
+    def length(self, dataset: str, split: str) -> int: ...
+
+    def rows(self, dataset: str, split: str, column: str, indices: "Array") -> "Array":
+        """These rows of a column, each flat."""
+
 
 def runnable(record: Record) -> Runnable:
     if not isinstance(record := as_called(record), Runnable):
@@ -88,7 +112,7 @@ def code_in(closure: Closure, pin: str) -> Code:
 
 @dataclass(frozen=True)
 class PureHost:
-    """Code from a closure at hand, with no kernels and no effects."""
+    """Code from a closure at hand, with no kernels, no data and no effects."""
 
     closure: Closure
 
@@ -113,3 +137,8 @@ class PureHost:
 
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         raise ScellisError.of("effects", f"{chain[-1]} can't have `{effect}` in a proof")
+
+    def _refuse_data(self, pin: str, *_: Any, **__: Any) -> NoReturn:
+        raise ScellisError.of("failed", f"the files of {pin} can't be read in a proof")
+
+    weights = elements = length = rows = _refuse_data

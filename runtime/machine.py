@@ -1,18 +1,22 @@
 """The call machine: one run of an entity, and of all that it calls."""
 
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from scellis.entities import limits
 from scellis.entities.binding import Binding, bind, check_outputs
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Block, CompositeBlock, Mode, Op, Reducer, Runnable
+from scellis.entities.model_records import WEIGHT_PREFIX, WEIGHTS, Dataset, Model
+from scellis.entities.records import Block, Mode, Op, Reducer, Runnable, has_graph
 from scellis.entities.trust import Tier, lowest
 from scellis.runtime.composite import pruned, run_graph
+from scellis.runtime.datasets import read_batch
 from scellis.runtime.gradients import Tape
 from scellis.runtime.host import Code, Frame, runnable
 from scellis.runtime.plans import Planner
 from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
+from scellis.runtime.weights import with_replaced
 
 Values = dict[str, Any]  # by name: tensors and plain values
 
@@ -33,18 +37,23 @@ class Machine:
         attrs: Mapping[str, Any],
         only: Collection[str] | None = None,
     ) -> Values:
-        """`only` names the outputs that a composite block need give."""
+        """`only` names the outputs that a graph need give. `weights.NAME` is an input of a model."""
         frame, record = self.enter(caller, pin)
-        if only is not None and isinstance(record, CompositeBlock):
+        if only is not None and has_graph(record):
             record = pruned(record, only)
+        weights: Values = {}
+        if isinstance(record, Model):
+            weights, inputs = with_replaced(pin, self.planner.weights(pin), inputs)
         values = typed_inputs(record, inputs, wide=self.planner.wide)
         attrs = typed_attrs(record, attrs)
         if isinstance(record, Op):
             return self._op(frame, record, values, attrs)
-        assert isinstance(record, Block)
         binding = bind(record, types_of(values), attrs)
         self.calls[pin, None, frame.tier] = None
-        outputs = self._block(frame, record, binding, values | binding.values)
+        if isinstance(record, Dataset):
+            return read_batch(self.planner.host, record, values.get("rows"), binding.attrs)
+        assert isinstance(record, Block)
+        outputs = self._block(frame, record, binding, values | binding.values, weights)
         check_outputs(record, binding, types_of(outputs))
         return outputs
 
@@ -92,13 +101,18 @@ class Machine:
             self.tape.note(frame, op, plan.binding, inputs, outputs)
         return outputs
 
-    def _block(self, frame: Frame, block: Block, binding: Binding, values: Values) -> Values:
-        if isinstance(block, CompositeBlock):
-            return run_graph(self, frame, block, binding, values)
+    def _block(
+        self, frame: Frame, block: Block, binding: Binding, values: Values, weights: Values
+    ) -> Values:
+        if block.graph:
+            named = {WEIGHT_PREFIX + name: tensor for name, tensor in weights.items()}
+            return run_graph(self, frame, block, binding, values | named)
         from scellis.runtime.sandbox import run_body
         from scellis.runtime.surface import Surface
 
         inputs = {port.name: values.get(port.name) for port in block.inputs}
+        if isinstance(block, Model):
+            inputs[WEIGHTS] = MappingProxyType(weights)
         answer = Surface(self, frame).answer
         returned = run_body(frame.code.entity, frame.code.source, binding.attrs, inputs, answer)
         return typed_outputs(block, binding, returned, wide=self.planner.wide)

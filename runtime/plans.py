@@ -25,6 +25,7 @@ from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.tensors import Array, Cell, Compute, Step, Tensor
 from scellis.runtime.trimming import trimmed
 from scellis.runtime.values import to_host
+from scellis.runtime.weights import stored_weights
 
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
@@ -115,6 +116,7 @@ class Planner:
         self.host, self.wide, self._gpu = host, wide, gpu
         self.code = cache(host.code)
         self.prove_gradient = cache(host.prove_gradient)
+        self.weights = cache(partial(stored_weights, host, gpu))
         self._plans: dict[str, Plans] = {}
 
     def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plans:

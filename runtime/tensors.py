@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,14 @@ def from_stored(gpu: "Gpu", buffer: "Buffer", dtype: DType, shape: Shape) -> Arr
     return stored.astype(NUMPY_DTYPES[dtype], copy=False).reshape(shape)
 
 
+class Source(Protocol):
+    """Elements that outlive a run, and that look after where they lie."""
+
+    def on_host(self) -> Array: ...
+
+    def on_device(self, gpu: "Gpu") -> "Buffer": ...
+
+
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Cell:
     """A tensor's elements: on the host, on the device, in both places, or still to be computed."""
@@ -42,6 +50,7 @@ class Cell:
     buffer: "Buffer" = None
     gpu: "Gpu | None" = None
     step: "Step | None" = None
+    source: Source | None = None  # a weight's, in place of all the above
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +92,8 @@ class Tensor:
 
     def on_host(self) -> Array:
         cell = _ready(self.cell)
+        if cell.source:
+            return cell.source.on_host().reshape(self.shape)
         if cell.array is None:
             assert cell.gpu
             cell.array = from_stored(cell.gpu, cell.buffer, self.dtype, self.shape)
@@ -90,6 +101,8 @@ class Tensor:
 
     def on_device(self, gpu: "Gpu") -> "Buffer":
         cell = _ready(self.cell)
+        if cell.source:
+            return cell.source.on_device(gpu)
         if cell.buffer is None:
             cell.buffer = gpu.upload(to_stored(self.on_host(), self.dtype))
         return cell.buffer
@@ -112,4 +125,4 @@ def _run(step: Step) -> None:
     for name, result in step.compute(step.inputs).items():
         if cell := step.outputs[name]():
             cell.array, cell.buffer, cell.gpu = result.array, result.buffer, result.gpu
-            cell.step = None
+            cell.source, cell.step = result.source, None
