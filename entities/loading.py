@@ -37,7 +37,7 @@ def load_entities(
     is_core: bool = False,
 ) -> Authored:
     """With a `home`, what passed before is not checked again."""
-    files = WorkspaceFiles(root, folder, edits or {})
+    files = WorkspaceFiles(root, folder, edits or {}, home)
     loader = _Loader(files, CheckCache(home, root / folder), is_core)
     drafts = loader.drafts()
     loader.cache.save()

@@ -8,6 +8,7 @@ import inspect
 import io
 import warnings
 from collections.abc import Callable, Mapping
+from tokenize import TokenError
 from typing import Any
 from xml.etree import ElementTree
 
@@ -150,7 +151,7 @@ _FORMATS: dict[str, tuple[Callable[..., Any] | None, type, Callable[..., bytes]]
 }
 _WORDS = {bytes: "a Uint8Array", str: "a string", list: "a list", np.ndarray: "a tensor"}
 _BAD_DATA = (ValueError, TypeError, LookupError, OverflowError, RecursionError, MemoryError)
-_BAD_FILE = (OSError, EOFError, SyntaxError, csv.Error)  # Pillow raises SyntaxError.
+_BAD_FILE = (OSError, EOFError, SyntaxError, TokenError, csv.Error)  # from Pillow and NumPy too
 
 
 def convert(method: str, form: str, value: Any, options: Mapping[str, Any]) -> Any:

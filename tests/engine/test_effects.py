@@ -191,3 +191,18 @@ def test_a_prompt_grants_for_one_run(js):
 def test_a_malformed_grant_is_refused(text):
     (problem,) = refusal(Consent, [text])
     assert problem.code == "input" and "net=HOST[:PORT]" in problem.hint
+
+
+def test_the_connectors_of_core_carry_bytes_and_need_consent(js, servers, tmp_path):
+    url, path = f"http://{servers[0].address}", tmp_path / "copy"
+    body = """ctx.call("write_file", "%s", ctx.call("fetch_url", "%s"));
+        return [ctx.call("read_file", "%s")];"""
+    allow = [f"net={servers[0].address}", f"fs.read={tmp_path}", f"fs.write={tmp_path}"]
+
+    def copied(route, allow):
+        effects = ["net", "fs.read", "fs.write"]
+        return js(body % (path, url + route, path), effects=effects, consent=Consent(allow))
+
+    assert refusal(copied, "/latin", allow[1:])[0].code == "consent" and not servers[0].seen
+    assert "404" in refusal(copied, "/missing", allow)[0].message and not path.exists()
+    assert copied("/latin", allow) == [b"\xe9"] == [path.read_bytes()]

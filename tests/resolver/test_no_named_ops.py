@@ -15,13 +15,14 @@ OPS = set(map(stem_of, core().newest))
 # The reference grammar's own words, such as `exp` and `sum`, are the engine's to know.
 GRAMMAR = {*formula.ARITY, *formula.REDUCTIONS, "cast"}
 GRAMMAR |= {*reference_functions._SYNONYMS, *reference_functions._DEFINED}
+HOMONYMS = {"split"}  # also a part of a dataset
 
 
 def ops_named_in(source, is_python=True):
     named = set(re.findall(r"\bcore/([\w-]+)", source))
     if is_python:
         constants = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
-        named |= {node.value for node in constants} - GRAMMAR
+        named |= {node.value for node in constants} - GRAMMAR - HOMONYMS
     return named & OPS
 
 
