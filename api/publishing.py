@@ -137,5 +137,5 @@ def extras_of(root: Path) -> dict[str, bytes]:
 
 
 def _summary(pack: Pack, path: str | None = None) -> PackSummary:
-    files = [(name, len(pack.read(digest))) for name, digest in sorted(pack.files)]
+    files = [(name, pack.open(digest).size) for name, digest in sorted(pack.files)]
     return PackSummary(pack.manifest.pin, pack.digest, pack.signer, [*pack.entities], files, path)

@@ -1,16 +1,17 @@
 """One operation on a workspace: a snapshot, the sources of its entities, and its resolutions."""
 
-import io
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
-from scellis.entities.entity import ReadBlob
+from scellis.entities.blobs import Blob, Blobs, open_blob
+from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
+from scellis.entities.files import Reopening
 from scellis.entities.schema import Fault
 from scellis.packs.builtins import core
 from scellis.registry.client.registries import Registries
@@ -22,7 +23,7 @@ from scellis.resolver.policy import trust_problems
 from scellis.resolver.resolve import Request, Resolution, resolve
 from scellis.resolver.source import LOCAL, Source
 from scellis.resolver.staleness import presence_problems, stale_problems
-from scellis.snapshot import Snapshot
+from scellis.snapshot import Edits, Snapshot
 
 if TYPE_CHECKING:
     from scellis.packs.pack import Pack
@@ -49,7 +50,7 @@ class Session:
     options: Options
     cleanup: ExitStack
 
-    def edited(self, edits: Mapping[str, bytes]) -> "Session":
+    def edited(self, edits: Edits) -> "Session":
         return Session(self.snapshot.edited(edits), self.options, self.cleanup) if edits else self
 
     @cached_property
@@ -94,10 +95,10 @@ class Session:
         return open_pack_file(self.open(path, shown), shown)
 
     def open(self, path: Path, shown: str) -> IO[bytes]:
-        if shown in self.snapshot.edits:
-            return io.BytesIO(self.snapshot.edits[shown])
+        """It can still be read after the session, as a loaded model's weights are."""
+        original = self.snapshot.edits.get(shown)
         try:
-            return self.cleanup.enter_context(path.open("rb"))
+            return cast("IO[bytes]", Reopening(original if isinstance(original, Path) else path))
         except OSError as error:
             message = f"can't be read: {error.strerror}"
             raise ScellisError.of("input", message, "check the path", Place(shown)) from None
@@ -163,13 +164,26 @@ class Session:
             return self.snapshot.licences.get(node.pack) or None
         return resolution.found.releases[pin].license
 
-    def reader(self, nodes: Mapping[str, Node], roots: list[str]) -> ReadBlob:
-        """Fetch the missing files of all that the roots need, and verify them before use."""
+    def reader(self, nodes: Mapping[str, Node], roots: list[str]) -> Blobs:
+        """Fetch the missing files of all that the roots need.
+
+        Their code is read and verified now. Other files are when they are used, which may be
+        after the session.
+        """
         needed = [nodes[pin] for pin in reachable(roots, lambda pin: nodes[pin].entity.needs)]
         published = [node.entity for node in needed if node.origin in ("core", "registry")]
         self.registries.fetch_missing(published)
-        blobs = {k: self.registries.read(k, name) for k, name in file_names(published).items()}
+        names = file_names(published)
         filed = {k for node in needed if node.origin == "file" for k in node.entity.files.values()}
-        for pack in self.pack_files:
-            blobs |= {digest: pack.read(digest) for digest in filed.intersection(pack.blobs)}
-        return lambda digest: blobs[digest] if digest in blobs else self.snapshot.read_blob(digest)
+        packs = {k: pack for pack in self.pack_files for k in filed.intersection(pack.blobs)}
+
+        def open_file(digest: str) -> Blob:
+            if digest in packs:
+                return open_blob(packs[digest].read, digest)
+            if digest in names:
+                return self.registries.open(digest, names[digest])
+            return self.snapshot.open_blob(digest)
+
+        foreign = (node.entity for node in needed if node.origin not in LOCAL)
+        code = filter(None, (each.files.get(source_name(each.record) or "") for each in foreign))
+        return Blobs(open_file, {digest: open_file(digest).read() for digest in code})

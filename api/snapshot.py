@@ -1,5 +1,6 @@
 """A workspace's files as they are at one moment, with edits that are not yet written."""
 
+import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from posixpath import join
 
 from scellis.config import CONFIG_FILE, Config, parse_config
 from scellis.entities import limits
+from scellis.entities.blobs import Blob
 from scellis.entities.draft import Draft, Written
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
@@ -18,13 +20,17 @@ from scellis.entities.workspace_files import FOLDER
 from scellis.resolver.lockfile import LOCK_FILE, Lock, format_lock, parse_lock
 from scellis.resolver.merging import sides_of
 
+Edits = Mapping[str, bytes | Path]
+"""By a file's name: its new bytes, or the file that it will be a copy of."""
+
 
 class Snapshot:
-    """Without a root there is only core. `edits` has the new bytes of files, by their names."""
+    """Without a root there is only core."""
 
-    def __init__(self, root: Path | None, home: Path, edits: Mapping[str, bytes] | None = None):
+    def __init__(self, root: Path | None, home: Path, edits: Edits | None = None):
         self.folder, self._home = root, home
         self.edits = dict(edits or {})
+        self._texts = {k: v for k, v in self.edits.items() if isinstance(v, bytes)}
 
     @property
     def root(self) -> Path:
@@ -33,13 +39,13 @@ class Snapshot:
             raise ScellisError.of("input", message, "change to a workspace, or run `scellis init`")
         return self.folder
 
-    def edited(self, edits: Mapping[str, bytes]) -> "Snapshot":
+    def edited(self, edits: Edits) -> "Snapshot":
         return Snapshot(self.folder, self._home, self.edits | dict(edits)) if edits else self
 
     def raw(self, name: str) -> bytes:
         """A small file, byte for byte."""
-        if name in self.edits:
-            return self.edits[name]
+        if name in self._texts:
+            return self._texts[name]
         return read_bytes(self.root / name, name, limits.RECORD_BYTES)
 
     @property
@@ -52,7 +58,7 @@ class Snapshot:
 
     @cached_property
     def authored(self) -> Authored:
-        return load_entities(self.root, self._home, edits=self.edits)
+        return load_entities(self.root, self._home, edits=self._texts)
 
     @property
     def own_pins(self) -> list[str]:
@@ -88,8 +94,10 @@ class Snapshot:
         return [draft.record.pin for name, draft in self.drafts.items() if name in own]
 
     def read_blob(self, digest: str) -> bytes:
-        borrowed = (each for each in self.borrowed.values() if each.files.has(digest))
-        return next(borrowed, self.authored).files.read(digest)
+        return self._holder(digest).files.read(digest)
+
+    def open_blob(self, digest: str) -> Blob:
+        return self._holder(digest).files.open(digest)
 
     @cached_property
     def locks(self) -> list[Lock]:
@@ -105,7 +113,11 @@ class Snapshot:
             path = (self.root / name).resolve()
             path.parent.mkdir(exist_ok=True)
             with replacing(path, mode=path.stat().st_mode if path.exists() else 0o666) as stream:
-                stream.write(data)
+                if isinstance(data, bytes):
+                    stream.write(data)
+                else:
+                    with data.open("rb") as original:
+                        shutil.copyfileobj(original, stream)
         if lock is not None and [lock] != self.locks:
             with replacing(self.root / LOCK_FILE) as stream:
                 stream.write(format_lock(lock).encode())
@@ -120,6 +132,10 @@ class Snapshot:
         if self.folder is None:
             return Config(), Written()
         return parse_config(decode_text(self.raw(CONFIG_FILE), CONFIG_FILE))
+
+    def _holder(self, digest: str) -> Authored:
+        borrowed = (each for each in self.borrowed.values() if each.files.has(digest))
+        return next(borrowed, self.authored)
 
     def _borrow(self, name: str, path: str) -> tuple[str, Authored]:
         meta = self.config_at(path).pack

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from scellis.entities.trust import Tier
 from scellis.locking import LockReport, after_merge, lock
-from scellis.registry.client.gathering import SyncReport
+from scellis.registry.client.keeping import SyncReport
 from scellis.registry.client.registries import Registries
 from scellis.resolver.source import Found
 from scellis.session import Session

@@ -29,7 +29,7 @@ def vendor(session: Session) -> Vendored:
     entries = report.entities.items()
     pins = {pin: each.claim for pin, each in entries if each.source == "registry"}
     contents = registries.export(pins)
-    written = write_files(index, contents, registries.read)
+    written = write_files(index, contents, registries.open)
     keyed = _with_keys(session, contents.keys).snapshot
     keyed.write(None if locked else report.entities)
     switched, removed = switch_to(index, contents)

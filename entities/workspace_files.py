@@ -1,12 +1,13 @@
 """The files of a workspace's entities: found, read once, and served by digest."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from scellis.entities import limits
-from scellis.entities.digests import digest_of, verified
+from scellis.entities.blobs import Blob, Blobs, in_file, mismatch
+from scellis.entities.digest_cache import DigestCache
+from scellis.entities.digests import digest_of
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.text import decode_text, read_bytes
 
@@ -18,11 +19,15 @@ class WorkspaceFiles:
     """Names are relative to the root, with `/`. No symbolic link is followed: it could make a
     cloned workspace publish any file of yours. `edits` stand in for what is on disk."""
 
-    def __init__(self, root: Path, folder: str, edits: Mapping[str, bytes]) -> None:
+    def __init__(
+        self, root: Path, folder: str, edits: Mapping[str, bytes], home: Path | None = None
+    ) -> None:
         self._root, self._folder, self._edits = os.fspath(root), folder, edits
         self._entries = dict(self._walk()) if os.path.lexists(root / folder) else {}
         self._texts: dict[str, bytes] = {}
         self._others: dict[str, str] = {}
+        self._digests = DigestCache(home)
+        self.read = Blobs(self._open_other, self._texts)
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries
@@ -43,19 +48,23 @@ class WorkspaceFiles:
 
     def add_other(self, name: str) -> str:
         """The digest of a file that counts byte for byte. It may be large, so it isn't kept."""
-        with Path(self._path(name)).open("rb") as stream:
-            digest = "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
-        self._others[digest] = name
+        self._others[digest := self._digests.digest(Path(self._path(name)))] = name
         return digest
 
     def has(self, digest: str) -> bool:
         return digest in self._texts or digest in self._others
 
-    def read(self, digest: str) -> bytes:
-        if name := self._others.get(digest):
-            hint = "it changed while Scellis was reading it; try again"
-            return verified(Path(self._path(name)).read_bytes(), digest, name, hint)
-        return self._texts[digest]
+    def open(self, digest: str) -> Blob:
+        return self.read.open(digest)
+
+    def _open_other(self, digest: str) -> Blob:
+        path = Path(self._path(name := self._others[digest]))
+
+        def refuse(found: str) -> ScellisError:
+            self._digests.forget(path)
+            return mismatch(digest, name, "it changed after Scellis had read it; try again")(found)
+
+        return in_file(path, digest, refuse)
 
     def _path(self, name: str) -> str:
         if not self._entries[name]:

@@ -3,21 +3,24 @@
 Its members are `envelope.json` (the signed manifest), `receipts.json`, and `blobs/<hex>` for each
 entity's document and each file: all of those, once each, and nothing else. They are written in
 that order, undated and uncompressed, so the same Pack gives the same bytes on every machine.
-No member's name ever becomes a path.
+No member's name ever becomes a path. On its way to a registry, an archive leaves out the large
+files that the registry has.
 """
 
-import hashlib
 import stat
 import struct
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any, NamedTuple, NoReturn, cast
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import msgspec
 
 from scellis.entities import limits
+from scellis.entities.blobs import Blob, Blobs, Content, chunks_of, size_of
 from scellis.entities.digests import canonical, verified
 from scellis.entities.entity import Entity, open_entity
 from scellis.entities.errors import ScellisError
@@ -33,6 +36,7 @@ MAX_EXPANSION = 100  # unpacked bytes for each byte of an archive that someone e
 
 _CHUNK = limits.MIB
 _DIRECTORY_ENTRY_BYTES = 256  # Ours take 116; other zip tools add a little.
+_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
 _HINT = "get the Pack again, or rebuild it with `scellis pack`"
 
 
@@ -50,41 +54,56 @@ class PackLimits(NamedTuple):
 STATED_LIMITS = PackLimits()
 
 
-def write_pack(pack: Pack, stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> None:
-    """Write one blob at a time, so memory holds no more than the largest."""
-    blobs, size = pack.blobs, 0
-    most.check(files=len(blobs))
+def write_pack(
+    pack: Pack, stream: IO[bytes], most: PackLimits = STATED_LIMITS, without: Container[str] = ()
+) -> None:
+    """The files that it goes `without` count towards the limits too."""
+    blobs = {digest: pack.open(digest) for digest in pack.blobs}
+    members: dict[str, Content] = {
+        ENVELOPE: msgspec.json.encode(pack.envelope),
+        RECEIPTS: msgspec.json.encode(pack.receipts, order="deterministic"),
+    }
+    most.check(files=len(blobs), size=sum(map(size_of, [*members.values(), *blobs.values()])))
+    members |= {_member_name(each): blob for each, blob in blobs.items() if each not in without}
     with ZipFile(stream, "w") as archive:
-        for name, data in _contents(pack, blobs):
-            size += len(data)
-            most.check(size=size)
+        for name, content in members.items():
             member = ZipInfo(name)
             member.create_system, member.external_attr = 3, 0o100644 << 16  # Unix, a plain file
-            archive.writestr(member, data)
+            member.file_size = size_of(content)
+            with archive.open(member, "w") as written:
+                written.writelines(chunks_of(content))
 
 
-def _contents(pack: Pack, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
-    yield ENVELOPE, msgspec.json.encode(pack.envelope)
-    yield RECEIPTS, msgspec.json.encode(pack.receipts, order="deterministic")
-    for digest in blobs:
-        yield _member_name(digest), pack.read(digest)
+def read_pack(
+    stream: IO[bytes],
+    most: PackLimits = STATED_LIMITS,
+    elsewhere: Callable[[str], Blob | None] = lambda _: None,
+) -> Pack:
+    """Verify the signature and every member. `Pack.read` needs the stream to stay open.
 
-
-def read_pack(stream: IO[bytes], most: PackLimits = STATED_LIMITS) -> Pack:
-    """Verify the signature and every blob. `Pack.read` needs the stream to stay open."""
+    A file that the archive lacks may be `elsewhere`. It is verified only when it is read, so
+    that a small request can't cause much work before its sender is known.
+    """
     archive = _Archive(stream, most)
     signed = open_manifest(decode_envelope(archive.json(ENVELOPE)))
     if canonical(signed.manifest) != signed.document:
         _damaged("its manifest is not canonical JSON")
     entities = {pin: archive.entity(pin, each) for pin, each in signed.manifest.entities.items()}
     fields = msgspec.structs.asdict(signed)
-    pack = Pack(**fields, entities=entities, receipts=archive.receipts(), read=archive.blob)
+    left_out: dict[str, Blob] = {}
+    read = Blobs(lambda digest: left_out.get(digest) or archive.blob(digest))
+    pack = Pack(**fields, entities=entities, receipts=archive.receipts(), read=read)
     if unlisted := archive.members.keys() - {ENVELOPE, RECEIPTS, *map(_member_name, pack.blobs)}:
         _damaged(f"its manifest doesn't list {min(unlisted)!r:.100}")
+    most.check(files=len(pack.blobs))
+    for digest in pack.file_names:
+        if _member_name(digest) not in archive.members:
+            left_out[digest] = elsewhere(digest) or archive.blob(digest)  # which refuses it
     # A blob counts for each file that it is, since the gates parse it once for each.
-    most.check(size=sum(archive.member(_member_name(each)).file_size for _, each in pack.files))
+    most.check(size=sum(pack.open(digest).size for _, digest in pack.files))
     for digest, name in pack.file_names.items():
-        archive.check_file(name, digest)
+        if digest not in left_out:
+            archive.blob(digest, f"{name!r:.200}").verify()
     return pack
 
 
@@ -92,6 +111,7 @@ class _Archive:
     """A zip file from anywhere, whose sizes were checked before anything is unpacked."""
 
     def __init__(self, stream: IO[bytes], most: PackLimits) -> None:
+        self._stream, self._turn = stream, threading.Lock()
         packed = stream.seek(0, 2)
         with _reading():
             self._zip = ZipFile(cast("IO[bytes]", _BoundedReads(stream, most)))
@@ -121,16 +141,13 @@ class _Archive:
         with _reading():
             return msgspec.json.decode(self.json(RECEIPTS), type=tuple[Receipt, ...])
 
-    def blob(self, digest: str) -> bytes:
-        data = b"".join(self._chunks(_member_name(digest)))
-        return verified(data, digest, "a file of the Pack", _HINT)
+    def blob(self, digest: str, shown: str = "a file") -> Blob:
+        def refuse(found: str) -> ScellisError:
+            return _invalid(f"{shown} should be {digest}, but is {found}")
 
-    def check_file(self, name: str, digest: str) -> None:
-        found = hashlib.sha256()
-        for chunk in self._chunks(_member_name(digest)):
-            found.update(chunk)
-        if f"sha256:{found.hexdigest()}" != digest:
-            _damaged(f"{name!r:.200} should be {digest}, but is sha256:{found.hexdigest()}")
+        member = self.member(name := _member_name(digest))
+        read_at = partial(self._read_at, member) if member.compress_type == ZIP_STORED else None
+        return Blob(digest, member.file_size, partial(self._chunks, name), refuse, read_at)
 
     def json(self, name: str) -> bytes:
         if self.member(name).file_size > JSON_BYTES:
@@ -138,9 +155,24 @@ class _Archive:
         return b"".join(self._chunks(name))
 
     def _chunks(self, name: str) -> Iterator[bytes]:
-        with _reading(), self._zip.open(self.member(name)) as member:
-            while chunk := member.read(_CHUNK):
-                yield chunk
+        with _reading():
+            with self._turn:
+                member = self._zip.open(self.member(name))
+            with member:
+                while True:
+                    with self._turn:
+                        chunk = member.read(_CHUNK)
+                    if not chunk:
+                        return
+                    yield chunk
+
+    def _read_at(self, member: ZipInfo, offset: int, size: int) -> bytes:
+        """zipfile's own `seek` reads all that lies before the place."""
+        with _reading(), self._turn:
+            self._stream.seek(member.header_offset)
+            lengths = _LOCAL_HEADER.unpack(self._stream.read(_LOCAL_HEADER.size))
+            self._stream.seek(sum(lengths) + offset, 1)
+            return self._stream.read(size)
 
     def member(self, name: str) -> ZipInfo:
         return self.members.get(name) or _damaged(f"{name!r:.100} is missing")
@@ -175,8 +207,12 @@ def _member_name(digest: str) -> str:
     return "blobs/" + digest.removeprefix("sha256:")
 
 
+def _invalid(reason: str) -> ScellisError:
+    return ScellisError.of("integrity", f"not a valid Pack: {reason}", _HINT)
+
+
 def _damaged(reason: str) -> NoReturn:
-    raise ScellisError.of("integrity", f"not a valid Pack: {reason}", _HINT) from None
+    raise _invalid(reason) from None
 
 
 def _past_limit(limit: str) -> NoReturn:

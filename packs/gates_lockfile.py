@@ -8,11 +8,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from msgspec import structs
 
+from scellis.entities import limits
+from scellis.entities.blobs import open_blob
 from scellis.entities.check import check_sealed
 from scellis.entities.draft import Draft
-from scellis.entities.entity import Entity, ReadBlob, seal
+from scellis.entities.entity import Entity, ReadBlob, seal, source_name
 from scellis.entities.errors import Place, Problem, ScellisError, collecting
 from scellis.entities.records import Block
+from scellis.entities.text import refuse_past
 from scellis.packs.pack import Pack, foreign_uses
 from scellis.resolver.closure import Closure, Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
@@ -81,6 +84,8 @@ def _without(members: Mapping[str, Member], faulty: Collection[str]) -> dict[str
 
 
 def _check_entity(entity: Entity, read: ReadBlob) -> Draft:
+    if (source := source_name(entity.record) or "") in entity.files:  # before it is read whole
+        refuse_past(open_blob(read, entity.files[source]).size, limits.SOURCE_BYTES, source)
     draft = check_sealed(entity, read)
     if seal(entity.record, entity.files, entity.uses).document != entity.document:
         raise ScellisError.of("record", "its document is not in canonical form", _REBUILD)

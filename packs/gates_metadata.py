@@ -36,11 +36,11 @@ def content_problems(pack: Pack) -> Iterator[Problem]:
 
 def _key_holders(pack: Pack) -> Iterator[str]:
     for digest, name in pack.file_names.items():
-        if holds_private_key(pack.read(digest)):
+        if holds_private_key(pack.open(digest).chunks()):
             yield repr(name)
     documents = {f"the record of {pin}": each.document for pin, each in pack.entities.items()}
     for holder, document in {**documents, "the manifest": pack.document}.items():
-        if holds_private_key(document.replace(b'\\"', b'"')):  # as a JSON string has it
+        if holds_private_key([document.replace(b'\\"', b'"')]):  # as a JSON string has it
             yield holder
 
 

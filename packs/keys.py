@@ -7,6 +7,7 @@ hex, or sealed under a passphrase.
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -21,7 +22,12 @@ from scellis.packs.passphrases import Sealed, ask_passphrase, seal, unseal
 
 _PREFIX = "ed25519:"
 _PUBLIC = re.compile(_PREFIX + "[0-9a-f]{64}")
-_PRIVATE_MARK = rb'"scellis_private_key"\s*:|-----BEGIN [A-Z0-9 ]{0,32}PRIVATE KEY( BLOCK)?-----'
+# Each starts with plain text, which is found many times as fast as a choice between the two.
+_PRIVATE_MARKS = (
+    rb'"scellis_private_key"\s*:',
+    rb"-----BEGIN [A-Z0-9 ]{0,32}PRIVATE KEY( BLOCK)?-----",
+)
+_MARK_BYTES = 128  # more than any mark has, its run of white space aside
 
 
 class _KeyFile(msgspec.Struct, rename={"format": "scellis_private_key"}):
@@ -98,9 +104,16 @@ def verify(public: str, message: bytes, signature: bytes) -> bool:
     return True
 
 
-def holds_private_key(data: bytes) -> bool:
+def holds_private_key(chunks: Iterable[bytes]) -> bool:
     """Whether a file has a Scellis, PEM, OpenSSH or PGP private key in it."""
-    return re.search(_PRIVATE_MARK, data) is not None
+    tail = b""
+    for chunk in chunks:
+        window = tail + chunk
+        if any(re.search(mark, window) for mark in _PRIVATE_MARKS):
+            return True
+        end = len(window.rstrip())
+        tail = window[max(0, end - _MARK_BYTES) : end + _MARK_BYTES]
+    return False
 
 
 def key_path(home: Path, owner: str) -> Path:

@@ -1,9 +1,11 @@
 """A Pack in memory: its signed manifest, its entities, their receipts and a way to its blobs."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from msgspec import structs
 
+from scellis.entities.blobs import LARGE_BLOB, Blob, Blobs, open_blob
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, ReadBlob
 from scellis.entities.errors import Problem
@@ -36,6 +38,15 @@ class Pack(SignedManifest, frozen=True, gc=True):
         """The sorted digests of the entities' documents and of all files."""
         return sorted({*self.manifest.entities.values(), *self.file_names})
 
+    @property
+    def large_files(self) -> list[str]:
+        """The sorted digests of the files that a registry keeps each by itself."""
+        files = self.file_names.keys() - self.manifest.entities.values()
+        return sorted(digest for digest in files if self.open(digest).size >= LARGE_BLOB)
+
+    def open(self, digest: str) -> Blob:
+        return open_blob(self.read, digest)
+
     def conflicts(self, published: Mapping[str, str], known: str | None) -> Iterator[Problem]:
         """`published` has the digests that a registry has for these pins, `known` the Pack's."""
         hint = "a published version never changes: run `scellis bump`"
@@ -61,10 +72,7 @@ def build_pack(
     manifest = manifest_of(meta, entities, extras)
     at_hand = {entity.digest: entity.document for entity in entities.values()}
     at_hand |= {manifest.extras[name]: data for name, data in extras.items()}
-
-    def read(digest: str) -> bytes:
-        return at_hand[digest] if digest in at_hand else closure.read(digest)
-
+    read = Blobs(partial(open_blob, closure.read), at_hand)
     signed = structs.asdict(sign_manifest(manifest, key))
     return Pack(**signed, entities=entities, receipts=tuple(receipts), read=read, key=key)
 

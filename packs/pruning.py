@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from scellis.packs.lock_list import digests_in, noted_locks
-from scellis.packs.store import FOLDER, CorruptStoreError, Store
+from scellis.packs.store import FOLDER, LARGE_FILES, CorruptStoreError, Store
 
 ABANDONED_SECONDS = 3600  # A younger draft may belong to a download that is under way.
 
@@ -85,7 +85,7 @@ def _release_space(store: Store, folder: Path) -> None:
 
 
 def _large_except(folder: Path, digests: Collection[str]) -> dict[str, Path]:
-    paths = {f"sha256:{path.name}": path for path in folder.glob("[0-9a-f]" * 64)}
+    paths = {f"sha256:{path.name}": path for path in folder.glob(LARGE_FILES)}
     return {digest: path for digest, path in paths.items() if digest not in digests}
 
 

@@ -9,23 +9,32 @@ import os
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from hashlib import sha256
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from scellis.entities.digests import digest_of, verified
-from scellis.entities.entity import open_entity
+from scellis.entities.blobs import (
+    LARGE_BLOB,
+    Blob,
+    Content,
+    bytes_of,
+    chunks_of,
+    in_file,
+    in_memory,
+    mismatch,
+    size_of,
+)
+from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.limits import MIB
-from scellis.entities.trust import Tier
+from scellis.packs.store_rows import Row, Stored, is_yanked, open_row, row_of
 from scellis.resolver.source import Release
 
 FOLDER = "store/v1"  # A new layout gets a new folder, so that two versions can share a home.
-LARGE_BLOB = MIB
+LARGE_FILES = "[0-9a-f]" * 64  # the pattern of their names
 MEND = "`scellis sync` fetches it again"
 
 _BUFFER_BYTES = 64 * MIB
@@ -45,25 +54,6 @@ class CorruptStoreError(ScellisError):
     """The database itself is damaged, so it can't be mended row by row."""
 
 
-class Stored(NamedTuple):
-    release: Release
-    evidence: str  # the digest of the blob from which the facts can be verified again
-
-
-class _Facts(msgspec.Struct, array_like=True, gc=False):
-    digest: str
-    pack: str
-    tiers: tuple[Tier, ...]
-    signer: str | None
-    published: int | None
-    yanked: str | None
-    evidence: str
-    license: str | None = None
-
-
-_decode_facts = msgspec.msgpack.Decoder(_Facts).decode
-
-
 class Store:
     """Safe to share between threads and processes. Reading creates nothing on disk."""
 
@@ -74,8 +64,12 @@ class Store:
         self._connection: sqlite3.Connection | None = None
 
     def read(self, digest: str, name: str = "a file") -> bytes:
+        with self._translating():
+            return self.open(digest, name).read()
+
+    def open(self, digest: str, name: str = "a file") -> Blob:
         for _, data in self._blobs([digest]):
-            return verified(data, digest, f"{name} in the store at {self._folder}", MEND)
+            return self._open(digest, data, name)
         self.check()
         raise ScellisError.of("unresolved", f"the store lacks {digest}", "run `scellis sync`")
 
@@ -86,8 +80,18 @@ class Store:
 
     def unusable(self, digests: Collection[str]) -> set[str]:
         """The digests that are absent or whose content is damaged."""
-        sound = (digest for digest, data in self._blobs(digests) if digest_of(data) == digest)
-        return set(digests).difference(sound)
+        sound, large = set(), []
+        for digest, data in self._blobs(digests):
+            if data is None:
+                large.append(digest)  # for later, since an open query keeps writers waiting
+            elif digest_of(data) == digest:
+                sound.add(digest)
+        with self._translating():
+            sound.update(digest for digest in large if self._open(digest, None).is_sound())
+        return set(digests) - sound
+
+    def has_large_files(self) -> bool:
+        return any(self._folder.glob(LARGE_FILES))
 
     def releases(
         self, registry: str, pins: Collection[str], *, skip_damaged: bool = False
@@ -96,7 +100,7 @@ class Store:
         query = f"SELECT value, {_CONTENT} FROM {_RELEASES}"
         found = {}
         for pin, facts, checksum, document in self._rows(query, _as_json(pins), registry):
-            if stored := _open_row(registry, pin, facts or b"", checksum, document or b""):
+            if stored := open_row(registry, pin, facts or b"", checksum, document or b""):
                 found[pin] = stored
             elif not skip_damaged:
                 message = f"{pin} is damaged in the store at {self._folder}"
@@ -109,7 +113,7 @@ class Store:
         return [
             pin
             for pin, facts, checksum in self._rows(query, _as_json(pins), registry)
-            if checksum == _checksum(registry, pin, facts or b"") and _decode_facts(facts).yanked
+            if is_yanked(registry, pin, facts or b"", checksum)
         ]
 
     def registries(self) -> list[str]:
@@ -130,7 +134,7 @@ class Store:
         query = f"SELECT rowid, registry, pin, {_CONTENT} FROM releases"
         for row, registry, pin, *columns in self._rows(query):
             data = [each or b"" for each in columns]
-            yield row, sum(map(len, data)), _open_row(registry, pin, *data)
+            yield row, sum(map(len, data)), open_row(registry, pin, *data)
 
     def compact(self) -> None:
         with self._lock, self._translating():
@@ -172,15 +176,15 @@ class Store:
                 if connection.execute("SELECT 1 FROM sqlite_master").fetchall():
                     yield from connection.execute(query, parameters)
 
-    def _blobs(self, digests: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        query = f"SELECT value, CAST(data AS BLOB) FROM {_BLOBS}"
-        for digest, data in self._rows(query, _as_json(digests)):
-            yield digest, self._read_large(digest) if data is None else data
+    def _blobs(self, digests: Collection[str]) -> Iterator[tuple[str, bytes | None]]:
+        """A large one has no data here."""
+        return self._rows(f"SELECT value, CAST(data AS BLOB) FROM {_BLOBS}", _as_json(digests))
 
-    def _read_large(self, digest: str) -> bytes:
-        with self._translating(), suppress(FileNotFoundError):
-            return self._large(digest).read_bytes()
-        return b""
+    def _open(self, digest: str, data: bytes | None, name: str = "a file") -> Blob:
+        refuse = mismatch(digest, f"{name} in the store at {self._folder}", MEND)
+        if data is None:
+            return in_file(self._large(digest), digest, refuse)
+        return in_memory(data, digest, refuse)
 
     def _large(self, digest: str) -> Path:
         return self._folder / digest.removeprefix("sha256:")
@@ -209,37 +213,22 @@ class Transaction:
         self._cleanup = cleanup
         self._connection: sqlite3.Connection | None = None
         self._blobs: list[tuple[str, bytes | None]] = []
-        self._releases: list[tuple[str, str, bytes, bytes, bytes]] = []
+        self._releases: list[Row] = []
         self._drafts: dict[Path, Path] = {}
         self._buffered = 0
 
-    def put_blob(self, digest: str, data: bytes) -> None:
-        """Add bytes that the caller has checked against `digest`."""
-        if len(data) >= LARGE_BLOB:
-            self._draft(self._store._large(digest), data)
+    def put_blob(self, digest: str, content: Content) -> None:
+        if size_of(content) >= LARGE_BLOB:
+            self._draft(self._store._large(digest), content)
             self._blobs.append((digest, None))
             return
-        self._blobs.append((digest, data))
+        self._blobs.append((digest, data := bytes_of(content)))
         self._buffered += len(data)
         if self._buffered > _BUFFER_BYTES:
             self.flush()
 
     def put_releases(self, registry: str, releases: Iterable[Release], evidence: str) -> None:
-        for each in releases:
-            pin, digest, document = each.entity.pin, each.entity.digest, each.entity.document
-            facts = msgspec.msgpack.encode(
-                _Facts(
-                    digest,
-                    each.pack,
-                    each.tiers,
-                    each.signer,
-                    each.published,
-                    each.yanked,
-                    evidence,
-                    each.license,
-                )
-            )
-            self._releases.append((registry, pin, facts, _checksum(registry, pin, facts), document))
+        self._releases += (row_of(registry, each, evidence) for each in releases)
 
     def flush(self) -> sqlite3.Connection:
         """Hand what is gathered to SQLite, which keeps other writers out from here on."""
@@ -262,37 +251,13 @@ class Transaction:
                 draft.replace(path)
             connection.commit()
 
-    def _draft(self, path: Path, data: bytes) -> None:
+    def _draft(self, path: Path, content: Content) -> None:
         draft = path.with_name(f".{os.urandom(8).hex()}.draft")
         draft.parent.mkdir(parents=True, exist_ok=True)
         self._cleanup.callback(draft.unlink, missing_ok=True)
         with replacing(draft) as stream:
-            stream.write(data)
+            stream.writelines(chunks_of(content))
         self._drafts[draft] = path
-
-
-def _open_row(registry: str, pin: str, facts: bytes, checksum: bytes, data: bytes) -> Stored | None:
-    if checksum != _checksum(registry, pin, facts):
-        return None
-    known = _decode_facts(facts)
-    if digest_of(data) != known.digest:
-        return None
-    entity = open_entity(data, known.digest)
-    release = Release(
-        entity,
-        "registry",
-        known.pack,
-        known.tiers,
-        known.signer,
-        known.published,
-        known.yanked,
-        known.license,
-    )
-    return Stored(release, known.evidence)
-
-
-def _checksum(registry: str, pin: str, facts: bytes) -> bytes:
-    return sha256(f"{registry}\n{pin}\n".encode() + facts).digest()
 
 
 def _as_json(values: Collection[str]) -> str:

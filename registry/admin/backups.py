@@ -11,13 +11,12 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key
 from scellis.registry.admin.fsck import audit
 from scellis.registry.ledger import formats
 from scellis.registry.ledger.data import BACKUP_MARK, PROBE, Data, save_key
-from scellis.registry.ledger.objects import Objects, blob_key, numbers_in
+from scellis.registry.ledger.objects import Objects, digest_in, numbers_in
 from scellis.registry.ledger.storage import Storage
 from scellis.registry.protocol.checkpoints import open_checkpoint
 
@@ -126,10 +125,10 @@ def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied
 
 
 def _copy_blob(source: Storage, target: Storage, key: str) -> bool:
-    data = source.get(key)
-    if data is None or blob_key(digest_of(data)) != key:
-        raise ScellisError.of("integrity", f"{key} is damaged, so it was not copied", _FSCK)
-    return target.create(key, data)
+    refusal = ScellisError.of("integrity", f"{key} is damaged, so it was not copied", _FSCK)
+    if (blob := Objects(source).open(digest_in(key), lambda _: refusal)) is None:
+        raise refusal
+    return target.create(key, blob)
 
 
 def _copy_other(source: Storage, target: Storage, key: str) -> bool:

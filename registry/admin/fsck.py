@@ -12,6 +12,7 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
+from scellis.entities.blobs import Blob, Blobs, in_memory
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import open_entity
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
@@ -20,7 +21,14 @@ from scellis.packs.manifest import Manifest
 from scellis.registry.ledger.copies import check_copy
 from scellis.registry.ledger.data import Data
 from scellis.registry.ledger.following import Follower, signs
-from scellis.registry.ledger.objects import Batch, Objects, blob_key, numbers_in, unbundle
+from scellis.registry.ledger.objects import (
+    Batch,
+    Objects,
+    blob_key,
+    digest_in,
+    numbers_in,
+    unbundle,
+)
 from scellis.registry.ledger.storage import FolderStorage, Storage
 from scellis.registry.protocol.events import EntitiesCopied, Event, PackPublished, decode_event
 from scellis.registry.protocol.history import History
@@ -70,6 +78,8 @@ class _Auditor:
         self._bundle_of: dict[str, str] = {}
         self._manifests: list[bytes] = []
         self._bundle = lru_cache(4)(self._open_bundle)
+        self._read = Blobs(self._open)
+        self._sound: set[str] = set()  # so that many versions of one model cost one reading
 
     def check_log(self, numbers: list[int]) -> None:
         for previous, number in pairwise([-1, *numbers]):
@@ -90,7 +100,7 @@ class _Auditor:
         others = sorted(self.stored - self._named)
         for key in others:
             with self._noting():
-                self._object("sha256:" + key.removeprefix("blobs/"))
+                self._object(digest_in(key)).verify()
         return others
 
     def _check_root(self, number: int, batch: Batch, tree: Tree | None) -> None:
@@ -122,28 +132,30 @@ class _Auditor:
             for digest in manifest.entities.values():
                 with self._noting(place):
                     files.update(open_entity(self._read(digest), digest).files.values())
-            for digest in sorted(files.difference(self._bundle_of)):
+            for digest in sorted(
+                each for each in files - self._sound if each not in self._bundle_of
+            ):
                 with self._noting(place):
-                    self._read(digest)
+                    self._open(digest).verify()
+                    self._sound.add(digest)
 
-    def _read(self, digest: str) -> bytes:
+    def _open(self, digest: str) -> Blob:
         if bundle := self._bundle_of.get(digest):
-            return self._bundle(bundle)[digest]
+            return in_memory(self._bundle(bundle)[digest], digest)
         if blob_key(digest) not in self.stored and digest in core().blobs:
-            return core().blobs[digest]
+            return in_memory(core().blobs[digest], digest)
         return self._object(digest)
 
     def _open_bundle(self, digest: str) -> dict[str, bytes]:
-        blobs = unbundle(self._object(digest), digest)
+        blobs = unbundle(self._object(digest).read(), digest)
         return {digest_of(data): data for data in blobs}
 
-    def _object(self, digest: str) -> bytes:
+    def _object(self, digest: str) -> Blob:
         self._named.add(key := blob_key(digest))
-        if (data := self._objects.storage.get(key)) is None:
+        damaged = ScellisError.of("integrity", f"{key} is damaged")
+        if (blob := self._objects.open(digest, lambda _: damaged)) is None:
             raise ScellisError.of("integrity", f"{key} is missing")
-        if digest_of(data) != digest:
-            raise ScellisError.of("integrity", f"{key} is damaged")
-        return data
+        return blob
 
     def _note(self, message: str) -> None:
         self.problems.append(Problem("integrity", message, hint=_MEND))

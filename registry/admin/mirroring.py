@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from scellis.entities.blobs import Blob, Blobs
 from scellis.entities.entity import open_entity
 from scellis.entities.errors import ScellisError
 from scellis.packs.manifest import Manifest
-from scellis.registry.client.downloads import Expected, files_of
+from scellis.registry.client.downloads import Expected, Spool, files_of
 from scellis.registry.client.known import Head, KnownRegistries
 from scellis.registry.client.tokens import Tokens
 from scellis.registry.client.transport import Transport
@@ -67,37 +68,27 @@ def _update(log: Log, updater: Updater, url: str, folder: Path) -> Mirrored:
     _check_history(log.public_key, view, events, blobs)
     if not log.adopt(view.size, leaves, note, blobs.fetched()):
         raise ScellisError.of("conflict", "another run has updated this mirror", "run it again")
-    return Mirrored(url, log.public_key, fetched.size, len(leaves), len(blobs.digests))
+    return Mirrored(url, log.public_key, fetched.size, len(leaves), len(blobs.spool.digests))
 
 
 class _Blobs:
     """The mirror's blobs, and the new ones, which wait in a folder."""
 
     def __init__(self, updater: Updater, view: View, folder: Path) -> None:
-        self._updater, self._view, self._folder = updater, view, folder
-        self.digests: set[str] = set()
+        self._updater, self._view = updater, view
+        self.spool, self.read = Spool(folder), Blobs(self._open)
 
     def fetch(self, digests: Collection[str], names: Mapping[str, Expected] | None = None) -> None:
-        wanted = set(digests) - self.digests
-        lacking = sorted(each for each in self._view.absent(wanted) if not self._view.large(each))
+        lacking = self._view.lacking(set(digests) - self.spool.digests)
         for start in range(0, len(lacking), _BLOBS_AT_ONCE):
             query = wire.Query(blobs=lacking[start : start + _BLOBS_AT_ONCE])
-            self._updater.fetch(query, keep=self._keep, names=names)
+            self._updater.fetch(query, keep=self.spool.keep, names=names)
 
-    def read(self, digest: str) -> bytes:
-        return (
-            self._path(digest).read_bytes() if digest in self.digests else self._view.read(digest)
-        )
+    def fetched(self) -> Iterator[Blob]:
+        return map(self.spool.open, sorted(self.spool.digests))
 
-    def fetched(self) -> Iterator[bytes]:
-        return map(self.read, sorted(self.digests))
-
-    def _keep(self, digest: str, data: bytes) -> None:
-        self._path(digest).write_bytes(data)
-        self.digests.add(digest)
-
-    def _path(self, digest: str) -> Path:
-        return self._folder / digest.removeprefix("sha256:")
+    def _open(self, digest: str) -> Blob:
+        return (self.spool if digest in self.spool.digests else self._view.read).open(digest)
 
 
 def _gather(events: Collection[Event], blobs: _Blobs) -> None:

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
-
-from msgspec import Struct
 
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity
@@ -13,9 +12,11 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.names import CORE, owner_of, split_pin
 from scellis.entities.trust import RANK, Tier
 from scellis.packs.builtins import core
-from scellis.packs.store import Store, Stored, Transaction
+from scellis.packs.store import Store, Transaction
+from scellis.packs.store_rows import Stored
 from scellis.registry.client.downloads import Expected, files_of
 from scellis.registry.client.identities import Identities
+from scellis.registry.client.keeping import Keeper
 from scellis.registry.client.known import KnownRegistries
 from scellis.registry.client.weighing import Answered, weigh
 from scellis.registry.protocol.routes import Route, Router
@@ -25,12 +26,6 @@ from scellis.resolver.source import Found, Release
 if TYPE_CHECKING:
     from scellis.registry.client.updater import Fetched, Updater
     from scellis.registry.client.vendor import Vendor
-
-
-class SyncReport(Struct):
-    files: int = 0  # that the entities have
-    fetched: int = 0  # of those, because they were absent or damaged
-    size: int = 0  # in bytes, of the fetched ones
 
 
 @dataclass
@@ -64,13 +59,11 @@ class Gathering:
         self._settled: set[str] = set()  # pins that were looked for, found or not
         self._stored: dict[str, Stored] = {}
         self._newest: dict[str, str] = {}
-        self._files: set[str] = set()
-        self._kept: set[str] = set()
+        self.keeper = Keeper(store, vendor, mend=self._mend)
         self.updaters: dict[Route, Updater] = {}
         self.evidence: dict[str, str] = {}  # by pin: the digest of what proves its release
         self.used_store = False
         self.releases: dict[str, Release] = {}
-        self.report = SyncReport()
 
     @property
     def found(self) -> Found:
@@ -95,16 +88,7 @@ class Gathering:
         """With `read`, a file counts as present only if its content is right."""
         foreign = [entity for entity in entities if owner_of(entity.pin) != CORE]
         digests = {digest for entity in foreign for digest in entity.files.values()}
-        self._files |= digests
-        if self._vendor:
-            vendored = self._vendor.files & digests
-            digests -= vendored
-            for digest in vendored if read else ():
-                self._vendor.read(digest)
-        lacking = self._store.unusable(digests) if read else self._store.absent(digests)
-        if lacking and read and not self._mend:
-            for damaged in lacking - self._store.absent(lacking):
-                self._store.read(damaged)  # which refuses it
+        lacking = self.keeper.lacking(digests, read=read)
         for entity in foreign:
             if not lacking.isdisjoint(entity.files.values()):
                 known = self.releases.get(entity.pin)
@@ -134,7 +118,6 @@ class Gathering:
             for updater in self.updaters.values():
                 updater.remember()
             self._identities.remember()
-        self.report.files = len(self._files)
 
     def _by_route(self, refs: Iterable[str]) -> dict[Route, list[str]]:
         """Group the references by registry. Core's are answered here."""
@@ -206,21 +189,16 @@ class Gathering:
     def _fetch(
         self, route: Route, wanted: _Wanted, transaction: Transaction, files: bool
     ) -> "Fetched":
-        def keep(digest: str, data: bytes) -> None:
-            if digest in self._kept:  # by an attempt that broke off
-                return
-            self._kept.add(digest)
-            transaction.put_blob(digest, data)
-            self._files.add(digest)
-            self.report.fetched += 1
-            self.report.size += len(data)
-
         if route not in self.updaters:
             self.updaters[route] = (self._connect or self._refuse_offline())(route)
-        blobs = [digest for digest in wanted.blobs if digest not in self._kept]
-        query = Query(list(wanted.refs), files, blobs, before=self._before)
-        fresh = any(wanted.refs.values())
-        fetched = self.updaters[route].fetch(query, fresh=fresh, keep=keep, names=wanted.blobs)
+        keeper = self.keeper
+        fetched = self.updaters[route].fetch(
+            Query(list(wanted.refs), files, keeper.unkept(wanted.blobs), before=self._before),
+            fresh=any(wanted.refs.values()),
+            keep=partial(keeper.keep, transaction),
+            names=wanted.blobs,
+            lacking=keeper.lacking if files and keeper.may_have_large_files() else None,
+        )
         self._identities.note(route, fetched)
         return fetched
 

@@ -5,12 +5,14 @@ This module and those that it imports stay light: HTTP and signatures load when 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from scellis.entities.blobs import Blob, in_memory
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import CORE, fold_owner, owner_of, split_pin
@@ -18,7 +20,8 @@ from scellis.entities.trust import Tier
 from scellis.packs.builtins import core
 from scellis.packs.lock_list import note_lock
 from scellis.packs.store import CorruptStoreError, Store
-from scellis.registry.client.gathering import Gathering, SyncReport
+from scellis.registry.client.gathering import Gathering
+from scellis.registry.client.keeping import SyncReport
 from scellis.registry.client.known import KnownRegistries
 from scellis.registry.client.weighing import DeniedError
 from scellis.registry.protocol.routes import Route, Router, normal_url
@@ -70,6 +73,7 @@ class Registries:
         self._offline = offline
         self._opened: dict[str, Entity] = {}  # by digest, so a second answer shares their memory
         self._pool: Transport | None = None
+        self._closed = False
 
     def closures(self, locked: Mapping[str, Tier], new: Collection[str]) -> Found:
         gathering = self._gathering()
@@ -80,18 +84,25 @@ class Registries:
         return gathering.found
 
     def read(self, digest: str, name: str = "a file") -> bytes:
+        return self.open(digest, name).read()
+
+    def open(self, digest: str, name: str = "a file") -> Blob:
+        """This still works after `close`, and then leaves nothing open."""
         if (builtin := core().blobs.get(digest)) is not None:
-            return builtin
+            return in_memory(builtin, digest)
         if self._vendor and digest in self._vendor.files:
-            return self._vendor.read(digest)
-        return self._store.read(digest, name)
+            return self._vendor.open(digest)
+        if not self._closed:
+            return self._store.open(digest, name)
+        with closing(Store(self._home)) as store:
+            return store.open(digest, name)
 
     def install(
         self, locked: Mapping[str, Tier], new: Collection[str] = ()
     ) -> tuple[Found, SyncReport]:
         """As `closures`, with the files. What the store has is verified, and mended if need be."""
         gathering = self._mending(locked, new)
-        return gathering.found, gathering.report
+        return gathering.found, gathering.keeper.report
 
     def export(self, locked: Mapping[str, Tier]) -> "Contents":
         """As `install`, giving the releases of registries with the evidence for them."""
@@ -115,7 +126,7 @@ class Registries:
         gathering = self._gathering()
         gathering.want_files(entities, read=False)
         gathering.fetch()
-        return gathering.report
+        return gathering.keeper.report
 
     def publish(self, pack: "Pack") -> Published:
         """Send a Pack to its owner's registry, wait for its tiers, and find it in the log."""
@@ -182,6 +193,7 @@ class Registries:
         return self._known.forget(normal_url(url))
 
     def close(self) -> None:
+        self._closed = True
         self._store.close()
         if self._pool:
             self._pool.close()

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from scellis.entities.blobs import Content
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import public_bytes
-from scellis.registry.client.downloads import Expected, files_of, read_files
+from scellis.registry.client.downloads import Expected, discard, files_of, read_files
 from scellis.registry.client.known import Head, KnownRegistries, forget_hint
 from scellis.registry.client.replaying import Replayed, read_leaves, read_log
 from scellis.registry.client.transport import Transport, retrying
@@ -30,6 +31,8 @@ from scellis.resolver.graph import reachable
 from scellis.resolver.source import Release
 
 _DECLARE = "; a mirror needs `mirror = true` in its [registries] entry"
+
+Keep = Callable[[str, Content], None]
 
 
 class Fetched(NamedTuple):
@@ -72,11 +75,20 @@ class Updater:
         query: wire.Query,
         *,
         fresh: bool = False,
-        keep: Callable[[str, bytes], None] | None = None,
+        keep: Keep = discard,
         names: Mapping[str, Expected] | None = None,
+        lacking: Callable[[Collection[str]], Collection[str]] | None = None,
     ) -> Fetched:
-        """Each verified file goes to `keep`. `names` says what the query's blobs are."""
-        return retrying(lambda: self._fetch(query, fresh, keep, names or {}))
+        """Each file goes to `keep`. `names` says what the query's blobs are.
+
+        With `lacking`, the closures' large files come in a second request, and only those that
+        it picks. So the registry learns nothing of what is at hand from elsewhere.
+        """
+        query = msgspec.structs.replace(query, defer=query.files and lacking is not None)
+        fetched, deferred = retrying(lambda: self._fetch(query, fresh, keep, names or {}))
+        if lacking and deferred and (blobs := sorted(lacking(deferred))):
+            self.fetch(wire.Query(blobs=blobs), keep=keep, names=deferred)
+        return fetched
 
     def replay(self, owners: set[str]) -> Replayed:
         """All that the log of the last answer holds about these owners."""
@@ -109,12 +121,9 @@ class Updater:
             self._known.remember(self._route.url, self._key, self._head)
 
     def _fetch(
-        self,
-        query: wire.Query,
-        fresh: bool,
-        keep: Callable[[str, bytes], None] | None,
-        names: Mapping[str, Expected],
-    ) -> Fetched:
+        self, query: wire.Query, fresh: bool, keep: Keep, names: Mapping[str, Expected]
+    ) -> tuple[Fetched, dict[str, Expected]]:
+        """Also the files that the registry deferred."""
         body = msgspec.json.encode(msgspec.structs.replace(query, since=self._head.size))
         with self._transport.open(self._route.url, wire.CLOSURES_PATH, body) as stream:
             with self._blaming():
@@ -126,15 +135,20 @@ class Updater:
             self._follow(proven, answer.consistency)
             sent = _expected(proven.releases.values()) if query.files else {}
             digests = wire.files_to_send(query, sent)
+            deferrable = sent.keys() - query.blobs if query.defer else ()
+            deferred = {}
             with self._blaming():
-                for digest, data in read_files(stream, digests, {**names, **sent}):
-                    if keep:
-                        keep(digest, data)
+                for digest, content in read_files(stream, digests, {**names, **sent}, deferrable):
+                    if content is None:
+                        deferred[digest] = sent[digest]
+                    else:
+                        keep(digest, content)
         self.told_owners |= {name: each.position for name, each in proven.history.owners.items()}
         size = proven.checkpoint.size
-        return Fetched(
+        fetched = Fetched(
             proven.key, proven.releases, answer.evidence, proven.history, size, proven.copies
         )
+        return fetched, deferred
 
     def _follow(self, proven: Proven, consistency: list[bytes]) -> None:
         """Move to the answer's head, if it continues the log that was seen under this key."""

@@ -9,11 +9,12 @@ from urllib.parse import quote
 import msgspec
 from msgspec import structs
 
+from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.entities.trust import Tier
-from scellis.packs.archive import write_pack
+from scellis.packs.archive import STATED_LIMITS, write_pack
 from scellis.packs.envelope import sign
 from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE
@@ -23,10 +24,12 @@ from scellis.registry.client.transport import Transport, retrying
 from scellis.registry.client.updater import Updater
 from scellis.registry.protocol.signing import sign_request
 from scellis.registry.protocol.wire import (
+    LACKING_PATH,
     PACKS_PATH,
     REVIEW_SECONDS,
     YANKS_PATH,
     Accepted,
+    LargeFiles,
     Query,
     Review,
 )
@@ -45,7 +48,7 @@ def upload(
         pack = structs.replace(pack, envelope=sign(MANIFEST_TYPE, pack.document, key))
     registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
     with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
-        write_pack(pack, archive)
+        write_pack(pack, archive, without=_held(pack, url, transport))
         request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
         request["headers"] = publish_headers(pack.digest, url, registry, key) if key else {}
         accepted = retrying(lambda: transport.json(Accepted, url, PACKS_PATH, **request))
@@ -87,6 +90,16 @@ def send_yank(
     updater.remember()
     pins = [each.pin for each in history.listings.values()] if is_pack(target) else [target]
     return changed, pins
+
+
+def _held(pack: Pack, url: str, transport: Transport) -> set[str]:
+    """The Pack's large files that the registry has. A Pack without any costs no request."""
+    if not (large := pack.large_files):
+        return set()
+    STATED_LIMITS.check(size=len(large) * LARGE_BLOB)
+    body = msgspec.json.encode(LargeFiles(large))
+    lacking = retrying(lambda: transport.json(LargeFiles, url, LACKING_PATH, body=body))
+    return set(large).difference(lacking.digests)
 
 
 def _await_review(pack: Pack, url: str, transport: Transport) -> dict[str, str]:

@@ -16,11 +16,13 @@ from typing import NamedTuple
 import msgspec
 
 from scellis.entities import limits
+from scellis.entities.blobs import Blob, Content, chunks_of, in_file
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.names import owner_of
-from scellis.packs.store import Store, Stored
+from scellis.packs.store import Store
+from scellis.packs.store_rows import Stored
 from scellis.registry.protocol.checkpoints import open_checkpoint
 from scellis.registry.protocol.routes import Route, Router
 from scellis.registry.protocol.verifier import decode_part, verify_evidence
@@ -47,7 +49,8 @@ class Vendor:
         self._stored: dict[str, Stored] = {}
         self._logs: dict[str, tuple[str, int]] = {}  # the key and the size, by evidence
         self.evidence: dict[str, bytes] = {}
-        data = _read(index)
+        _check_header(index)
+        data = index.read_bytes()[len(HEADER) :]
         checksum, body = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
         if checksum != sha256(body).digest():
             raise _damaged(index, "it was changed")
@@ -87,17 +90,14 @@ class Vendor:
                     found[pin] = each
         return found
 
-    def read(self, digest: str) -> bytes:
-        path = self._folder / _name(digest)
-        if digest_of(data := _read(path)) != digest:
-            raise _damaged(path, "its content is not what its digest says")
-        return data
+    def open(self, digest: str) -> Blob:
+        return _open(self._folder / _name(digest), digest)
 
     def check(self, router: Router) -> None:
         for pin in self._stored:
             self.releases(router.route(owner_of(pin)), [pin])
         for digest in self.files:
-            self.read(digest)
+            self.open(digest).verify()
 
     def _take(self, evidence: bytes, documents: list[bytes]) -> None:
         proven, digest = verify_evidence(evidence, documents), digest_of(evidence)
@@ -120,18 +120,19 @@ def contents_of(proven: Iterable[tuple[Release, str]], read: Callable[[str], byt
     return Contents(sha256(body).digest() + body, files, keys)
 
 
-def write_files(index: Path, contents: Contents, read: Callable[[str], bytes]) -> int:
+def write_files(index: Path, contents: Contents, source: Callable[[str], Blob]) -> int:
     """Add what the old index ignores, so nothing changes yet. Returns how many were written."""
     for folder in (index.parent.parent, index.parent):
         if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
             raise ScellisError.of("input", f"{folder} is not a plain folder", "move it away")
         folder.mkdir(exist_ok=True)
-    return sum(_write(index.parent / _name(digest), read(digest)) for digest in contents.files)
+    return sum(_write(index.parent / _name(each), each, source(each)) for each in contents.files)
 
 
 def switch_to(index: Path, contents: Contents) -> tuple[bool, int]:
     """Replace the index, then drop stale files. Returns whether it changed, and how many went."""
-    changed, wanted = _write(index, contents.listing), set(map(_name, contents.files))
+    changed = _write(index, digest_of(contents.listing), contents.listing)
+    wanted = set(map(_name, contents.files))
     stale = [path for path in index.parent.iterdir() if path.name not in wanted and _is_own(path)]
     for path in stale:
         path.unlink(missing_ok=True)
@@ -149,22 +150,28 @@ def _is_own(path: Path) -> bool:
         return stream.read(len(HEADER)) == HEADER
 
 
-def _write(path: Path, data: bytes) -> bool:
+def _write(path: Path, digest: str, content: Content) -> bool:
     with suppress(ScellisError):
-        if _read(path) == data:
+        if _open(path, digest).is_sound():
             return False
     with replacing(path) as stream:
-        stream.writelines((HEADER, data))
+        stream.write(HEADER)
+        stream.writelines(chunks_of(content))
     return True
 
 
-def _read(path: Path) -> bytes:
+def _open(path: Path, digest: str) -> Blob:
+    _check_header(path)
+    cause = "its content is not what its digest says"
+    return in_file(path, digest, lambda _: _damaged(path, cause), HEADER)
+
+
+def _check_header(path: Path) -> None:
     if not path.is_file() or path.stat().st_size > limits.PACK_BYTES + len(HEADER):
         raise _damaged(path, "it is missing, too large or not a plain file")
     with path.open("rb") as stream:
         if stream.read(len(HEADER)) != HEADER:
             raise _damaged(path, "it was changed, or a newer Scellis wrote it")
-        return stream.read()
 
 
 def _damaged(path: Path, cause: str) -> ScellisError:

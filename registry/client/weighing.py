@@ -5,7 +5,8 @@ from functools import cache
 from typing import NamedTuple
 
 from scellis.entities.errors import ScellisError
-from scellis.packs.store import Store, Stored
+from scellis.packs.store import Store
+from scellis.packs.store_rows import Stored
 from scellis.resolver.source import Release
 
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
+from obstore import open_writer
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
+from scellis.entities.blobs import Blob, Content
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 
@@ -20,6 +22,7 @@ WRITE_SECONDS = 20.0  # On SeaweedFS each rival for a key can add two.
 UPLOAD_SECONDS = 120.0
 PAUSE_SECONDS = 1.0
 ATTEMPTS = 3
+PART_BYTES, PARTS_AT_ONCE = 8 * MIB, 2
 
 _URL = re.compile(r"s3://(?P<bucket>[\w.-]+)(?P<prefix>(/[\w-][\w.-]*)*)/?", re.ASCII)
 _WRITER = "scellis-writer"
@@ -69,7 +72,26 @@ class BucketStorage:
             for page in self._store.list(folder or None, chunk_size=1000):
                 yield from (each["path"] for each in page)
 
-    def create(self, key: str, data: bytes) -> bool:
+    def create(self, key: str, data: Content) -> bool:
+        if not isinstance(data, Blob):
+            return self._put(key, data)
+        if data.size >= MIB and self.size(key) is not None:
+            return False
+        return self._put(key, data.read()) if data.size <= PART_BYTES else self._upload(key, data)
+
+    def _upload(self, key: str, blob: Blob) -> bool:
+        """In parts, which become an object only at the end, once the blob has verified."""
+        writer = open_writer(
+            self._uploads, key, buffer_size=PART_BYTES, max_concurrency=PARTS_AT_ONCE
+        )
+        for chunk in blob.chunks():
+            with self._reaching():
+                writer.write(chunk)
+        with self._reaching():
+            writer.close()
+        return True
+
+    def _put(self, key: str, data: bytes) -> bool:
         """A write that timed out may have landed, and its retry then conflicts with itself.
 
         So each write carries a random mark, and the mark on the object says who won.

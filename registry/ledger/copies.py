@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scellis.entities.blobs import open_blob
 from scellis.entities.entity import ReadBlob, open_entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner, owner_of, split_pin
@@ -76,7 +77,7 @@ def check_copy(event: EntitiesCopied, read: ReadBlob) -> set[str]:
     releases = _proven(event, read).values()
     files = {digest for each in releases for digest in each.entity.files.values()}
     for digest in files:
-        read(digest)
+        open_blob(read, digest).verify()
     return {event.evidence, *event.entities.values(), *files}
 
 

@@ -16,6 +16,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from scellis.entities.blobs import Content
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key
 from scellis.registry.ledger.following import Follower, signs
@@ -96,7 +97,7 @@ class Log:
             signed = self._signed = _Signed(size, now, self._sign(self.tree, size))
         return signed.note
 
-    def append(self, decide: Decide, blobs: Iterable[bytes] = ()) -> bool:
+    def append(self, decide: Decide, blobs: Iterable[Content] = ()) -> bool:
         """Commit the events that `decide` gives for the present log; False if it gives none.
 
         When this returns they are durable, and so are the blobs. If `decide` refuses at once,
@@ -113,7 +114,7 @@ class Log:
                 self._write([self._waiting.popleft() for _ in range(len(self._waiting))])
         return mine.outcome.result()
 
-    def adopt(self, first: int, leaves: list[bytes], note: bytes, blobs: Iterable[bytes]) -> bool:
+    def adopt(self, first: int, leaves: list[bytes], note: bytes, blobs: Iterable[Content]) -> bool:
         """Commit a copy of the leaves from position `first` on, with the note that signs them.
 
         False if the log doesn't end at `first`. With no leaves, this stores a fresher note.

@@ -12,13 +12,13 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from scellis.entities.digests import digest_of, verified
-from scellis.entities.errors import ScellisError
+from scellis.entities.blobs import LARGE_BLOB, Blob, Content, Refuse, bytes_of, mismatch, size_of
+from scellis.entities.digests import digest_of
 from scellis.entities.limits import MIB
 from scellis.registry.ledger.refusals import DamagedDataError
 from scellis.registry.ledger.storage import Storage
 
-LARGE_BLOB = MIB
+PIECE_BYTES = 4 * MIB  # In a bucket each is a request.
 BUNDLE_BYTES = 16 * MIB
 RESTORE = "restore the registry's data from a backup"
 
@@ -54,23 +54,36 @@ class Objects:
         data = self.storage.get(blob_key(digest))
         return intact(data or b"", digest)
 
+    def open(self, digest: str, refuse: Refuse | None = None) -> Blob | None:
+        """The blob that is an object by itself, if there is one."""
+        if (size := self.storage.size(key := blob_key(digest))) is None:
+            return None
+
+        def read_at(start: int, most: int) -> bytes:
+            return self.storage.get_range(key, start, min(start + most, size)) or b""
+
+        def pieces() -> Iterator[bytes]:
+            return (read_at(start, PIECE_BYTES) for start in range(0, size, PIECE_BYTES))
+
+        return Blob(digest, size, pieces, refuse or damaged(digest), read_at)
+
     def bundled(self, digest: str) -> list[bytes]:
         return unbundle(self.blob(digest), digest)
 
-    def put_blobs(self, blobs: Iterable[bytes]) -> list[str]:
+    def put_blobs(self, blobs: Iterable[Content]) -> list[str]:
         """Store them durably, and return the digests of the bundles that this made."""
         bundles = (msgspec.msgpack.encode(_Bundle(1, each)) for each in self._put_large(blobs))
         return [self._put(bundle) for bundle in bundles]
 
-    def _put_large(self, blobs: Iterable[bytes]) -> Iterator[list[bytes]]:
+    def _put_large(self, blobs: Iterable[Content]) -> Iterator[list[bytes]]:
         """Store each large blob, and yield the others in groups."""
         group: list[bytes] = []
         size = 0
-        for data in blobs:
-            if len(data) >= LARGE_BLOB:
-                self._put(data)
+        for content in blobs:
+            if size_of(content) >= LARGE_BLOB:
+                self._put(content)
                 continue
-            group.append(data)
+            group.append(data := bytes_of(content))
             size += len(data)
             if size >= BUNDLE_BYTES:
                 yield group
@@ -78,16 +91,21 @@ class Objects:
         if group:
             yield group
 
-    def _put(self, data: bytes) -> str:
-        self.storage.create(blob_key(digest := digest_of(data)), data)
+    def _put(self, content: Content) -> str:
+        digest = content.digest if isinstance(content, Blob) else digest_of(content)
+        self.storage.create(blob_key(digest), content)
         return digest
 
 
 def intact(data: bytes, digest: str) -> bytes:
-    try:
-        return verified(data, digest, "a blob in the registry's data", RESTORE)
-    except ScellisError as error:
-        raise DamagedDataError(*error.problems) from None
+    if (found := digest_of(data)) != digest:
+        raise damaged(digest)(found)
+    return data
+
+
+def damaged(digest: str) -> Refuse:
+    refuse = mismatch(digest, "a blob in the registry's data", RESTORE)
+    return lambda found: DamagedDataError(*refuse(found).problems)
 
 
 def unbundle(data: bytes, digest: str) -> list[bytes]:
@@ -102,6 +120,10 @@ def numbers_in(storage: Storage, folder: str) -> list[int]:
 
 def blob_key(digest: str) -> str:
     return "blobs/" + digest.removeprefix("sha256:")
+
+
+def digest_in(key: str) -> str:
+    return "sha256:" + key.removeprefix("blobs/")
 
 
 def _decode(data: bytes, kind: type[T], key: str) -> T:

@@ -4,9 +4,11 @@ A key is a path such as `log/7`. Storage that can't be reached or written raises
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from scellis.entities.blobs import Blob, Content, chunks_of
 from scellis.entities.files import replacing, sync_folder
 
 
@@ -22,8 +24,12 @@ class Storage(Protocol):
     def keys(self, folder: str = "") -> Iterator[str]:
         """The whole keys under a folder such as `log`, at any depth and in any order."""
 
-    def create(self, key: str, data: bytes) -> bool:
-        """Store the object durably unless the key is taken. Of racing writers, one gets True."""
+    def create(self, key: str, data: Content) -> bool:
+        """Store the object durably unless the key is taken. Of racing writers, one gets True.
+
+        A `Blob` is streamed, and stored only if it verifies. Its key must follow from its digest,
+        since in a bucket each of its racing writers may succeed.
+        """
 
 
 class FolderStorage:
@@ -59,16 +65,16 @@ class FolderStorage:
         """Files that are being written, or whose writer was killed."""
         return self._files("", ".*.tmp")
 
-    def create(self, key: str, data: bytes) -> bool:
+    def create(self, key: str, data: Content) -> bool:
         path = self._folder / key
         _make_folder(path.parent)
-        try:
-            with replacing(path, overwrite=False) as stream:
-                stream.write(data)
-        except FileExistsError:
-            sync_folder(path.parent)  # The winner may have died before it did.
-            return False
-        return True
+        if not (isinstance(data, Blob) and path.exists()):
+            with suppress(FileExistsError):
+                with replacing(path, overwrite=False) as stream:
+                    stream.writelines(chunks_of(data))
+                return True
+        sync_folder(path.parent)  # The winner may have died before it did.
+        return False
 
     def _files(self, folder: str, pattern: str) -> Iterator[str]:
         paths = (self._folder / folder).rglob(pattern)

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import msgspec
 
 from scellis.entities import limits
+from scellis.entities.blobs import LARGE_BLOB, Blob, Blobs, in_memory
 from scellis.entities.entity import open_entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import parse_ref
@@ -16,8 +17,7 @@ from scellis.packs.manifest import Manifest
 from scellis.registry.ledger.cataloguing import trust_of
 from scellis.registry.ledger.copies import Copies
 from scellis.registry.ledger.index import EACH, Index
-from scellis.registry.ledger.objects import Objects, intact
-from scellis.registry.ledger.refusals import DamagedDataError
+from scellis.registry.ledger.objects import Objects, damaged, intact
 from scellis.registry.protocol.events import PackPublished, decode_event
 from scellis.registry.protocol.yanks import reason_for
 from scellis.resolver.source import Release
@@ -198,9 +198,18 @@ class View:
         query = f"SELECT pin FROM entities WHERE pin {EACH} AND +provable AND position < ?"
         return [pin for (pin,) in self.index.rows(query, pins, self.size)]
 
-    def read(self, digest: str) -> bytes:
-        builtin = core().blobs.get(digest)
-        return self.index.read(digest) if builtin is None else builtin
+    @property
+    def read(self) -> Blobs:
+        """A blob that isn't there reads as a damaged one, since the log has named it."""
+        return Blobs(
+            lambda digest: self.find(digest) or in_memory(b"", digest, damaged(digest)),
+            core().blobs,
+        )
+
+    def find(self, digest: str) -> Blob | None:
+        if (data := self.bundled([digest]).get(digest)) is not None:
+            return in_memory(data, digest, damaged(digest))
+        return self._objects.open(digest)
 
     def bundled(self, digests: Collection[str]) -> dict[str, bytes]:
         """The small blobs among these, unchecked: they are for a client, which checks them."""
@@ -211,12 +220,13 @@ class View:
         rows = self.index.rows(f"SELECT digest FROM blobs WHERE digest {EACH}", digests)
         return set(digests).difference(digest for (digest,) in rows)
 
-    def large(self, digest: str) -> bytes:
-        """Empty where there is no such blob, which a client then refuses."""
-        try:
-            return self._objects.blob(digest)
-        except DamagedDataError:
-            return b""
+    def large(self, digest: str) -> Blob | None:
+        blob = self._objects.open(digest)
+        return blob if blob and blob.size >= LARGE_BLOB else None
+
+    def lacking(self, digests: Collection[str]) -> list[str]:
+        """The digests that are stored in neither way, found without reading any content."""
+        return sorted(digest for digest in self.absent(digests) if not self.large(digest))
 
     def _parse(self, entries: list[Entry]) -> dict[str, Release]:
         leaves = self.events({entry.position for entry in entries})

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from scellis.entities import limits
+from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.digests import Digest
 from scellis.entities.errors import Problem, ScellisError
 
@@ -20,11 +21,13 @@ CLOSURES_PATH = "/v1/closures"
 LOG_PATH = "/v1/log"
 YANKS_PATH = "/v1/yanks"
 PACKS_PATH = "/v1/packs"
+LACKING_PATH = "/v1/lacking"
 ANSWER_TYPE = "application/vnd.scellis.closures.v1"
 LOG_TYPE = "application/vnd.scellis.log.v1"
 ANSWER_BYTES = 1024 * limits.MIB
 QUERY_BYTES = 64 * limits.MIB
 LENGTH_BYTES = 4
+DEFERRED = b"\xff" * LENGTH_BYTES  # in place of a file's length and content
 REVIEW_SECONDS = 1800  # for the proofs of one Pack, and for a client to wait for them
 
 T = TypeVar("T")
@@ -43,6 +46,7 @@ class Query(Struct, forbid_unknown_fields=True, omit_defaults=True):
     before: Annotated[int, Meta(ge=0, le=2**62)] | None = None  # an id prefers what is this old
     packs: list[str] = []  # Packs whose events are wanted too
     owners: list[str] = []  # folded; their keys' events are wanted too
+    defer: bool = False  # to leave out large files unless `blobs` names them
 
 
 class LogQuery(Struct, forbid_unknown_fields=True):
@@ -51,6 +55,12 @@ class LogQuery(Struct, forbid_unknown_fields=True):
     size: Annotated[int, Meta(ge=0)]
     owners: set[str] = set()  # folded
     start: Annotated[int, Meta(ge=0, le=2**62)] = 0
+
+
+class LargeFiles(Struct, forbid_unknown_fields=True):
+    """Those of a Pack, as a question; those that the registry lacks, as its answer."""
+
+    digests: Annotated[list[Digest], Meta(max_length=limits.PACK_BYTES // LARGE_BLOB)]
 
 
 class Evidence(Struct, array_like=True, forbid_unknown_fields=True):
@@ -101,15 +111,19 @@ def decode_request(body: bytes, kind: type[T]) -> T:
 
 
 def part(data: bytes) -> bytes:
-    return len(data).to_bytes(LENGTH_BYTES, "big") + data
+    return length(len(data)) + data
+
+
+def length(size: int) -> bytes:
+    return size.to_bytes(LENGTH_BYTES, "big")
 
 
 def read_part(stream: IO[bytes], most: int) -> bytes:
-    return read_exactly(stream, read_length(stream, most))
+    return read_exactly(stream, size_in(read_exactly(stream, LENGTH_BYTES), most))
 
 
-def read_length(stream: IO[bytes], most: int) -> int:
-    if (size := int.from_bytes(read_exactly(stream, LENGTH_BYTES), "big")) > most:
+def size_in(prefix: bytes, most: int) -> int:
+    if (size := int.from_bytes(prefix, "big")) > most:
         raise ScellisError.of("integrity", f"a part claims {size:,} bytes; the most is {most:,}")
     return size
 

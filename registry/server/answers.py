@@ -1,6 +1,6 @@
 """The server's side of a `Query`: whole closures with their evidence, from stored bytes alone."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import msgspec
 
@@ -8,7 +8,16 @@ from scellis.registry.ledger.copies import Copied
 from scellis.registry.ledger.log import Log
 from scellis.registry.ledger.view import Entry, View
 from scellis.registry.protocol.merkle import prove_consistency, prove_inclusion
-from scellis.registry.protocol.wire import Answer, Evidence, LogQuery, Query, files_to_send, part
+from scellis.registry.protocol.wire import (
+    DEFERRED,
+    Answer,
+    Evidence,
+    LogQuery,
+    Query,
+    files_to_send,
+    length,
+    part,
+)
 
 _FILES_AT_ONCE = 128
 _EVENTS_AT_ONCE = 256
@@ -27,7 +36,8 @@ def answer(log: Log, query: Query) -> Iterator[bytes]:
     sent: list[Entry | Copied] = [*entries, *copied]
     head = Answer(evidence, consistency, [entry.document for entry in sent])
     files = files_to_send(query, (digest for entry in sent for digest in entry.files.split()))
-    return _chunks(part(msgspec.msgpack.encode(head)), view, files)
+    deferrable = set(files).difference(query.blobs) if query.defer else ()
+    return _chunks(part(msgspec.msgpack.encode(head)), view, files, deferrable)
 
 
 def whole_log(log: Log, query: LogQuery) -> Iterator[bytes]:
@@ -74,14 +84,29 @@ def _evidence(
     )
 
 
-def _chunks(head: bytes, view: View, files: list[str]) -> Iterator[bytes]:
+def _chunks(
+    head: bytes, view: View, files: list[str], deferrable: Container[str]
+) -> Iterator[bytes]:
     yield head
     for start in range(0, len(files), _FILES_AT_ONCE):
         digests = files[start : start + _FILES_AT_ONCE]
         small = view.bundled(digests)
         if len(small) == len(digests):
             yield b"".join(part(small[digest]) for digest in digests)
-        else:
-            yield from (
-                part(small[each] if each in small else view.large(each)) for each in digests
-            )
+            continue
+        for digest in digests:
+            if digest in small:
+                yield part(small[digest])
+            else:
+                yield from _large_part(view, digest, defer=digest in deferrable)
+
+
+def _large_part(view: View, digest: str, *, defer: bool) -> Iterator[bytes]:
+    """Unchecked, since the client checks it; and empty where there is no such blob."""
+    if (blob := view.find(digest)) is None:
+        yield part(b"")
+    elif defer:
+        yield DEFERRED
+    else:
+        yield length(blob.size)
+        yield from blob.unverified()

@@ -2,11 +2,12 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
+from scellis.entities.blobs import Blob, Content, size_of
 from scellis.registry.server.endpoints import Call
 
 _FOREVER = "max-age=31536000, immutable"
@@ -31,7 +32,8 @@ class Recent:
                 self._kept.popitem(last=False)
 
 
-def immutable(call: Call, data: bytes, digest: str, media_type: str) -> Response:
+def immutable(call: Call, data: Content, digest: str, media_type: str) -> Response:
+    """With a `Blob` this reads all of it, so it belongs in a thread."""
     asked, tag = call.request.headers, f'"{digest}"'
     scope = "private" if call.services.access.private else "public"
     headers = {"ETag": tag, "Cache-Control": f"{scope}, {_FOREVER}", "Accept-Ranges": "bytes"}
@@ -39,10 +41,29 @@ def immutable(call: Call, data: bytes, digest: str, media_type: str) -> Response
     if held == "*" or tag in held:
         return Response(None, 304, headers)
     ranged = call.request.method == "GET" and asked.get("if-range", tag) == tag
-    if ranged and (part := _part(asked.get("range", ""), len(data))):
-        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{len(data)}"
-        return Response(data[part], 206, headers, media_type)
-    return Response(data, 200, headers, media_type)
+    size = size_of(data)
+    part = _part(asked.get("range", ""), size) if ranged else None
+    if part:
+        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
+    status, part = (206, part) if part else (200, slice(0, size))
+    if not isinstance(data, Blob):
+        return Response(data[part], status, headers, media_type)
+    data.verify()  # Once the answer has begun, it can only be broken off.
+    headers["Content-Length"] = str(part.stop - part.start)
+    body = _within(data, part) if call.request.method == "GET" else iter(())
+    return StreamingResponse(body, status, headers, media_type)
+
+
+def _within(blob: Blob, part: slice) -> Iterator[bytes]:
+    """The end of the part waits for the blob's verification, so no cache keeps a wrong one."""
+    at, held = 0, b""
+    for chunk in blob.chunks():
+        if piece := chunk[max(part.start - at, 0) : max(part.stop - at, 0)]:
+            if held:
+                yield held
+            held = piece
+        at += len(chunk)
+    yield held
 
 
 def _part(header: str, size: int) -> slice | None:

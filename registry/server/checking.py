@@ -10,9 +10,10 @@ from contextlib import contextmanager
 
 import msgspec
 
+from scellis.entities.blobs import Blob
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Problem, ScellisError
-from scellis.entities.limits import MIB, PACK_BYTES
+from scellis.entities.limits import MIB
 from scellis.packs.gates_lockfile import Find
 from scellis.packs.pack import Pack
 from scellis.registry.ledger.refusals import BusyError
@@ -23,7 +24,7 @@ WAIT_SECONDS = 120  # for a free worker
 BASE_SECONDS, SECONDS_PER_ENTITY, SECONDS_PER_MIB = 20, 0.01, 60  # the last is of code
 MOST_SECONDS = 300
 MEMORY = 2048 * MIB
-SENT_BYTES = 32 * MIB  # The worker asks for further files one by one.
+SENT_BYTES = 32 * MIB  # The worker asks for further files piece by piece.
 
 # The worker that was used last goes first, so a second one starts only under load.
 _idle: queue.LifoQueue[Worker] = queue.LifoQueue()
@@ -41,17 +42,25 @@ def checked(pack: Pack, find: Find) -> list[Problem]:
     files = dict(_first_files(pack))
     documents = {entity.digest: entity.document for entity in pack.entities.values()}
     receipts = msgspec.json.encode(pack.receipts)
-    seconds = _seconds(pack, files)
+    seconds, sender = _seconds(pack, files), _Sender(pack)
     with _free_worker() as worker:
         try:
             problems = worker.call(
                 "gates",
                 (msgspec.json.encode(pack.envelope), receipts, documents | files),
                 seconds=seconds,
-                memory=MEMORY + 2 * PACK_BYTES * (len(files) < len(pack.file_names)),
-                callbacks={"read": pack.read, "find": lookup},
+                memory=MEMORY,
+                callbacks={
+                    "find": lookup,
+                    "size": sender.size,
+                    "peek": sender.peek,
+                    "start": sender.start,
+                    "piece": sender.piece,
+                },
             )
         except ScellisError as error:
+            if error.code == "integrity" and sender.last:
+                sender.last.verify()  # Only here is it known whose fault that is.
             if error.code != "limit":
                 raise
             message = f"the registry's check of {pack.manifest.pin!r:.200}: "
@@ -60,12 +69,36 @@ def checked(pack: Pack, find: Find) -> list[Problem]:
     return msgspec.convert(problems, list[Problem])
 
 
+class _Sender:
+    """Gives the worker a file in pieces. The worker verifies it."""
+
+    def __init__(self, pack: Pack) -> None:
+        self._pack = pack
+        self._readings: list[Iterator[bytes]] = []
+        self.last: Blob | None = None
+
+    def size(self, digest: str) -> int:
+        return self._pack.open(digest).size
+
+    def peek(self, place: tuple[str, int, int]) -> bytes:
+        digest, offset, size = place
+        return self._pack.open(digest).peek(offset, size)
+
+    def start(self, digest: str) -> int:
+        self.last = self._pack.open(digest)
+        self._readings.append(iter(self.last.unverified()))
+        return len(self._readings) - 1
+
+    def piece(self, reading: int) -> bytes:
+        return next(self._readings[reading], b"")
+
+
 def _first_files(pack: Pack) -> Iterator[tuple[str, bytes]]:
     size = 0
-    for digest in pack.file_names:
-        if (size := size + len(data := pack.read(digest))) > SENT_BYTES:
-            return
-        yield digest, data
+    for blob in map(pack.open, pack.file_names):
+        if size + blob.size <= SENT_BYTES:
+            size += blob.size
+            yield blob.digest, blob.read()
 
 
 def _seconds(pack: Pack, files: dict[str, bytes]) -> float:

@@ -1,15 +1,16 @@
-"""Endpoints whose answers never change, so that a CDN can keep them."""
+"""Endpoints for content by digest or number. It never changes, so a CDN can keep it."""
 
 import re
 
 from anyio.to_thread import run_sync
 from starlette.responses import Response
 
+from scellis.entities.blobs import LARGE_BLOB, Content
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.packs.builtins import core
 from scellis.registry.ledger.log import Log
-from scellis.registry.ledger.objects import blob_key, intact
+from scellis.registry.protocol.wire import LACKING_PATH, LargeFiles
 from scellis.registry.server.caching import immutable
 from scellis.registry.server.endpoints import Call, Endpoints
 
@@ -30,8 +31,18 @@ async def blob(call: Call) -> Response:
     """A file, an entity's document or a manifest, by its digest."""
     digest, recent = call.path["digest"], call.request.app.state.recent
     if (data := recent.get(digest)) is None:
-        recent.keep(digest, data := await run_sync(_read_blob, call.services.log, digest))
+        data = await run_sync(_content, call.services.log, digest)
+        if not isinstance(data, bytes):
+            return await run_sync(immutable, call, data, digest, BLOB_TYPE)
+        recent.keep(digest, data)
     return immutable(call, data, digest, BLOB_TYPE)
+
+
+@api.post(LACKING_PATH, "read", LargeFiles, request=LargeFiles)
+def lacking(call: Call) -> LargeFiles:
+    """Which of these large files a Pack's archive has to hold, since the registry lacks them."""
+    view = call.services.log.view()
+    return LargeFiles([digest for digest in call.body.digests if not view.large(digest)])
 
 
 @api.get("/v1/batches/{number}", "read", BATCH_TYPE, immutable=True, examples={"number": "0"})
@@ -45,15 +56,12 @@ def batch(call: Call) -> Response:
     return immutable(call, data, digest_of(data), BATCH_TYPE)
 
 
-def _read_blob(log: Log, digest: str) -> bytes:
+def _content(log: Log, digest: str) -> Content:
     if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
         hint = "write sha256: and 64 lower-case hex digits"
         raise ScellisError.of("input", f"{digest!r:.100} is not a digest", hint)
-    data = core().blobs.get(digest)
-    if data is None:
-        data = log.view().bundled([digest]).get(digest)
-    if data is None:
-        data = log.storage.get(blob_key(digest))
-    if data is None:
+    if (builtin := core().blobs.get(digest)) is not None:
+        return builtin
+    if (found := log.view().find(digest)) is None:
         raise ScellisError.of("unresolved", f"this registry has no blob {digest}")
-    return intact(data, digest)
+    return found if found.size >= LARGE_BLOB else found.read()

@@ -25,7 +25,10 @@ _turn = anyio.CapacityLimiter(32)
 
 @api.post(wire.PACKS_PATH, "write", wire.Accepted, request="application/zip", headers=_CREDENTIALS)
 async def publish_pack(call: Call) -> wire.Accepted:
-    """Publish a Pack, with the header Scellis-Request or Scellis-Identity."""
+    """Publish a Pack, with the header Scellis-Request or Scellis-Identity.
+
+    The archive may leave out each file of 1 MiB or more that the registry has: see /v1/lacking.
+    """
     most = (call.services.settings.pack_mib + _ZIP_MIB) * limits.MIB
     with tempfile.SpooledTemporaryFile(16 * limits.MIB) as archive:
         async for chunk in call.chunks(most, "a Pack's archive"):

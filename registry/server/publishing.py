@@ -8,6 +8,7 @@ from typing import IO
 
 import msgspec
 
+from scellis.entities.blobs import Content
 from scellis.entities.digests import digest_of
 from scellis.entities.limits import MIB
 from scellis.packs.archive import PackLimits, read_pack
@@ -27,7 +28,9 @@ from scellis.registry.server.upstreams import Upstreams, copying
 
 def publish(archive: IO[bytes], headers: Mapping[str, str], services: Services) -> Accepted:
     settings, log = services.settings, services.log
-    pack = read_pack(archive, PackLimits(settings.pack_mib * MIB, settings.pack_files))
+    most = PackLimits(settings.pack_mib * MIB, settings.pack_files)
+    # Whoever may publish here may also read, so naming a stored file by its digest gains nothing.
+    pack = read_pack(archive, most, lambda digest: log.view().large(digest))
     permit = Permit(pack, headers, services.access, log.public_key)
     services.reviews.check_room(pack)
     created = commit_pack(pack, log, permit, services.upstreams)
@@ -66,6 +69,6 @@ def publish_event(pack: Pack, receipts: str, now: int, job: Job | None = None) -
     return PackPublished(now, pack.manifest.pin, pack.digest, pack.signer, signature, receipts, job)
 
 
-def _new_blobs(pack: Pack, receipts: bytes, view: View) -> Iterator[bytes]:
+def _new_blobs(pack: Pack, receipts: bytes, view: View) -> Iterator[Content]:
     yield from (pack.document, receipts)
-    yield from map(pack.read, sorted(view.absent(pack.blobs)))
+    yield from map(pack.open, sorted(view.absent(pack.blobs)))

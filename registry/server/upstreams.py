@@ -13,11 +13,13 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, structs
 
+from scellis.entities.blobs import Blob, Content
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.names import CORE, fold_owner, owner_of
 from scellis.packs.keys import public_bytes
 from scellis.packs.pack import Pack, foreign_uses
+from scellis.registry.client.downloads import Spool
 from scellis.registry.client.known import Head, KnownRegistries
 from scellis.registry.client.tokens import checked_token
 from scellis.registry.client.transport import Transport
@@ -52,17 +54,17 @@ class Upstreams:
         self._tokens: dict[str, str] = {}
         self.routes = [self._parse(spec) for spec in specs]
 
-    def fetch(self, route: Route, pins: list[str], view: View, folder: Path) -> Fetched:
-        """The verified closures of these pins. Each file goes into `folder`, under its digest."""
+    def fetch(self, route: Route, pins: list[str], view: View, spool: Spool) -> Fetched:
+        """The verified closures of these pins. Of large files, only the lacking ones come."""
         name = "upstreams/" + sha256(route.url.encode()).hexdigest()
         pinned = route._replace(key=route.key or self._pinned(name))
         with closing(Transport(self._tokens)) as transport:
-            updater = Updater(pinned, transport, KnownRegistries(folder), {})
+            updater = Updater(pinned, transport, KnownRegistries(spool.folder), {})
             if pinned.key and not route.mirror:
                 updater.expect(_last_head(view, pinned.key))
             try:
                 fetched = updater.fetch(
-                    Query(pins, files=True), fresh=True, keep=lambda *blob: _spool(folder, *blob)
+                    Query(pins, files=True), fresh=True, keep=spool.keep, lacking=view.lacking
                 )
             except ScellisError as error:
                 raise _blamed(route, error.problems[0].message) from None
@@ -101,7 +103,7 @@ def copying(pack: Pack, view: View, upstreams: Upstreams | None) -> Iterator["Co
         yield copies
         return
     with tempfile.TemporaryDirectory(prefix="scellis-copies-") as folder:
-        copies.gather(upstreams, Path(folder))
+        copies.gather(upstreams, Spool(Path(folder)))
         yield copies
 
 
@@ -111,7 +113,7 @@ class Copying:
     def __init__(self, pack: Pack, view: View, has_upstreams: bool) -> None:
         self._pack, self._view, self._has_upstreams = pack, view, has_upstreams
         self._taken: dict[str, tuple[Release, Copy]] = {}
-        self._files: dict[str, Path] = {}
+        self._files: dict[str, Blob] = {}
 
     def lacking(self) -> dict[str, str]:
         """The digests, by pin, that may be asked of an upstream."""
@@ -120,12 +122,12 @@ class Copying:
         foreign = {owner for owner in owners if not self._is_local(owner, self._view)}
         return {k: v for k, v in uses.items() if _owner(k) in foreign and not self._find(k)}
 
-    def gather(self, upstreams: Upstreams, folder: Path) -> None:
+    def gather(self, upstreams: Upstreams, spool: Spool) -> None:
         """Ask each in turn. One that fails stops the publish: a later one may not stand in."""
         for route in upstreams.routes:
             if lacking := self.lacking():
-                fetched = upstreams.fetch(route, sorted(lacking), self._view, folder)
-                self._take(route, fetched, list(lacking), folder)
+                fetched = upstreams.fetch(route, sorted(lacking), self._view, spool)
+                self._take(route, fetched, list(lacking), spool)
 
     def gate_problems(self) -> list[Problem]:
         problems = checked(self._pack, self._find)
@@ -155,12 +157,12 @@ class Copying:
                     raise _contested(f"the owner {owner} is not that of {event.url} here")
         return [*copied, *events] if events else []
 
-    def blobs(self) -> Iterator[bytes]:
+    def blobs(self) -> Iterator[Content]:
         yield from {copy.evidence for _, copy in self._taken.values()}
         yield from (release.entity.document for release, _ in self._taken.values())
-        yield from (self._files[each].read_bytes() for each in self._view.absent(self._files))
+        yield from (self._files[each] for each in self._view.absent(self._files))
 
-    def _take(self, route: Route, fetched: Fetched, pins: list[str], folder: Path) -> None:
+    def _take(self, route: Route, fetched: Fetched, pins: list[str], spool: Spool) -> None:
         given, direct = fetched.releases, Copy(route.url, fetched.key, fetched.evidence)
         roots = [pin for pin in pins if pin in given]
         for pin in reachable(roots, lambda pin: given[pin].entity.needs if pin in given else ()):
@@ -173,7 +175,8 @@ class Copying:
             self._taken.setdefault(pin, (given[pin], fetched.copies.get(pin, direct)))
             if self._taken[pin][0].entity.digest != given[pin].entity.digest:
                 raise _contested(f"two upstreams have {pin} with different digests")
-            self._files |= {each: _path(folder, each) for each in given[pin].entity.files.values()}
+            came = spool.digests.intersection(given[pin].entity.files.values())
+            self._files |= {digest: spool.open(digest) for digest in came}
 
     def _find(self, pin: str) -> Release | None:
         return self._view.release(pin) or (self._taken[pin][0] if pin in self._taken else None)
@@ -192,14 +195,6 @@ def _last_head(view: View, key: str) -> Head:
 
 def _owner(pin: str) -> str:
     return fold_owner(owner_of(pin))
-
-
-def _path(folder: Path, digest: str) -> Path:
-    return folder / digest.removeprefix("sha256:")
-
-
-def _spool(folder: Path, digest: str, data: bytes) -> None:
-    _path(folder, digest).write_bytes(data)
 
 
 def _with_advice(problem: Problem) -> Problem:

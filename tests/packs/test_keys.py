@@ -96,7 +96,7 @@ def test_an_unreadable_key_file_is_refused_without_its_secret(home, change):
 
 def test_private_keys_are_recognised(home):
     key = new_key(home, "ada")
-    assert holds_private_key(key_path(home, "ada").read_bytes())
+    assert holds_private_key([key_path(home, "ada").read_bytes()])
     for label in (b"PRIVATE KEY", b"OPENSSH PRIVATE KEY", b"PGP PRIVATE KEY BLOCK"):
-        assert holds_private_key(b"notes\n-----BEGIN " + label + b"-----\n")
-    assert not holds_private_key(b"-----BEGIN PUBLIC KEY-----\n" + key.public.encode())
+        assert holds_private_key([b"notes\n-----BEGIN " + label + b"-----\n"])
+    assert not holds_private_key([b"-----BEGIN PUBLIC KEY-----\n" + key.public.encode()])
