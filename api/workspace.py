@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from scellis.remote import Remote
     from scellis.scaffolding import Created
     from scellis.syncing import Synced
+    from scellis.training import Trained
     from scellis.upgrading import Outdated, UpgradeReport
     from scellis.vendoring import Vendored
     from scellis.yanking import Yanked
@@ -230,6 +231,22 @@ class Workspace:
     ) -> dict[str, Any]:
         """The gradient of the outputs' sum by each float input, under that input's name."""
         return self.load(ref).grad(attrs=attrs, **inputs)
+
+    def train(
+        self,
+        recipe: str,
+        *,
+        clients: int | None = None,
+        output: PathLike | None = None,
+        plot: PathLike | None = None,
+    ) -> Trained:
+        """Run a recipe at its pins. `output` gets the weights, and `plot` the losses."""
+        self._engines.current().start()
+        from scellis.training import train
+
+        with self._session() as session:
+            files = _path(output), _path(plot)
+            return train(session, recipe, self._engines, self._mode, clients, *files)
 
     def prove(self, ref: str | None = None, *, force: bool = False) -> list[Receipt]:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""

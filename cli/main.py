@@ -25,6 +25,7 @@ from scellis.cli import (
     running,
     serving,
     storing,
+    training,
 )
 from scellis.cli.output import print_problems
 from scellis.cli.progress import Bars
@@ -40,6 +41,7 @@ _MODULES = (
     inspecting,
     catalog,
     running,
+    training,
     proving,
     devices,
     keys,

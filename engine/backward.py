@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.model_records import WEIGHT_PREFIX
 from scellis.entities.records import Runnable
 from scellis.entities.signature import FLOATS, Port
 
@@ -16,6 +17,7 @@ class Backward(NamedTuple):
     def checked(self, record: Runnable, inputs: Mapping[str, Any]) -> "Backward":
         """`inputs` are converted already."""
         floats = [port.name for port in record.inputs if _is_float(port, inputs.get(port.name))]
+        floats += [x for x in inputs if x.startswith(WEIGHT_PREFIX) and _holds_floats(inputs[x])]
         wrt = [self.wrt] if isinstance(self.wrt, str) else self.wrt
         hint = f"its float inputs in this call are: {', '.join(floats) or 'none'}"
         for name in wrt or ():
@@ -34,7 +36,11 @@ class Backward(NamedTuple):
 
 
 def _is_float(port: Port, value: Any) -> bool:
-    return bool(port.dtypes & FLOATS) and value is not None and value.dtype.kind == "f"
+    return bool(port.dtypes & FLOATS) and _holds_floats(value)
+
+
+def _holds_floats(value: Any) -> bool:
+    return value is not None and value.dtype.kind == "f"
 
 
 def _seed(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import UNSET
 
 from scellis.entities.fields import nearest
+from scellis.entities.model_records import Dataset
 from scellis.entities.names import ref_faults
 from scellis.entities.records import Record, Runnable
 from scellis.entities.schema import Fault
@@ -48,7 +49,7 @@ def _attr_faults(listed: Listed, record: Runnable) -> Iterator[Fault]:
             yield Fault(listed.path, f"{record.pin} needs the attr {name!r}", hint)
 
 
-def _data_faults(recipe: Recipe, model: Runnable, dataset: Any) -> Iterator[Fault]:
+def _data_faults(recipe: Recipe, model: Runnable, dataset: Dataset) -> Iterator[Fault]:
     columns = [port.name for port in dataset.outputs]
     listing = f"its columns are: {', '.join(columns)}"
     if recipe.target not in columns:

@@ -54,7 +54,7 @@ class Listed(NamedTuple):
 
 class Recipe(Record, frozen=True, kw_only=True):
     model: str | Part
-    dataset: str | Part
+    dataset: str
     target: str  # the dataset's column that the loss compares with
     loss: str | Part
     optimizer: str | Part

@@ -39,7 +39,7 @@ return ctx.tensor.max(ctx.tensor.abs(ctx.tensor.sub(prediction, target)));
 )
 
 OPTIMIZER = Skeleton(
-    "Adagrad: shorter steps where the gradients have been large",
+    "Adagrad, with shorter steps where the gradients have been large",
     "# Each input besides param, grad, lr and step is state: it starts as zeros, and comes back\n"
     "# as the output new_<name>.\n"
     + _ports("inputs", param=_ANY, grad=_ANY, lr=_ONE, step=_ONE, squares=_ANY)
@@ -106,7 +106,7 @@ optimizer: { use: adamw, attrs: { weight_decay: 0 } }
 scheduler: cosine_schedule
 metrics: [accuracy]
 aggregation: weighted_mean
-lr: 0.05
+lr: 0.15
 epochs: 10
 batch_size: 32
 seed: 0

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scellis.entities.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
+from scellis.entities.model_records import WEIGHT_PREFIX
 from scellis.entities.records import Block, GraphNode
 from scellis.entities.sizes import evaluate, names_in
 from scellis.runtime.host import Frame, runnable
@@ -27,7 +28,8 @@ def run_graph(
     named = binding.symbols | binding.attrs | binding.lists
     named |= {f"{name}.shape": view.shape for name, view in binding.inputs.items()}
     variables = {f"${name}": value for name, value in named.items()}
-    known = SPELLED_FLOATS | variables | {port.name: inputs.get(port.name) for port in block.inputs}
+    absent = dict.fromkeys(port.name for port in block.inputs)
+    known = SPELLED_FLOATS | variables | absent | dict(inputs)
     for node in block.graph:
         outputs = _run_node(machine, frame, node, known)
         known |= {f"{node.id}.{name}": value for name, value in outputs.items()}
@@ -55,7 +57,10 @@ def _run_node(
         given = [_look_up(each, known) if isinstance(each, str) else each for each in node.inputs]
         attrs = {name: _filled_in(value, known) for name, value in node.attrs.items()}
         callee = runnable(machine.planner.code(pin).entity.record)
-        return machine.call(frame, pin, by_position(callee, given), attrs)
+        # By such attrs, the trainer's graphs name values that replace a model's stored weights.
+        replaced = [name for name in attrs if name.startswith(WEIGHT_PREFIX)]
+        weights = {name: _look_up(attrs.pop(name), known) for name in replaced}
+        return machine.call(frame, pin, by_position(callee, given) | weights, attrs)
     except ScellisError as error:
         # Only the innermost graph says where it was, and only if no body has said so.
         where = f"in node {node.id!r} of {frame.code.entity.pin}: "

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from scellis.entities.binding import bind
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op, Runnable
@@ -11,7 +13,7 @@ from scellis.entities.sized import at_bound
 from scellis.runtime.backward import Taped, accumulated, backward, filled
 from scellis.runtime.host import Frame
 from scellis.runtime.tensors import Tensor
-from scellis.runtime.values import as_tensor, numbers, typed_attrs, typed_inputs, types_of
+from scellis.runtime.values import DTYPE_OF, as_tensor, numbers, typed_attrs, typed_inputs, types_of
 
 if TYPE_CHECKING:
     from scellis.runtime.machine import Machine
@@ -56,6 +58,12 @@ def gradients(
     """
     frame, record = machine.enter(caller, pin)
     values = typed_inputs(record, inputs, wide=machine.planner.wide)
+    # What replaces a model's weight has no port that would have made it a tensor.
+    values |= {
+        name: Tensor.of(each, DTYPE_OF[each.dtype])
+        for name, each in values.items()
+        if isinstance(each, np.ndarray)
+    }
     if machine.tape:
         seeds = seed.values() if isinstance(seed, dict) else [seed]
         machine.tape.refuse_if_tracked([*values.values(), *seeds], "another gradient")

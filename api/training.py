@@ -1,0 +1,167 @@
+"""`train`: a recipe at its pins, from the model's stored weights to new ones and their scores."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from scellis.engine.pictures import picture_of
+from scellis.engine.safetensors_format import encode_tensors
+from scellis.engine.stored import StoredFiles
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.files import replacing
+from scellis.entities.model_records import Dataset
+from scellis.entities.records import Mode
+from scellis.entities.train_records import MAX_CLIENTS, RECIPE, Recipe
+from scellis.loaded import Loaded, load
+from scellis.runtime.values import DTYPE_OF
+from scellis.selection import Engines
+from scellis.session import Session
+from scellis.targets import Target, target_of
+from scellis.training_graphs import ROWS, Graphs, Parts, param_key, weight_key
+from scellis.training_loop import Arrays, Loop
+from scellis.training_stages import Stages, Values
+from scellis.training_weights import chosen_weights, first_adapters
+
+_VIEWER = "core/line_plot"
+
+
+@dataclass(frozen=True)
+class Trained:
+    recipe: str
+    device: str
+    weights: Arrays = field(repr=False)  # all of the model's, with an adapter merged in
+    adapter: Arrays = field(repr=False)  # what an adapter trained, as `<weight>.<input>`
+    losses: list[float] = field(repr=False)  # of each step
+    metrics: dict[str, float]  # on the held-out split, with its `loss`
+    notes: list[str]
+    files: list[Path] = field(default_factory=list)  # those that were written
+
+
+def train(
+    session: Session,
+    ref: str,
+    engines: Engines,
+    mode: Mode,
+    clients: int | None,
+    output: Path | None,
+    plot: Path | None,
+) -> Trained:
+    target = target_of(session, ref)
+    recipe = _recipe_of(target)
+    _check_path(output, ".safetensors")
+    _check_path(plot, ".svg")
+    viewer = load(session, _VIEWER, engines, mode) if plot else None
+    stages = Stages(session, target, engines, mode)
+    trained = _trained(recipe, target, stages, recipe.clients if clients is None else clients)
+    about = {"recipe": recipe.pin, "digest": target.closure.nodes[recipe.pin].entity.digest}
+    if output:
+        _write(trained, output, encode_tensors(trained.weights, about))
+    if output and trained.adapter:
+        beside = output.with_suffix(".adapter.safetensors")
+        _write(trained, beside, encode_tensors(trained.adapter, about))
+    if viewer and plot:
+        _write(trained, plot, _plotted(viewer, trained))
+    return trained
+
+
+def _recipe_of(target: Target) -> Recipe:
+    record = target.closure.nodes[target.pin].entity.record
+    if not isinstance(record, Recipe):
+        message = f"{record.pin} is a {record.taxonomy}, not a {RECIPE}"
+        raise ScellisError.of("input", message, "`scellis new recipe NAME` writes one")
+    return record
+
+
+def _trained(recipe: Recipe, target: Target, stages: Stages, clients: int) -> Trained:
+    parts, files = Parts(recipe, target.closure), StoredFiles()
+    examples, held_out = (
+        _examples(files, target, parts["dataset"].record.pin, split)
+        for split in (recipe.train_split, recipe.test_split)
+    )
+    _check_clients(recipe, clients, examples)
+    stored = files.weights(target.closure, parts["model"].record.pin)
+    shapes = {name: tuple(each.shape) for name, each in stored.items() if each.dtype == "f32"}
+    adapter, random = parts.get("adapter"), np.random.default_rng(recipe.seed)
+    base = {name: stored[name].array() for name in chosen_weights(recipe, shapes, adapter)}
+    graphs = Graphs(recipe, parts, list(base))
+    frozen = stages.hold({weight_key(name): base[name] for name in base if adapter})
+
+    loop = Loop(graphs, stages, frozen, random)
+    first = first_adapters(adapter, base, random) if adapter else base
+    params = loop.run(first, examples, clients)
+
+    held = frozen | stages.hold({param_key(name): each for name, each in params.items()})
+    metrics = _scores(graphs, stages, held, held_out)
+    changed = stages.running(graphs.merged())(held) if adapter else params
+    weights = {name: changed[name] if name in changed else stored[name].array() for name in stored}
+    adapted, notes = params if adapter else {}, list(stages.notes)
+    return Trained(recipe.pin, stages.device, weights, adapted, loop.losses, metrics, notes)
+
+
+def _examples(files: StoredFiles, target: Target, pin: str, split: str) -> int:
+    dataset = target.closure.nodes[pin].entity.record
+    assert isinstance(dataset, Dataset)
+    if split not in dataset.splits:
+        return 0
+    shards, *_ = files.columns(target.closure, pin, split).values()
+    return sum(shard.shape[0] for shard in shards)
+
+
+def _check_clients(recipe: Recipe, clients: int, examples: int) -> None:
+    if not isinstance(clients, int) or clients < 1:
+        raise ScellisError.of("input", f"`clients` is an integer from 1, not {clients!r:.60}")
+    if clients > MAX_CLIENTS:
+        raise ScellisError.of("limit", f"at most {MAX_CLIENTS:,} clients can be simulated")
+    if clients > 1 and recipe.aggregation is None:
+        message = f"{recipe.pin} names no way to combine the updates of {clients} clients"
+        raise ScellisError.of("input", message, "add `aggregation: weighted_mean` to it")
+    if examples < clients:
+        message = f"the split {recipe.train_split!r:.60} has {examples} examples"
+        raise ScellisError.of("input", f"{message}, and {clients} client(s) need one each")
+
+
+def _scores(graphs: Graphs, stages: Stages, held: Values, examples: int) -> dict[str, float]:
+    """A metric sees the whole split at once, so it needn't be a mean over examples."""
+    if not examples:
+        return {}
+    predict, size = stages.running(graphs.predictions()), graphs.recipe.batch_size
+    rows = np.arange(examples, dtype=np.int32)
+    batches = [predict(held | {ROWS: rows[at : at + size]}) for at in range(0, examples, size)]
+    try:
+        whole = {name: np.concatenate([each[name] for each in batches]) for name in batches[0]}
+    except ValueError:
+        message = f"the predictions of {graphs.recipe.pin} need one row for each example"
+        raise ScellisError.of("input", message, "name such an output in `prediction`") from None
+    judge = graphs.scores({name: DTYPE_OF[each.dtype] for name, each in whole.items()})
+    return {name: float(score) for name, score in stages.running(judge)(whole).items()}
+
+
+def _plotted(viewer: Loaded, trained: Trained) -> bytes:
+    labels = {"title": trained.recipe, "x_label": "step", "y_label": "loss"}
+    drawn = viewer.execute({"y": np.array(trained.losses, np.float32)}, labels)
+    return picture_of(drawn.outputs).data
+
+
+def _check_path(path: Path | None, suffix: str) -> None:
+    """Refuse now what would otherwise be refused after all the work."""
+    if path is None:
+        return
+    if path.suffix.lower() != suffix or path.is_dir():
+        hint = f"name a file that ends in {suffix}"
+    elif not next(each for each in path.resolve().parents if each.exists()).is_dir():
+        hint = "a file stands where its folder would be"
+    else:
+        return
+    raise ScellisError.of("input", "the result can't be written here", hint, Place(str(path)))
+
+
+def _write(trained: Trained, path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            stream.write(data)
+    except OSError as error:
+        message = f"can't be written: {error.strerror}"
+        raise ScellisError.of("failed", message, at=Place(str(path))) from None
+    trained.files.append(path)

@@ -1,0 +1,64 @@
+"""`scellis train`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option, Typer
+
+import scellis
+from scellis.cli.options import Device, Json, Locked, Offline, Ref
+from scellis.cli.output import ask, counted, note, report
+from scellis.entities.names import parse_ref, stem_of
+
+app = Typer()
+
+
+@app.command()
+def train(
+    recipe: Ref,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", help="The weights; by default trained/NAME.safetensors."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help="The loss plot; by default a .svg beside the weights.")
+    ] = None,
+    clients: Annotated[
+        int | None, Option(min=1, metavar="N", help="Split the data over simulated clients.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
+    ] = None,
+    mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    device: Device = "auto",
+    locked: Locked = False,
+    offline: Offline = False,
+    json: Json = False,
+) -> None:
+    """Train a model by a recipe, at its pins."""
+    with scellis.Workspace(
+        locked=locked, offline=offline, allow=allow or (), device=device, mode=mode, ask=ask
+    ) as workspace:
+        # Outside entities/, so that no model's own weights are replaced unasked.
+        folder = Path(os.path.relpath((workspace.root or Path.cwd()) / "trained"))
+        output = output or folder / f"{stem_of(parse_ref(recipe).id)}.safetensors"
+        plot = plot or output.parent / f"{output.stem}.svg"
+        trained = workspace.train(recipe, clients=clients, output=output, plot=plot)
+    for text in trained.notes:
+        note(text)
+    losses, files = trained.losses, list(map(str, trained.files))
+    document = {
+        "recipe": trained.recipe,
+        "device": trained.device,
+        "losses": losses,
+        "metrics": trained.metrics,
+        "files": files,
+    }
+    lines = [
+        f"Trained {trained.recipe} in {counted(len(losses), 'step')} on {trained.device}",
+        f"  batch loss: {losses[0]:.4g} at first, {losses[-1]:.4g} at last",
+        *(f"  held-out {name}: {score:.4g}" for name, score in trained.metrics.items()),
+        *(f"Wrote {file}" for file in files),
+    ]
+    report(json, document, lines)
