@@ -29,7 +29,8 @@ def callbacks(
     proofs: Callable[[], "Prover"],
 ) -> dict[str, Any]:
     def code(pin: str) -> Any:
-        entity, tier, source = code_in(closure, pin)
+        with no_fork:  # Deriving a gradient's op imports the parser.
+            entity, tier, source = code_in(closure, pin)
         return entity.document, entity.digest, tier, source
 
     def bound(op: str, types: Any, values: Any, attrs: Any) -> tuple[str, Binding]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from scellis.engine.resident import DeviceTensor
 from scellis.entities.errors import ScellisError
+from scellis.entities.model_records import WEIGHT_PREFIX, Model
 from scellis.entities.records import Runnable
 from scellis.runtime.foreign import from_foreign, is_array
 from scellis.runtime.tensors import Array, Cell, Tensor
@@ -32,13 +33,22 @@ def converted(record: Runnable, inputs: Mapping[str, Any]) -> dict[str, Any]:
                 value = Tensor(DTYPE_OF[value.dtype], value.shape, Cell())  # for its dtype's peers
             spelled = port.type == "bytes" and isinstance(value, str)
             given[port.name] = _from_base64(value, record, port.name) if spelled else value
-    typed = typed_inputs(record, given)
-    return to_host(typed | resident)
+    return to_host(typed_inputs(record, given) | resident | _replaced_weights(record, inputs))
 
 
-def as_array(value: Any) -> Array:
+def _replaced_weights(record: Runnable, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The worker checks them against the model's own."""
+    if not isinstance(record, Model):
+        return {}
+    return {
+        name: each if isinstance(each, DeviceTensor) else as_array(each, f"input {name!r}")
+        for name, each in inputs.items()
+        if name.startswith(WEIGHT_PREFIX) and name.isprintable()
+    }
+
+
+def as_array(value: Any, what: str) -> Array:
     """With no signature to follow, it takes the dtype that suits its own best."""
-    what = "a tensor for the device"
     array = from_foreign(value, what) if is_array(value) else numbers(value, what)
     if array.dtype in DTYPE_OF:
         return array

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.signature import DType
+from scellis.runtime.serving import lost_tensor
 
 if TYPE_CHECKING:
     import numpy as np
@@ -120,10 +121,8 @@ class Ledger:
         return tensor._ledger is self
 
     def key_of(self, tensor: DeviceTensor) -> str:
-        from scellis.runtime.residents import lost
-
         if not self.owns(tensor):
-            raise lost()
+            raise lost_tensor()
         return tensor._key
 
     def take_dropped(self) -> list[str]:

@@ -15,8 +15,9 @@ from scellis.engine.kernels import lowest_tier, reason_for
 from scellis.engine.resident import DeviceTensor
 from scellis.engine.results import Call, RunResult
 from scellis.engine.station import Station
+from scellis.engine.stored import DATA_CALLBACKS, StoredFiles
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Mode
+from scellis.entities.records import Mode, Runnable
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import with_derived_ops
@@ -66,6 +67,7 @@ class Engine(Station):
         self._prover: Prover | None = None
         self._known: dict[int, _Known] = {}
         self._numbers = count()
+        self._stored = StoredFiles()
 
     def after_fork(self) -> None:
         super().after_fork()
@@ -109,8 +111,7 @@ class Engine(Station):
 
         given, attrs = self._at_hand(converted(record, inputs)), typed_attrs(record, attrs or {})
         backward = backward and backward.checked(record, given)
-        ports = (*record.inputs, *record.outputs) if backward else record.outputs
-        names = [port.name for port in ports]
+        names = _result_names(record, backward)
         kept = _kept_names(keep, names, pin)
         job = _Job(pin, given, attrs, mode, backward, kept, consent, timeout, memory)
         outputs, calls, notes = self._with_worker(lambda: self._perform(self._know(closure), job))
@@ -131,7 +132,7 @@ class Engine(Station):
                 seconds=job.timeout or budget.seconds,
                 memory=(job.memory or budget.memory) + ledger.nbytes,
                 callbacks=self._callbacks(closure, job.pin, job.consent),
-                untimed=UNTIMED,
+                untimed=UNTIMED + DATA_CALLBACKS,
             )
         outputs |= {name: self._handle(f"{key}.{name}", *each) for name, each in types.items()}
         served = [
@@ -142,19 +143,21 @@ class Engine(Station):
     def _budget(self, known: _Known, job: _Job) -> Budget:
         if job.pin not in known.tiers:
             known.tiers[job.pin] = lowest_tier(known.closure, job.pin)
-        return budget_for(known.tiers[job.pin], job.inputs.values())
+        budget = budget_for(known.tiers[job.pin], job.inputs.values())
+        return self._stored.allow(budget, known.closure, [job.pin])
 
     def _know(self, closure: Closure) -> _Known:
-        known = self._known.pop(id(closure), None) or _Known(
-            closure, with_derived_ops(closure), next(self._numbers)
-        )
+        if (known := self._known.pop(id(closure), None)) is None:
+            with no_fork:  # It imports what gradients need.
+                known = _Known(closure, with_derived_ops(closure), next(self._numbers))
         self._known[id(closure)] = known
         if len(self._known) > _CLOSURES_KEPT:
             del self._known[next(iter(self._known))]
         return known
 
     def _callbacks(self, closure: Closure, root: str, consent: Consent | None) -> dict[str, Any]:
-        return callbacks(closure, root, consent, self._profile, self._worker, self._proofs)
+        general = callbacks(closure, root, consent, self._profile, self._worker, self._proofs)
+        return general | self._stored.callbacks(closure)
 
     def _proofs(self) -> "Prover":
         if self._prover is None:
@@ -164,6 +167,18 @@ class Engine(Station):
 
             self._prover = Prover(self._profile, Receipts(self._receipts))
         return self._prover
+
+
+def _result_names(record: Runnable, backward: Backward | None) -> list[str]:
+    """What a run may give, in order."""
+    outputs = [port.name for port in record.outputs]
+    if backward is None:
+        return outputs
+    with no_fork:
+        from scellis.runtime.gradients import value_key
+
+    inputs = dict.fromkeys([*(port.name for port in record.inputs), *(backward.wrt or ())])
+    return [*inputs, *map(value_key, outputs)]
 
 
 def _kept_names(keep: Keep, names: list[str], pin: str) -> list[str]:

@@ -12,6 +12,7 @@ from scellis.entities.signature import DType
 from scellis.runtime.devices import REFERENCE, Profile, choose, run_worker
 from scellis.runtime.forks import no_fork, tell_of_forks
 from scellis.runtime.process import NeverBegun
+from scellis.runtime.serving import lost_tensor
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ class Station:
             from scellis.engine.inputs import as_array
             from scellis.runtime.values import DTYPE_OF
 
-        array = as_array(value)
+        array = as_array(value, "a tensor for the device")
 
         def attempt() -> DeviceTensor:
             self.sweep()
@@ -58,12 +59,10 @@ class Station:
         return self._with_worker(attempt)
 
     def fetch(self, tensor: DeviceTensor) -> Any:
-        from scellis.runtime.residents import lost
-
         with self._lock, suppress(NeverBegun):
             if self._worker.running:
                 return self._move("fetch", self._ledger.key_of(tensor), tensor.nbytes)
-        raise lost()
+        raise lost_tensor()
 
     def sweep(self) -> None:
         """Free the tensors that nobody refers to. A worker that fails has freed them too."""

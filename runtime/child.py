@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import signal
 import site
 import subprocess
@@ -17,6 +16,7 @@ from typing import Literal
 
 from scellis.entities.home import scellis_home
 from scellis.runtime.forks import no_fork
+from scellis.runtime.scratch import Scratch
 from scellis.runtime.window import VARIABLE, new_window, slots_of
 from scellis.runtime.wire import Channel
 
@@ -58,7 +58,7 @@ class Child:
         self.stopped = False
         self._busy = threading.Event()
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by `stop`)
-        self._scratch = tempfile.mkdtemp(prefix="scellis-worker-")
+        self._scratch = Scratch()
         started: Future[subprocess.Popen[bytes]] = Future()
         self._window = new_window()
         try:
@@ -88,7 +88,7 @@ class Child:
         status = self._process.returncode or 0
         if status < 0:
             return str(signal.strsignal(-status))
-        lines = []
+        lines: list[str] = []
         with suppress(ValueError):  # Another thread may have closed the log.
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 500))
             lines = self._log.read().decode(errors="replace").strip().splitlines()
@@ -101,11 +101,12 @@ class Child:
         self._process.kill()
         self._process.wait()
         self._busy.set()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.remove()
         self.hang_up()
 
     def hang_up(self) -> None:
         self._process.poll()  # In a fork this finds no child, and so spares a ResourceWarning.
+        self._scratch.let_go()
         for stream in filter(None, (self._process.stdin, self._process.stdout, self._log)):
             with suppress(OSError):
                 stream.close()
@@ -115,10 +116,11 @@ class Child:
         try:
             process = self._spawn(module)
         except Exception as error:
-            Path(self._scratch).rmdir()
+            self._scratch.remove()
             started.set_exception(error)
             return
         started.set_result(process)
+        self._scratch.remove_abandoned()
         with no_fork:
             import psutil
 
@@ -144,6 +146,8 @@ class Child:
     def _spawn(self, module: str) -> "subprocess.Popen[bytes]":
         arguments = [str(self.parent), str(scellis_home().resolve()), module]
         window = {} if self._window is None else {VARIABLE: str(self._window)}
+        # Some builds of Mesa keep device memory in a file there, and crash if they can't.
+        scratch = {"XDG_RUNTIME_DIR": str(self._scratch.path)}
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "scellis.runtime.confine", *arguments],
             stdin=subprocess.PIPE,
@@ -152,7 +156,6 @@ class Child:
             bufsize=0,
             pass_fds=[int(each) for each in window.values()],
             cwd=Path(sys.executable).anchor,
-            # Some builds of Mesa keep device memory in a file there, and crash if they can't.
-            env=self._defaults | _environment() | window | {"XDG_RUNTIME_DIR": self._scratch},
+            env=self._defaults | _environment() | window | scratch,
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

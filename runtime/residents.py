@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from scellis.entities.errors import ScellisError
+from scellis.runtime.serving import lost_tensor
 from scellis.runtime.tensors import Array, Cell, Tensor
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _settled(tensor: Tensor, gpu: "Gpu | None") -> Cell:
 def kept(key: str) -> Tensor:
     """It has a cell of its own, so a copy that a run reads to the host ends with that run."""
     if (tensor := _kept.get(key)) is None:
-        raise lost()
+        raise lost_tensor()
     cell = tensor.cell
     return Tensor(tensor.dtype, tensor.shape, Cell(cell.array, cell.buffer, cell.gpu))
 
@@ -42,8 +42,3 @@ def fetch(key: str) -> Array:
 def free(keys: Iterable[str]) -> None:
     for key in keys:
         _kept.pop(key, None)
-
-
-def lost() -> ScellisError:
-    message = "a device tensor was lost with its worker, which crashed, was stopped or was closed"
-    return ScellisError.of("failed", message, "make it again from your own copy")

@@ -53,3 +53,8 @@ def ask(callback: str, payload: object = None) -> Any:
 
 def refusal(problems: object) -> ScellisError:
     return ScellisError(*msgspec.convert(problems, list[Problem]))
+
+
+def lost_tensor() -> ScellisError:
+    message = "a device tensor was lost with its worker, which crashed, was stopped or was closed"
+    return ScellisError.of("failed", message, "make it again from your own copy")

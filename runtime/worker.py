@@ -21,6 +21,7 @@ from scellis.runtime.host import Candidate, Code
 from scellis.runtime.machine import Machine
 from scellis.runtime.plans import Planner
 from scellis.runtime.serving import Handler, ask, serve
+from scellis.runtime.stored import AsksForData
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import DTYPE_OF, to_host
 
@@ -29,7 +30,7 @@ _STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
 _FRAMES_PER_CALL = 20
 
 
-class _Supervisor:
+class _Supervisor(AsksForData):
     def code(self, pin: str) -> Code:
         document, digest, tier, source = ask("code", pin)
         return Code(open_entity(document, digest), tier, source)

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -13,8 +14,10 @@ import pytest
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.runtime.process import Worker, time_limit
+from scellis.runtime.scratch import Scratch
 
 from support.authoring import refusal
+from support.embedding import wait_until
 
 ROOMY = {"seconds": 60, "memory": 2048 * MIB}
 
@@ -146,6 +149,19 @@ def test_a_spinning_worker_dies_with_its_parent(worker):
         time.sleep(0.01)
     child.kill()
     pytest.fail("the worker is an orphan")
+
+
+def test_a_new_worker_removes_the_folders_that_nobody_claims(worker, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    living, abandoned = Scratch(), Scratch()
+    abandoned.let_go()
+    for each in (living, abandoned):
+        os.utime(each.path, (0, 0))
+    worker.call("pid", **ROOMY)
+    wait_until(lambda: not abandoned.path.exists())
+    worker.close()
+    assert list(tmp_path.iterdir()) == [living.path]
+    living.remove()
 
 
 def test_the_worker_inherits_no_secret_module_or_terminal(worker, tmp_path, monkeypatch, capfd):
