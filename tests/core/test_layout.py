@@ -159,7 +159,7 @@ def test_triangles_and_arange(x, k, stop, step):
         ("broadcast_to", [(2,)], {"shape": [3]}, r"own = \[2\], shape = \[3\]"),
         ("concat", [(2, 3), (2, 4)], {}, r"input 'b' .* \[4\] where B is \[3\] in 'a'"),
         ("concat", [(2, 3)], {"axis": 2}, "names axis 2"),
-        ("arange", [], {"stop": 3, "dtype": "bool"}, "one of i32, u32, f32, f16, not bool"),
+        ("arange", [], {"stop": 3, "dtype": "bool"}, "one of 'i32', .*, not 'bool'"),
     ],
 )
 def test_a_call_that_does_not_fit_is_refused(name, shapes, attrs, words):

@@ -45,6 +45,8 @@ def test_no_command_opens_a_socket_offline(team, tmp_path, monkeypatch, warm):
         "dependants": [leaf],
         "info": [team.id("absent")],
         "yank": [f"{leaf}@1"],
+        "fork": [team.id("absent")],
+        "train": [top],
         "new": ["block.function", "fresh"],
         "run": [top, "--input", "x=[1]", "--device", "reference"],
     }

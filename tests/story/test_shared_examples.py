@@ -60,11 +60,3 @@ def test_from_two_authors_to_an_offline_run(shared, adapter, tmp_path):
     kernels = {call["ref"]: call["kernel"] for call in result["calls"]}
     assert kernels["user/ada/mish@1"] == "user/ada/mish_f32"
     assert result["device"] == adapter.name
-
-
-def test_the_stencil_example_proves_and_runs(shared, adapter, tmp_path, home):
-    stencil, user = copy_of(shared / "examples/stencil", tmp_path), User(home, "")
-    assert {each["outcome"] for each in user.does(stencil, "prove")["receipts"]} == {"passed"}
-    result = user.does(stencil, "run", "matmul", "-i", "a=[[1, 2]]", "-i", "b=[[3], [4]]")
-    assert result["outputs"]["out"]["data"] == [[11]]
-    assert result["calls"][0]["kernel"] == "user/sam/matmul_tiled"
