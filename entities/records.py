@@ -1,6 +1,6 @@
 """The schema of a record, for each taxonomy."""
 
-from typing import Annotated, Any, ClassVar, Literal, TypeGuard
+from typing import Annotated, Any, Literal, TypeGuard
 
 from msgspec import Meta
 
@@ -136,9 +136,8 @@ class GraphNode(Schema, frozen=True, kw_only=True):
 
 
 class Block(Runnable, frozen=True, kw_only=True):
-    """It has a body, unless it has a `graph` or is of a kind that takes none."""
+    """It has a body, unless it has a `graph`."""
 
-    takes_body: ClassVar[bool] = True
     effects: tuple[Effect, ...]
     graph: tuple[GraphNode, ...] = ()
 
@@ -148,12 +147,11 @@ class FunctionBlock(Block, frozen=True, kw_only=True):
 
 
 class CompositeBlock(Block, frozen=True, kw_only=True):
-    takes_body: ClassVar[bool] = False
     graph: Annotated[tuple[GraphNode, ...], Meta(min_length=1)]
 
 
 def has_body(record: Record) -> TypeGuard[Block]:
-    return isinstance(record, Block) and record.takes_body and not record.graph
+    return isinstance(record, Block) and not (record.graph or isinstance(record, CompositeBlock))
 
 
 def has_graph(record: Record) -> TypeGuard[Block]:

@@ -87,10 +87,10 @@ def _decode_png(data: bytes) -> Array:
     with PngImagePlugin.PngImageFile(io.BytesIO(data)) as image:
         _refuse_past(image.width * image.height)
         if image.mode == "I;16":
-            return np.asarray(image)[..., None] / np.float32(65535)
+            return np.atleast_3d(np.asarray(image, np.float32) / 65535)
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data))
-    return np.atleast_3d(pixels) / np.float32(255)
+        pixels = np.asarray(image.convert(mode + "A" * image.has_transparency_data), np.float32)
+    return np.atleast_3d(pixels / 255)
 
 
 def _encode_png(array: Array, *, low: float = 0, high: float = 1) -> bytes:

@@ -110,6 +110,11 @@ def test_png_keeps_every_pixel(core, channels):
     np.testing.assert_array_equal(pixels(core.run("png_encode", pixels=found)), image.squeeze())
 
 
+def test_a_png_of_16_bits_keeps_its_depth(core):
+    found = core.run("png_decode", data=png(np.array([[1, 65535]], np.uint16)))
+    np.testing.assert_allclose(found, [[[1 / 65535], [1]]], rtol=1e-6)
+
+
 def with_size(data, side):
     header = b"IHDR" + side.to_bytes(4) * 2 + data[24:29]
     return data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:]
