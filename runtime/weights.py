@@ -1,6 +1,7 @@
 """A model's weights in the worker. Each is fetched when a step first needs it, and then stays."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -23,40 +24,48 @@ if TYPE_CHECKING:
 
 PIECE_BYTES = 4 * MIB
 _PIECE = PIECE_BYTES // 4  # elements
-_WORTH_A_WAIT = MIB // 4  # Less than this is left for the next read to send.
-
-# Closures that hold the same file share its tensors, for as long as any is remembered.
-_shared: "WeakValueDictionary[tuple[Gpu | None, str, str], _Weight]" = WeakValueDictionary()
+_WORTH_A_WAIT = 1 << 16  # elements; fewer are left for the next read to send
 
 
+@dataclass(eq=False)
+class _Held:
+    """On the host or on the device, never in both: on a software adapter they are one memory."""
+
+    array: Array | None = None
+    buffer: "Buffer" = None
+
+
+# Models with the same file share its tensors, for as long as a closure of any is remembered.
+_shared: "WeakValueDictionary[tuple[Gpu | None, str, str], _Held]" = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
 class _Weight:
-    """It lies on the device or on the host, never in both: on a software adapter they are one."""
-
-    def __init__(self, fetch: Callable[[int, int], Array], dtype: DType, count: int) -> None:
-        self._fetch, self._dtype, self._count = fetch, dtype, count
-        self._array: Array | None = None
-        self._buffer: Buffer = None
+    _held: _Held
+    _fetch: Callable[[int, int], Array]  # a start and a count
+    _dtype: DType
+    _count: int
 
     def on_host(self) -> Array:
-        if self._array is not None:
-            return self._array
+        if self._held.array is not None:
+            return self._held.array
         array = np.empty(self._count, NUMPY_DTYPES[self._dtype])
         for start, piece in self._pieces():
             array[start : start + len(piece)] = piece
-        if self._buffer is None:
-            self._array = array
+        if self._held.buffer is None:
+            self._held.array = array
         return array
 
     def on_device(self, gpu: "Gpu") -> "Buffer":
-        if self._buffer is None:
-            self._buffer, self._array = self._uploaded(gpu), None
-        return self._buffer
+        if self._held.buffer is None:
+            self._held.buffer, self._held.array = self._uploaded(gpu), None
+        return self._held.buffer
 
     def _uploaded(self, gpu: "Gpu") -> "Buffer":
         """A write holds a copy of its bytes until the device has done it, so it waits often."""
         from scellis.runtime.gpu import Span
 
-        if self._count < _WORTH_A_WAIT // 4:
+        if self._count < _WORTH_A_WAIT:
             return gpu.upload(to_stored(self.on_host(), self._dtype))
         width = 2 if self._dtype == "f16" else 4
         whole = gpu.allocate(self._count * width)
@@ -68,19 +77,18 @@ class _Weight:
 
     def _pieces(self) -> Iterator[tuple[int, Array]]:
         for start in range(0, self._count, _PIECE):
-            if self._array is None:
+            if self._held.array is None:
                 yield start, self._fetch(start, min(_PIECE, self._count - start))
             else:
-                yield start, self._array[start : start + _PIECE]
+                yield start, self._held.array[start : start + _PIECE]
 
 
 def stored_weights(host: Host, gpu: "Gpu | None", model: str) -> dict[str, Tensor]:
     tensors = {}
     for name, dtype, shape, file in host.weights(model):
-        weight = _Weight(partial(host.elements, model, name), dtype, prod(shape))
-        tensors[name] = Tensor(
-            dtype, shape, Cell(source=_shared.setdefault((gpu, file, name), weight))
-        )
+        held = _shared.setdefault((gpu, file, name), _Held())
+        weight = _Weight(held, partial(host.elements, model, name), dtype, prod(shape))
+        tensors[name] = Tensor(dtype, shape, Cell(source=weight))
     return tensors
 
 
