@@ -87,9 +87,9 @@ def _trained(recipe: Recipe, target: Target, stages: Stages, clients: int) -> Tr
     graphs = Graphs(recipe, parts, list(base))
     frozen = stages.hold({weight_key(name): base[name] for name in base if adapter})
 
-    loop = Loop(graphs, stages, frozen, random)
     first = first_adapters(adapter, base, random) if adapter else base
-    params = loop.run(first, examples, clients)
+    loop = Loop(graphs, stages, first, frozen, random)
+    params = loop.run(examples, clients)
 
     held = frozen | stages.hold({param_key(name): each for name, each in params.items()})
     metrics = _scores(graphs, stages, held, held_out)

@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scellis.entities.model_records import WEIGHT_PREFIX
 from scellis.entities.entity import seal
+from scellis.entities.model_records import WEIGHT_PREFIX
 from scellis.entities.records import CompositeBlock, GraphNode
 from scellis.entities.signature import DTYPES, DType, Port
 from scellis.entities.train_records import ADAPTED, NEW, STEPPED, Recipe, own_inputs

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, isnan
 
 import numpy as np
 
@@ -29,22 +29,25 @@ class _Client:
 
 
 class Loop:
-    """`frozen` has the inputs that every step takes unchanged."""
+    """`first` has the parameters at the start, and `frozen` what each step takes unchanged."""
 
     def __init__(
-        self, graphs: Graphs, stages: Stages, frozen: Values, random: np.random.Generator
+        self,
+        graphs: Graphs,
+        stages: Stages,
+        first: Arrays,
+        frozen: Values,
+        random: np.random.Generator,
     ) -> None:
         self._graphs, self._stages, self._frozen, self._random = graphs, stages, frozen, random
-        self._recipe = graphs.recipe
+        self._recipe, self._first = graphs.recipe, first
+        self._objective = stages.differentiating(graphs.objective(), list(map(param_key, first)))
+        self._update = stages.running(graphs.update(first), keep=True)
         self.losses: list[float] = []  # of each step, in the order in which they were taken
 
-    def run(self, params: Arrays, examples: int, count: int) -> Arrays:
+    def run(self, examples: int, count: int) -> Arrays:
         """The parameters after training over `count` clients."""
-        graphs, stages = self._graphs, self._stages
-        self._names = list(params)
-        self._objective = stages.differentiating(graphs.objective(), list(map(param_key, params)))
-        self._update = stages.running(graphs.update(params), keep=True)
-        clients = self._clients(params, examples, count)
+        params, clients = self._first, self._clients(examples, count)
         with task(f"Training {self._recipe.name}", sum(x.total for x in clients)) as advance:
             if count > 1:
                 return self._rounds(params, clients, advance)
@@ -53,11 +56,11 @@ class Loop:
                 held = self._epoch(held, clients[0], advance)
             return self._finite(self._fetched(held))
 
-    def _clients(self, params: Arrays, examples: int, count: int) -> list[_Client]:
+    def _clients(self, examples: int, count: int) -> list[_Client]:
         recipe = self._recipe
         shuffled = count > 1 and recipe.partition == "shuffled"
         rows = self._random.permutation(examples) if shuffled else np.arange(examples)
-        zeros = first_state(self._graphs.parts["optimizer"], params)
+        zeros = first_state(self._graphs.parts["optimizer"], self._first)
         state = self._stages.hold({state_key(*key): each for key, each in zeros.items()})
         clients = []
         for index, share in enumerate(np.array_split(rows.astype(np.int32), count)):
@@ -104,9 +107,10 @@ class Loop:
             raise ScellisError.of("failed", message, _DIVERGED)
         self.losses.append(loss)
         # As tensors, these can change at each step under the same plans and proofs.
-        clock = dict(lr=self._recipe.lr, step=client.done + 1, done=client.done, total=client.total)
+        done = client.done
+        clock = {"lr": self._recipe.lr, "step": done + 1, "done": done, "total": client.total}
         inputs: Values = {name: np.array(each, np.float32) for name, each in clock.items()}
-        inputs |= {grad_key(name): gradients[param_key(name)] for name in self._names}
+        inputs |= {grad_key(name): gradients[param_key(name)] for name in self._first}
         client.state = self._update(inputs | params | client.state)
         client.done += 1
         return {key: client.state.pop(key) for key in params}
@@ -115,7 +119,7 @@ class Loop:
         return self._stages.hold({param_key(name): each for name, each in params.items()})
 
     def _fetched(self, held: Values) -> Arrays:
-        return {name: held[param_key(name)].numpy() for name in self._names}
+        return {name: held[param_key(name)].numpy() for name in self._first}
 
     def _finite(self, params: Mapping[str, Array]) -> Arrays:
         for name, param in params.items():
@@ -126,4 +130,4 @@ class Loop:
 
 
 def _spelled(loss: float) -> str:
-    return "NaN" if loss != loss else "infinite"
+    return "NaN" if isnan(loss) else "infinite"

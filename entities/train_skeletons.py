@@ -88,7 +88,7 @@ return ctx.tensor.mean(ctx.tensor.clip(updates, -attrs.limit, attrs.limit), { ax
 def _model_and_dataset(name: str) -> dict[str, bytes]:
     from scellis.entities.skeletons import skeleton_files
 
-    files = {}
+    files: dict[str, bytes] = {}
     for part in ("model", "dataset"):
         files |= skeleton_files(PARTS[part], f"{short_name(name)}_{part}")
     return files

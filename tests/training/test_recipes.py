@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+import scellis
+
 from support.authoring import refusal
 from support.commands import User, contents
 
@@ -160,3 +162,23 @@ def test_the_command_writes_weights_and_a_plot_beside_the_entities(workspace, en
     assert load_file(weights).keys() == {"linear.weight", "linear.bias"}
     assert "user/me/fit@1" in "".join(ET.parse(plot).getroot().itertext())
     assert contents(entities) == before
+
+
+def test_a_parts_effect_needs_consent_before_any_step(train, entities):
+    record = (entities / "scheduler.yaml").read_text().replace("me/scheduler", "me/jitter")
+    (entities / "jitter.yaml").write_text(record.replace("effects: []", "effects: [random]"))
+    (entities / "jitter.js").write_text("return ctx.read(lr) * ctx.random();")
+    (problem,) = refusal(train, scheduler="user/me/jitter")
+    assert problem.code == "consent" and f"{RECIPE}@1 -> user/me/jitter@1" in str(problem)
+
+    questions = []
+    with scellis.Workspace(
+        entities, device="reference", ask=lambda text: questions.append(text) or "y"
+    ) as asking:
+        assert len(asking.train(RECIPE).losses) == 2 and len(questions) == 1
+
+
+def test_a_weight_that_is_given_gets_a_gradient(workspace, entities):
+    x, (weight, _) = np.arange(8, dtype=np.float32).reshape(2, 4), first_weights(entities)
+    found = workspace.load("user/me/fit_model").vjp({"x": x, "weights.linear.weight": weight})
+    assert (found["weights.linear.weight"] == x.T @ np.ones((2, 3))).all()

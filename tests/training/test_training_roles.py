@@ -27,7 +27,7 @@ def normal(*shape):
          "'squares' has K, which 'param' doesn't give"),
         ("optimizer", "new_squares, dtype: [f32]", "new_squares, dtype: [i32]",
          "dtype and shape of the input 'squares'"),
-        ("scheduler", "done, dtype: [f32]", "done, dtype: [i32]", "'done' of a scheduler must list"),
+        ("scheduler", "done, dtype: [f32]", "done, dtype: [i32]", "'done' of a scheduler must"),
         ("adapter", "{ gain: ones }", "{ grain: ones }", "doesn't say how 'gain' starts"),
         ("aggregation", "shape: [C, N]", "shape: [C, N, 2]", "'updates' of an aggregation has 2"),
         ("recipe", "loss: cross_entropy", "loss: adamw", "is a webir.train.optimizer, not a"),
