@@ -16,7 +16,8 @@ PAGE = 1 << 16
 def page_states(blob: Blob) -> list[Any]:
     """The hash before each page, and after the last. It refuses a file of another digest."""
     running, states, place = sha256(), [sha256()], 0
-    for chunk in map(memoryview, blob.unverified()):
+    for data in blob.unverified():
+        chunk = memoryview(data)
         while chunk:
             part = chunk[: PAGE - place % PAGE]
             running.update(part)

@@ -42,7 +42,8 @@ class Tensors:
 
 def decode_elements(data: bytes | memoryview, encoding: str) -> Array:
     if encoding == "BF16":  # NumPy lacks it, but it is the upper half of a float32.
-        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+        widened: Array = np.frombuffer(data, "<u2").astype("<u4") << 16
+        return widened.view("<f4")
     return np.frombuffer(data, _DTYPES[encoding])
 
 

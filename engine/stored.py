@@ -1,4 +1,4 @@
-"""The supervisor's side of weights and datasets: it verifies their files, and reads for a worker."""
+"""The supervisor's side of weights and datasets: it verifies files, and reads for a worker."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple

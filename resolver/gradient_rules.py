@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from msgspec import structs
 
+from scellis.entities.blobs import Blobs, open_blob
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, seal, source_name
 from scellis.entities.errors import ScellisError
@@ -50,7 +52,9 @@ def with_gradient(op: Op, holder: Entity) -> Op:
 
 def with_derived_ops(closure: Closure) -> Closure:
     nodes = _Derivable(closure)
-    return replace(closure, nodes=nodes, read=nodes.read)
+    return replace(
+        closure, nodes=nodes, read=Blobs(partial(open_blob, closure.read), nodes.references)
+    )
 
 
 class _Derivable(Mapping[str, Node]):
@@ -59,7 +63,7 @@ class _Derivable(Mapping[str, Node]):
     def __init__(self, closure: Closure) -> None:
         self._closure = closure
         self._derived: dict[str, Node] = {}
-        self._references: dict[str, bytes] = {}
+        self.references: dict[str, bytes] = {}
 
     def __getitem__(self, pin: str) -> Node:
         return self._closure.nodes.get(pin) or self._derived.get(pin) or self._derive(pin)
@@ -69,9 +73,6 @@ class _Derivable(Mapping[str, Node]):
 
     def __len__(self) -> int:
         return len(self._closure.nodes)
-
-    def read(self, digest: str) -> bytes:
-        return self._references.get(digest) or self._closure.read(digest)
 
     def _derive(self, pin: str) -> Node:
         """A rule's op has the tier of the entity that states the rule."""
@@ -87,6 +88,6 @@ class _Derivable(Mapping[str, Node]):
         else:
             raise KeyError(pin)
         digest = digest_of(reference := derived.reference.encode())
-        self._references[digest] = reference
+        self.references[digest] = reference
         entity = seal(derived.op, {source_name(derived.op) or "": digest}, {})
         return self._derived.setdefault(pin, Node(entity, trust=trust))

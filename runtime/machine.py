@@ -37,7 +37,7 @@ class Machine:
         attrs: Mapping[str, Any],
         only: Collection[str] | None = None,
     ) -> Values:
-        """`only` names the outputs that a graph need give. `weights.NAME` is an input of a model."""
+        """`only` names the outputs that a graph need give. A model also takes `weights.NAME`."""
         frame, record = self.enter(caller, pin)
         if only is not None and has_graph(record):
             record = pruned(record, only)
