@@ -50,7 +50,7 @@ def _add_file(session: Session, file: Path) -> LockReport:
     versions = dict(map(split_pin, sorted(pack.entities, key=split_pin)))
     required = {split_pin(pin)[0] for pin in pack.entities.keys() - needed}
     values = _source(session, meta.name, "file", name) | _requires(session, versions, required)
-    after = configured(session, values).edited({} if inside else {name: file.read_bytes()})
+    after = configured(session, values).edited({} if inside else {name: file})
     kept = {pin: entry for pin, entry in after.held.entries.items() if pin not in pack.entities}
     held = Held(kept, after.held.versions).moved(versions)
     return plan(after, held, before=session).write()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from scellis.entities.blobs import Blob
+from scellis.entities.blobs import LARGE_BLOB, Blob
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.limits import MIB
@@ -24,7 +24,7 @@ WAIT_SECONDS = 120  # for a free worker
 BASE_SECONDS, SECONDS_PER_ENTITY, SECONDS_PER_MIB = 20, 0.01, 60  # the last is of code
 MOST_SECONDS = 300
 MEMORY = 2048 * MIB
-SENT_BYTES = 32 * MIB  # The worker asks for further files piece by piece.
+SENT_BYTES = 32 * MIB  # of small files; the worker asks for the others piece by piece
 
 # The worker that was used last goes first, so a second one starts only under load.
 _idle: queue.LifoQueue[Worker] = queue.LifoQueue()
@@ -42,7 +42,7 @@ def checked(pack: Pack, find: Find) -> list[Problem]:
     files = dict(_first_files(pack))
     documents = {entity.digest: entity.document for entity in pack.entities.values()}
     receipts = msgspec.json.encode(pack.receipts)
-    seconds, sender = _seconds(pack, files), _Sender(pack)
+    seconds, sender = _seconds(pack), _Sender(pack)
     with _free_worker() as worker:
         try:
             problems = worker.call(
@@ -96,18 +96,19 @@ class _Sender:
 def _first_files(pack: Pack) -> Iterator[tuple[str, bytes]]:
     size = 0
     for blob in map(pack.open, pack.file_names):
-        if size + blob.size <= SENT_BYTES:
+        if blob.size < LARGE_BLOB and size + blob.size <= SENT_BYTES:
             size += blob.size
             yield blob.digest, blob.read()
 
 
-def _seconds(pack: Pack, files: dict[str, bytes]) -> float:
-    if len(files) < len(pack.file_names):
+def _seconds(pack: Pack) -> float:
+    sizes = {digest: pack.open(digest).size for digest in pack.file_names}
+    if sum(sizes.values()) > SENT_BYTES:
         return MOST_SECONDS
     size = 0
     for entity in pack.entities.values():
         source = entity.files.get(source_name(entity.record) or "", "")
-        size += len(entity.document) + len(files.get(source, b""))
+        size += len(entity.document) + sizes.get(source, 0)
     earned = SECONDS_PER_ENTITY * len(pack.entities) + SECONDS_PER_MIB * size / MIB
     return min(round(BASE_SECONDS + earned, 1), MOST_SECONDS)
 

@@ -100,3 +100,16 @@ def test_private_keys_are_recognised(home):
     for label in (b"PRIVATE KEY", b"OPENSSH PRIVATE KEY", b"PGP PRIVATE KEY BLOCK"):
         assert holds_private_key([b"notes\n-----BEGIN " + label + b"-----\n"])
     assert not holds_private_key([b"-----BEGIN PUBLIC KEY-----\n" + key.public.encode()])
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [b"-----BEGIN PGP PRIVATE KEY BLOCK-----", b'"scellis_private_key"' + b"\n" * 999 + b":"],
+)
+@pytest.mark.parametrize("size", [1, 7, 300])
+def test_a_key_is_found_wherever_a_file_is_cut(mark, size):
+    def chunks(data):
+        return (data[start : start + size] for start in range(0, len(data), size))
+
+    assert holds_private_key(chunks(bytes(290) + mark + bytes(9)))
+    assert not holds_private_key(chunks(bytes(290) + mark[:-1] + bytes(9)))

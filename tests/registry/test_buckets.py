@@ -10,10 +10,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
+from scellis.entities.blobs import in_memory
+from scellis.entities.digests import digest_of
+from scellis.entities.limits import MIB
 from scellis.registry.admin.backups import back_up, restore
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.ledger import bucket
 from scellis.registry.ledger.data import Data, open_log
+from scellis.registry.ledger.objects import Objects
 from scellis.registry.server.publishing import commit_pack
 
 from support.buckets import BUCKET, NO_SEAWEEDFS, WEED, shared_seaweedfs, use_endpoint
@@ -79,6 +83,19 @@ def test_both_kinds_of_storage_agree(kind, request, tmp_path):
     assert storage.create("ab", b"") and storage.get("ab") == b""
     assert (storage.size("a/b"), storage.get_range("a/b", 3, 9)) == (5, b"34")
     assert (list(storage.keys("a")), sorted(storage.keys())) == (["a/b"], ["a/b", "ab"])
+
+
+@pytest.mark.parametrize("kind", ["folder", "bucket"])
+def test_a_blob_of_several_parts_is_stored_only_if_it_verifies(kind, request, tmp_path):
+    storage = Data(tmp_path if kind == "folder" else request.getfixturevalue("place")).storage
+    data, objects = os.urandom(bucket.PART_BYTES + 3 * MIB), Objects(storage)
+    with refused("integrity"):
+        objects.put_blobs([in_memory(data[::-1], digest := digest_of(data))])
+    assert objects.open(digest) is None
+    objects.put_blobs([in_memory(data, digest)])
+    assert storage.create("copy", objects.open(digest))  # as a backup reads while it writes
+    assert storage.get("copy") == data and not storage.create("copy", objects.open(digest))
+    assert objects.open(digest).peek(len(data) - 2, 9) == data[-2:]
 
 
 def test_three_replicas_make_one_log(place, tmp_path):

@@ -9,9 +9,10 @@ from contextlib import closing
 
 import pytest
 
+from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.errors import ScellisError
 from scellis.packs.builtins import core
-from scellis.packs.store import LARGE_BLOB, Store
+from scellis.packs.store import Store
 from scellis.registry.protocol.routes import normal_url
 from scellis.registry.protocol.verifier import verify_evidence
 

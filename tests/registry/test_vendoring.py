@@ -10,9 +10,9 @@ import pytest
 import rtoml
 
 import scellis
+from scellis.entities.blobs import LARGE_BLOB
 from scellis.packs.keys import Key
 from scellis.packs.pruning import prune
-from scellis.packs.store import LARGE_BLOB
 
 from support.authoring import edit
 from support.packing import Workshop

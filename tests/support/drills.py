@@ -15,11 +15,11 @@ from functools import partial
 
 from urllib3.exceptions import HTTPError
 
+from scellis.entities.blobs import LARGE_BLOB
 from scellis.packs.archive import write_pack
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.client.credentials import publish_headers
 from scellis.registry.ledger.data import Data
-from scellis.registry.ledger.objects import LARGE_BLOB
 from scellis.registry.protocol.checkpoints import open_checkpoint
 
 from support.packing import KEY, Workshop
