@@ -6,14 +6,13 @@ An op brings its backward block and its kernels along, since they must ship in o
 import io
 import re
 from collections.abc import Iterator, Mapping
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from scellis.entities.blobs import Content, open_blob
 from scellis.entities.draft import Written, record_calls
 from scellis.entities.entity import Entity, ReadBlob, source_name
 from scellis.entities.errors import ScellisError, refuse_if_any
@@ -83,10 +82,10 @@ class _Copier:
         licence = self._session.licence_of(self._resolution, entity.pin)
         return Origin(ref=entity.pin, digest=entity.digest, license=licence)
 
-    def files(self, entity: Entity) -> Iterator[tuple[str, bytes]]:
+    def files(self, entity: Entity) -> Iterator[tuple[str, Content]]:
         record, stem = entity.record, stem_of(self._names[entity.pin])
         for _, listed in data_files(record):
-            yield listed, self._read(entity.files[listed])
+            yield listed, open_blob(self._read, entity.files[listed])
         if file := source_name(record):
             source = self._read(entity.files[file])
             if has_body(record):
@@ -102,7 +101,9 @@ class _Copier:
         record = msgspec.json.decode(msgspec.json.encode(renamed), type=dict[str, Any])
         record.pop("reference", None)  # The file beside the record says that.
         for call in record_calls(entity.record):
-            holder: Any = reduce(getitem, call.field[:-1], record)
+            holder: Any = record
+            for step in call.field[:-1]:
+                holder = holder[step]
             holder[call.field[-1]] = self._reference(entity, call.ref)
         gradients = record.get("gradients", {})
         if entity.backward:

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from scellis.config import CONFIG_FILE
+from scellis.entities.blobs import Content, chunks_of
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
@@ -100,7 +101,7 @@ def _full_name(given: str, pack: str) -> str:
 
 
 @contextmanager
-def creating(root: Path, files: Mapping[str, bytes], hint: str) -> Iterator[None]:
+def creating(root: Path, files: Mapping[str, Content], hint: str) -> Iterator[None]:
     """Write all of the files, or none: they go again if the block raises."""
     with ExitStack() as undo:
         for name, data in files.items():
@@ -110,7 +111,7 @@ def creating(root: Path, files: Mapping[str, bytes], hint: str) -> Iterator[None
                     undo.callback(folder.rmdir)
             try:
                 with replacing(path, overwrite=False) as stream:
-                    stream.write(data)
+                    stream.writelines(chunks_of(data))
             except FileExistsError:
                 raise ScellisError.of("conflict", "it exists", hint, Place(name)) from None
             undo.callback(path.unlink)
