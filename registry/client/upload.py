@@ -47,7 +47,7 @@ def upload(
     if isinstance(key, JobKey) and key.public != pack.signer:
         pack = structs.replace(pack, envelope=sign(MANIFEST_TYPE, pack.document, key))
     registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
-    with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
+    with tempfile.SpooledTemporaryFile(4 * MIB) as archive:
         write_pack(pack, archive, without=_held(pack, url, transport))
         request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
         request["headers"] = publish_headers(pack.digest, url, registry, key) if key else {}

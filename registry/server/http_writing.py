@@ -30,7 +30,7 @@ async def publish_pack(call: Call) -> wire.Accepted:
     The archive may leave out each file of 1 MiB or more that the registry has: see /v1/lacking.
     """
     most = (call.services.settings.pack_mib + _ZIP_MIB) * limits.MIB
-    with tempfile.SpooledTemporaryFile(16 * limits.MIB) as archive:
+    with tempfile.SpooledTemporaryFile(4 * limits.MIB) as archive:
         async for chunk in call.chunks(most, "a Pack's archive"):
             archive.write(chunk)
         return await run_sync(publish, archive, call.request.headers, call.services, limiter=_turn)
