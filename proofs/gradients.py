@@ -5,6 +5,7 @@ formal proof. As a negative control, the same gradients made 1 % wrong must be r
 """
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import cycle
 from math import prod
 from typing import NamedTuple
@@ -40,6 +41,8 @@ _RATE = 1e-4
 _ROUNDING = 1e-13  # of a reference's result, relative to its usual size
 _PROBES = 24  # elements of each input in a case
 _CONTROL = 0.01
+_NEIGHBOURS = 64
+_MOST_CORNERS = 8  # in one case; a gradient that is off at more places is wrong
 _REGIMES: tuple[Regime, ...] = ("normal", "positive", "negative", "wide", "ties")
 _SIZES = (3, 4, 2, 5)
 
@@ -83,6 +86,9 @@ class GradientCheck:
         for name, gradient in self._claimed(case.binding, probe).items():
             places = _places(gradient.size, random)
             slopes, got = probe.slopes(name, places), gradient.reshape(-1)[places]
+            if case.regime == "ties":
+                for i in np.flatnonzero(slopes.excess(got) > 1)[:_MOST_CORNERS]:
+                    slopes.bound[i] += probe.spread(name, places[i], slopes.want[i], random)
             shares = slopes.excess(got)
             if shares[at := shares.argmax()] > 1:
                 index = tuple(map(int, np.unravel_index(places[at], gradient.shape)))
@@ -159,12 +165,26 @@ class _Probe:
             want, bound = np.array([self._slope(name, place) for place in places]).T
         return Slopes(want, bound, self._defined)
 
+    def spread(self, name: str, place: int, want: float, random: Random) -> float:
+        """How far the slopes near this point lie from `want`. Where three inputs tie, as in a
+        clamp to a single value, an op has a corner that no step in one input shows."""
+        near, distances = copy(self), [0.0]
+        near._may_jump = False
+        for _ in range(_NEIGHBOURS):
+            near.inputs = {key: _jittered(each, random) for key, each in self.inputs.items()}
+            near._middle = self._outputs(near.inputs)
+            if near._middle.size == self._middle.size:
+                distances.append(abs(near.slopes(name, np.array([place])).want[0] - want))
+        return float(np.nanmax(distances))
+
     def _slope(self, name: str, place: int) -> tuple[float, float]:
         """Across a jump, such as that of `sign`, a difference shrinks as its step grows."""
         step = _STEP * max(1.0, abs(self.inputs[name].flat[place]))
         want, bound = self._difference(name, place, step)
         if self._may_jump:
-            bound += 2 * abs(want - self._difference(name, place, 4 * step)[0])
+            shrinkage = abs(want - self._difference(name, place, 4 * step)[0])
+            is_jump = shrinkage > max(abs(want) / 2, step**-0.5)  # There, even NaN is right.
+            bound += np.inf if is_jump else 2 * shrinkage
         return (want, bound) if np.isfinite(bound) else (np.nan, np.nan)
 
     def _difference(self, name: str, place: int, step: float) -> tuple[float, float]:
@@ -200,6 +220,12 @@ class _Probe:
 
 def _drawn(binding: Binding, regime: Regime, random: Random) -> dict[str, Array]:
     return confined(binding, draw(binding, regime, random), regime, random)
+
+
+def _jittered(array: Array, random: Random) -> Array:
+    if array.dtype.kind != "f":
+        return array
+    return np.asarray(array + 100 * _STEP * random.standard_normal(array.shape))
 
 
 def _joined(arrays: dict[str, Array]) -> Array:

@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from scellis.proofs.catalogue import job_for
+from scellis.proofs.gradients import GradientCheck
 from scellis.proofs.obligations import earned, obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 
+from support.closures import closure_of
 from support.proving import OP, op_closure
 
 PAIR = {"inputs": {"a": ["..."], "b": ["..."]}}
@@ -93,3 +96,12 @@ def test_a_backward_graph_is_checked(deviceless, tmp_path, factor, right):
     receipts = deviceless.prove(closure, [BACKWARD])
     assert [each.outcome for each in receipts] == ["passed" if right else "failed"]
     assert earned(closure, [BACKWARD, OP], receipts) == ({BACKWARD} if right else set())
+
+
+@pytest.mark.parametrize("op", ["clip", "atan2"])
+def test_a_corner_or_a_jump_fails_on_no_seed(tmp_path, op):
+    closure = closure_of(tmp_path, also=[op])
+    (due,) = [each for each in obligations(closure, closure.nodes) if each.kind == "gradient"]
+    for seed in range(12):
+        check = GradientCheck(job_for(closure, due, None, seed))
+        assert not any(map(check.run, range(len(check.steps))))
