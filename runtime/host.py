@@ -138,7 +138,7 @@ class PureHost:
     def effect(self, effect: Effect, chain: Sequence[str], arguments: Sequence[str]) -> Any:
         raise ScellisError.of("effects", f"{chain[-1]} can't have `{effect}` in a proof")
 
-    def _refuse_data(self, pin: str, *_: Any, **__: Any) -> NoReturn:
-        raise ScellisError.of("failed", f"the files of {pin} can't be read in a proof")
+    def _refuse_data(self, *asked: Any, **_: Any) -> NoReturn:
+        raise ScellisError.of("failed", f"the files of {asked[0]} can't be read in a proof")
 
     weights = elements = length = rows = _refuse_data
