@@ -9,7 +9,7 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from types import MappingProxyType
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from scellis.entities.entity import ReadBlob
 from scellis.entities.errors import ScellisError
@@ -74,10 +74,6 @@ class Blob(NamedTuple):
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
-
-    def write_to(self, stream: IO[bytes]) -> None:
-        for chunk in self.chunks():
-            stream.write(chunk)
 
 
 Content = bytes | Blob

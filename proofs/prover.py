@@ -29,6 +29,7 @@ from scellis.runtime.devices import ADAPTER_HINT, Profile
 # A hang is no verdict, but a body that calls the op in a loop must not wait for it each time.
 _PAUSE_SECONDS = 60
 _JOBS_PER_WORKER = 3  # A worker takes about as long to start as so many small proofs do.
+_LARGE_CALL = 1 << 23  # elements; its proof takes longer than a new worker's start
 
 
 class Prover:
@@ -145,7 +146,10 @@ class Prover:
             until, hung_at, reason = self._paused.get(obligation, (0.0, extent, ""))
             if time.monotonic() < until and extent.holds(hung_at):
                 return reason
-            return self._admit(closure, obligation, binding, extent, _deadline(seconds))
+            refusal = self._admit(closure, obligation, binding, extent, _deadline(seconds))
+            if sum(math.prod(view.shape) for view in binding.inputs.values()) >= _LARGE_CALL:
+                self._examiner.close()  # It would keep that proof's memory while the call runs.
+            return refusal
 
     def takes_nonfinite(
         self, closure: Closure, op_pin: str, kernel_pin: str | None, dtype: DType

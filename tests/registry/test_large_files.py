@@ -80,7 +80,7 @@ def test_nobody_gets_all_of_a_file_that_changed_after_it_was_opened(changed, tmp
     assert blob.read() == WEIGHTS
     path.write_bytes(changed)
     with refused("integrity", "it should be"):
-        blob.write_to(given)
+        given.writelines(blob.chunks())
     assert given.tell() < len(WEIGHTS)
 
 
