@@ -19,7 +19,7 @@ from support.commands import SCELLIS
 
 ROOT = FIXTURES.parent
 FENCE = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if re.search(r"```(console|python)", page.read_text())]
 
 
