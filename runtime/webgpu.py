@@ -10,6 +10,7 @@ import wgpu
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.wgsl_module import module_of
+from scellis.runtime.cffi_types import declare_only_what_is_mentioned
 from scellis.runtime.devices import PLAIN_DTYPES, Limits
 from scellis.runtime.gpu import Adapter, Buffer, Bytes, Gpu, Program, Span
 
@@ -31,6 +32,7 @@ class _Pipeline(NamedTuple):
 
 
 def adapters() -> Iterator[Adapter]:
+    declare_only_what_is_mentioned()
     for adapter in sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank):
         info, limits = adapter.info, adapter.limits
         if not limits["max-compute-workgroups-per-dimension"]:
