@@ -66,6 +66,9 @@ class DeviceTensor:
     def __repr__(self) -> str:
         return f"<scellis tensor of {self.dtype} {list(self.shape)} on {self.device}>"
 
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a device tensor has no truth value; test its .numpy()")
+
     def numpy(self) -> "NDArray[Any]":
         """A copy on the host."""
         self._ledger.refuse_in_fork()

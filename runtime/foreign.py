@@ -42,6 +42,8 @@ def from_foreign(value: Any, what: str) -> Array:
 
 
 def _read(value: Any) -> Array:
+    if hasattr(value, "resolve_neg"):  # PyTorch may keep a sign apart, and DLPack drops it.
+        value = value.resolve_neg()
     if hasattr(value, "__array__"):
         try:
             return np.asarray(value)

@@ -3,6 +3,8 @@ import ctypes
 import numpy as np
 import pytest
 
+from scellis.runtime.foreign import from_foreign
+
 from support.authoring import refusal
 
 X = np.arange(-12, 12, dtype=np.float32).reshape(4, 6) / 4
@@ -81,3 +83,14 @@ def test_grad_out_may_be_foreign_too(plain):
 @pytest.mark.parametrize("array", [X.astype(complex), X.astype(object)])
 def test_what_holds_no_real_numbers_is_refused(plain, array):
     assert refusal(plain.load("neg"), Exporter(array))[0].code == "input"
+
+
+class Negated(Exporter):
+    """As a PyTorch tensor with the negative bit, which its capsule doesn't show."""
+
+    def resolve_neg(self):
+        return Exporter(-self._array)
+
+
+def test_a_sign_that_is_kept_apart_is_applied():
+    np.testing.assert_array_equal(from_foreign(Negated(X), "x"), -X)
