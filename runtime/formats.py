@@ -6,8 +6,9 @@ Each function takes the value, then the options of its format by name. A tensor 
 import csv
 import inspect
 import io
-import warnings
+from array import array as typed_list
 from collections.abc import Callable, Mapping
+from itertools import islice
 from tokenize import TokenError
 from typing import Any
 from xml.etree import ElementTree
@@ -23,7 +24,12 @@ _SVG = "http://www.w3.org/2000/svg"
 
 
 def _decode_text(data: bytes, *, charset: str = "utf-8-sig") -> str:
-    return data.decode(charset)
+    try:
+        return data.decode(charset)
+    except UnicodeDecodeError as error:
+        message = f"can't decode this as {error.encoding}: {error.reason} at byte {error.start:,}"
+        hint = 'save it as UTF-8, or give its `charset` to ctx.decode("text")'
+        raise ScellisError.of("input", message, hint) from None
 
 
 def _encode_text(text: str, *, charset: str = "utf-8") -> bytes:
@@ -55,11 +61,35 @@ def _encode_rows(rows: list[Any], *, delimiter: str = ",") -> bytes:
 
 
 def _decode_csv(data: bytes, *, delimiter: str = ",", skip: int = 0) -> Array:
-    lines = io.StringIO(_decode_text(data), newline=None)
-    with warnings.catch_warnings(action="ignore"):  # NumPy warns of a table without rows.
-        return np.loadtxt(
-            lines, delimiter=delimiter, skiprows=skip, ndmin=2, comments=None, quotechar='"'
-        )
+    lines = io.StringIO(_decode_text(data), newline="")
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    cells, width, blank = typed_list("d"), 0, 0
+    try:
+        for row in islice(reader, skip, None):
+            if not row:
+                blank = blank or reader.line_num
+            elif len(row) != (width := width or len(row)):
+                raise ValueError(f"it has {len(row)} cell(s), but the first row has {width}")
+            cells.extend(map(_number, row))
+    except (ValueError, csv.Error) as error:
+        hint = None if len(cells) > width else "check `delimiter`; `skip=1` leaves out a header"
+        raise _bad_line(reader.line_num, str(error), hint) from None
+    if blank and width == 1:  # There, a blank line can't be told from a missing value.
+        raise _bad_line(blank, "its cell is empty", "write nan for a missing value")
+    return np.array(cells).reshape(-1, width or 1)
+
+
+def _number(cell: str) -> float:
+    try:
+        if "_" not in cell:  # Python would read 1_0 as 10.
+            return float(cell)
+    except ValueError:
+        pass
+    raise ValueError(f"{cell!r:.60} is not a number")
+
+
+def _bad_line(line: int, fault: str, hint: str | None) -> ScellisError:
+    return ScellisError.of("input", f"can't decode line {line} as csv: {fault}", hint)
 
 
 def _encode_csv(array: Array, *, delimiter: str = ",") -> bytes:

@@ -179,3 +179,22 @@ def test_a_heat_map_gets_lighter_with_the_value(core):
 def test_an_image_is_scaled_and_clipped(core):
     data = core.run("image_plot", {"low": 1, "high": 6}, x=[[0, 2], [6, 9]])
     assert pixels(picture_of({"png": data}).data).tolist() == [[0, 51], [255, 255]]
+
+
+def test_skip_counts_records_and_blank_lines_between_wide_rows_are_passed(core):
+    data = b'"a","b\nc"\n"1.5",2\n\n3,4\n'
+    assert core.run("csv_decode", {"skip": 1}, data=data).tolist() == [[1.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("data", "said", "hint"),
+    [
+        (b"1\n\n3\n", "line 2 as csv: its cell is empty", "nan"),
+        (b"a,b\n1,2\n", "line 1 as csv: 'a' is not a number", "skip=1"),
+        (b"1,2\n\n3,4\n5,1_0\n", "line 4 as csv: '1_0' is not", ""),
+        (b"1,\xe9\n", "as utf-8", "save it as UTF-8"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_line(core, data, said, hint):
+    (problem,) = refusal(core.run, "csv_decode", data=data)
+    assert said in problem.message and hint in (problem.hint or "")
