@@ -8,8 +8,7 @@ import numpy as np
 from scellis.engine.pictures import picture_of
 from scellis.engine.safetensors_format import encode_tensors
 from scellis.engine.stored import StoredFiles
-from scellis.entities.errors import Place, ScellisError
-from scellis.entities.files import replacing
+from scellis.entities.errors import ScellisError
 from scellis.entities.model_records import Dataset
 from scellis.entities.records import Mode
 from scellis.entities.train_records import MAX_CLIENTS, RECIPE, Recipe
@@ -18,10 +17,11 @@ from scellis.runtime.values import DTYPE_OF
 from scellis.selection import Engines
 from scellis.session import Session
 from scellis.targets import Target, target_of
+from scellis.training_files import check_path, encode_weights, write
 from scellis.training_graphs import ROWS, Graphs, Parts, param_key, weight_key
 from scellis.training_loop import Arrays, Loop
 from scellis.training_stages import Stages, Values
-from scellis.training_weights import chosen_weights, first_adapters
+from scellis.training_weights import chosen_weights, finite_weights, first_adapters
 
 _VIEWER = "core/line_plot"
 
@@ -49,19 +49,26 @@ def train(
 ) -> Trained:
     target = target_of(session, ref)
     recipe = _recipe_of(target)
-    _check_path(output, ".safetensors")
-    _check_path(plot, ".svg")
+    parts = Parts(recipe, target.closure)
+    beside = output and output.parent / f"{output.stem}.adapter.safetensors"
+    adapter_file = beside if recipe.adapter else None
+    for path, suffix in (output, ".safetensors"), (adapter_file, ".safetensors"), (plot, ".svg"):
+        if path:
+            own = parts["model"].record.pin if path is output else ""
+            check_path(path, suffix, session.snapshot, own)
     viewer = load(session, _VIEWER, engines, mode) if plot else None
     stages = Stages(session, target, engines, mode)
-    trained = _trained(recipe, target, stages, recipe.clients if clients is None else clients)
+    count = recipe.clients if clients is None else clients
+    trained, bfloats = _trained(recipe, parts, target, stages, count)
     about = {"recipe": recipe.pin, "digest": target.closure.nodes[recipe.pin].entity.digest}
     if output:
-        _write(trained, output, encode_tensors(trained.weights, about))
-    if output and trained.adapter:
-        beside = output.with_suffix(".adapter.safetensors")
-        _write(trained, beside, encode_tensors(trained.adapter, about))
+        trained.files.append(write(output, encode_weights(trained.weights, bfloats, about)))
+    if adapter_file:
+        trained.files.append(write(adapter_file, encode_tensors(trained.adapter, about)))
+    elif beside and beside.exists():
+        trained.notes.append(f"{beside} is not from this run, which trained no adapter")
     if viewer and plot:
-        _write(trained, plot, _plotted(viewer, trained))
+        trained.files.append(write(plot, _plotted(viewer, trained)))
     return trained
 
 
@@ -73,8 +80,11 @@ def _recipe_of(target: Target) -> Recipe:
     return record
 
 
-def _trained(recipe: Recipe, target: Target, stages: Stages, clients: int) -> Trained:
-    parts, files = Parts(recipe, target.closure), StoredFiles()
+def _trained(
+    recipe: Recipe, parts: Parts, target: Target, stages: Stages, clients: int
+) -> tuple[Trained, list[str]]:
+    """With the names of the BF16 tensors that it copied."""
+    files = StoredFiles()
     examples, held_out = (
         _examples(files, target, parts["dataset"].record.pin, split)
         for split in (recipe.train_split, recipe.test_split)
@@ -83,7 +93,8 @@ def _trained(recipe: Recipe, target: Target, stages: Stages, clients: int) -> Tr
     stored = files.weights(target.closure, parts["model"].record.pin)
     shapes = {name: tuple(each.shape) for name, each in stored.items() if each.dtype == "f32"}
     adapter, random = parts.get("adapter"), np.random.default_rng(recipe.seed)
-    base = {name: stored[name].array() for name in chosen_weights(recipe, shapes, adapter)}
+    chosen = {name: stored[name].array() for name in chosen_weights(recipe, shapes, adapter)}
+    base = finite_weights(recipe, chosen)
     graphs = Graphs(recipe, parts, list(base))
     frozen = stages.hold({weight_key(name): base[name] for name in base if adapter})
 
@@ -93,10 +104,14 @@ def _trained(recipe: Recipe, target: Target, stages: Stages, clients: int) -> Tr
 
     held = frozen | stages.hold({param_key(name): each for name, each in params.items()})
     metrics = _scores(graphs, stages, held, held_out)
-    changed = stages.running(graphs.merged())(held) if adapter else params
-    weights = {name: changed[name] if name in changed else stored[name].array() for name in stored}
-    adapted, notes = params if adapter else {}, list(stages.notes)
-    return Trained(recipe.pin, stages.device, weights, adapted, loop.losses, metrics, notes)
+    stepped = {name: params[name] for name in loop.stepped}
+    changed = stages.running(graphs.merged())(held) if adapter else stepped
+    weights = {x: changed[x] if x in changed else stored[x].unconverted() for x in stored}
+    bfloats = [x for x in stored if x not in changed and stored[x].entry.encoding == "BF16"]
+    notes = [f"{x!r:.80} holds NaN or an infinity, and is frozen" for x in chosen if x not in base]
+    adapted, notes = params if adapter else {}, [*notes, *stages.notes]
+    trained = Trained(recipe.pin, stages.device, weights, adapted, loop.losses, metrics, notes)
+    return trained, bfloats
 
 
 def _examples(files: StoredFiles, target: Target, pin: str, split: str) -> int:
@@ -141,27 +156,3 @@ def _plotted(viewer: Loaded, trained: Trained) -> bytes:
     labels = {"title": trained.recipe, "x_label": "step", "y_label": "loss"}
     drawn = viewer.execute({"y": np.array(trained.losses, np.float32)}, labels)
     return picture_of(drawn.outputs).data
-
-
-def _check_path(path: Path | None, suffix: str) -> None:
-    """Refuse now what would otherwise be refused after all the work."""
-    if path is None:
-        return
-    if path.suffix.lower() != suffix or path.is_dir():
-        hint = f"name a file that ends in {suffix}"
-    elif not next(each for each in path.resolve().parents if each.exists()).is_dir():
-        hint = "a file stands where its folder would be"
-    else:
-        return
-    raise ScellisError.of("input", "the result can't be written here", hint, Place(str(path)))
-
-
-def _write(trained: Trained, path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as stream:
-            stream.write(data)
-    except OSError as error:
-        message = f"can't be written: {error.strerror}"
-        raise ScellisError.of("failed", message, at=Place(str(path))) from None
-    trained.files.append(path)

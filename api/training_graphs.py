@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scellis.entities.entity import seal
+from scellis.entities.errors import ScellisError
 from scellis.entities.model_records import WEIGHT_PREFIX
 from scellis.entities.records import CompositeBlock, GraphNode
 from scellis.entities.signature import DTYPES, DType, Port
@@ -21,6 +22,7 @@ from scellis.runtime.host import runnable
 from scellis.training_weights import Chosen, adapter_key
 
 ROWS, LOSS, PREDICTION, TARGET = "rows", "loss", "prediction", "target"
+RATE = "lr"
 _ABSENT = "absent"  # an input that is never given, for the optional inputs of a part
 _F32: tuple[DType, ...] = ("f32",)
 
@@ -89,6 +91,16 @@ def _port(name: str, dtypes: tuple[DType, ...], shape: str) -> Port:
     return Port(name=name, dtype=dtypes, shape=(f"*{shape}",))
 
 
+def _refuse_variables(value: object, what: str) -> None:
+    """A graph would read such a text as a variable, and has no escape for it."""
+    if isinstance(value, list | tuple):
+        for each in value:
+            _refuse_variables(each, what)
+    elif isinstance(value, str) and value.startswith("$"):
+        message = f"{what} is {value!r:.60}, but a text in a recipe can't start with $"
+        raise ScellisError.of("input", message, "spell it another way")
+
+
 class Parts:
     """A recipe's parts, by the field that names them."""
 
@@ -96,6 +108,7 @@ class Parts:
         uses = closure.nodes[recipe.pin].entity.uses
         self._listed: dict[str, list[Chosen]] = {}
         for field, _, part in recipe.parts():
+            _refuse_variables([*part.attrs.values()], f"an attr in `{field}` of {recipe.pin}")
             record = runnable(closure.nodes[uses[part.use].pin].entity.record)
             self._listed.setdefault(field, []).append(Chosen(part.use, record, part.attrs))
 
@@ -148,7 +161,7 @@ class Graphs:
         graph, optimizer = Graph(), self.parts["optimizer"]
         clock = {name: graph.input(name) for name in ("lr", "step", "done", "total")}
         if scheduler := self.parts.get("scheduler"):
-            clock["lr"] = graph.result("scheduler", scheduler, clock)
+            graph.outputs[RATE] = clock["lr"] = graph.result("scheduler", scheduler, clock)
         for name in params:
             held = {"param": graph.input(param_key(name))}
             for port in own_inputs(optimizer.record, STEPPED):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from math import isfinite, isnan
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from scellis.entities.errors import ScellisError
 from scellis.entities.progress import Advance, task
 from scellis.runtime.tensors import Array
-from scellis.training_graphs import ROWS, Graphs, grad_key, param_key, state_key
+from scellis.training_graphs import RATE, ROWS, Graphs, grad_key, param_key, state_key
 from scellis.training_stages import Stages, Values
 from scellis.training_weights import first_state
 
@@ -27,6 +28,10 @@ class _Client:
     total: int  # of its steps
     done: int = 0
 
+    @property
+    def step(self) -> str:
+        return f"step {self.done + 1} of {self.total}{self.name}"
+
 
 class Loop:
     """`first` has the parameters at the start, and `frozen` what each step takes unchanged."""
@@ -42,7 +47,8 @@ class Loop:
         self._graphs, self._stages, self._frozen, self._random = graphs, stages, frozen, random
         self._recipe, self._first = graphs.recipe, first
         self._objective = stages.differentiating(graphs.objective(), list(map(param_key, first)))
-        self._update = stages.running(graphs.update(first), keep=True)
+        self._update = cache(lambda names: stages.running(graphs.update(names), keep=True))
+        self.stepped: set[str] = set()  # the parameters that have had a gradient
         self.losses: list[float] = []  # of each step, in the order in which they were taken
 
     def run(self, examples: int, count: int) -> Arrays:
@@ -102,18 +108,30 @@ class Loop:
     def _step(self, params: Values, client: _Client, rows: Array) -> Values:
         loss, gradients = self._objective({ROWS: rows} | params | self._frozen)
         if not isfinite(loss):
-            where = f"step {client.done + 1} of {client.total}{client.name}"
-            message = f"the loss of {self._recipe.pin} is {_spelled(loss)} at {where}"
+            message = f"the loss of {self._recipe.pin} is {_spelled(loss)} at {client.step}"
             raise ScellisError.of("failed", message, _DIVERGED)
         self.losses.append(loss)
         # As tensors, these can change at each step under the same plans and proofs.
         done = client.done
         clock = {"lr": self._recipe.lr, "step": done + 1, "done": done, "total": client.total}
         inputs: Values = {name: np.array(each, np.float32) for name, each in clock.items()}
-        inputs |= {grad_key(name): gradients[param_key(name)] for name in self._first}
-        client.state = self._update(inputs | params | client.state)
+        # As in PyTorch, a tensor that the loss doesn't depend on is not stepped, and can't decay.
+        if reached := tuple(name for name in self._first if param_key(name) in gradients):
+            inputs |= {grad_key(name): gradients[param_key(name)] for name in reached}
+            renewed = self._update(reached)(inputs | params | client.state)
+            if RATE in renewed:
+                self._check_rate(np.asarray(renewed.pop(RATE)).item(), client)
+            params = {key: renewed.pop(key, each) for key, each in params.items()}
+            client.state = client.state | renewed
+            self.stepped.update(reached)
         client.done += 1
-        return {key: client.state.pop(key) for key in params}
+        return params
+
+    def _check_rate(self, rate: float, client: _Client) -> None:
+        if not isfinite(rate) or rate < 0:
+            pin = self._graphs.parts["scheduler"].record.pin
+            message = f"{pin} gave the learning rate {rate:g} at {client.step}"
+            raise ScellisError.of("failed", message, "a rate must be finite, and 0 or more")
 
     def _held(self, params: Arrays) -> Values:
         return self._stages.hold({param_key(name): each for name, each in params.items()})

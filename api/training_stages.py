@@ -11,7 +11,7 @@ from scellis.runtime.gradients import value_key
 from scellis.selection import Engines
 from scellis.session import Session
 from scellis.targets import Target
-from scellis.training_graphs import Graph
+from scellis.training_graphs import RATE, Graph
 
 Values = dict[str, Any]  # arrays, and tensors on the device
 
@@ -29,11 +29,13 @@ class Stages:
         return {name: self._engines.current().hold(each) for name, each in arrays.items()}
 
     def running(self, graph: Graph, *, keep: bool = False) -> Callable[[Values], Values]:
-        """With `keep`, the results stay on the device."""
+        """With `keep`, the results stay on the device, except a scheduler's rate."""
         loaded = self._load(graph)
+        kept = keep and [value for name, value in graph.outputs.items() if name != RATE]
 
         def run(inputs: Values) -> Values:
-            outputs = self._execute(loaded, inputs, None, keep)
+            taken = {name: inputs[name] for name in graph.inputs}
+            outputs = self._execute(loaded, taken, None, kept)
             return {name: outputs[value] for name, value in graph.outputs.items()}
 
         return run
@@ -41,7 +43,7 @@ class Stages:
     def differentiating(
         self, graph: Graph, wrt: Collection[str]
     ) -> Callable[[Values], tuple[float, Values]]:
-        """The graph's one number, and its gradients, which stay on the device."""
+        """The graph's one number, and the gradients that reach an input, on the device."""
         loaded, backward = self._load(graph), Backward(None, list(wrt), with_outputs=True)
         (value,) = graph.outputs.values()
 

@@ -44,6 +44,16 @@ def chosen_weights(
     raise ScellisError.of("input", f"the model of {recipe.pin} has no weight {what}", hint)
 
 
+def finite_weights(recipe: Recipe, weights: Mapping[str, Array]) -> dict[str, Array]:
+    """A step would turn an infinity, as in a mask, into NaN. So such a tensor stays frozen."""
+    finite = {name: each for name, each in weights.items() if np.isfinite(each).all()}
+    if len(finite) < len(weights) and (recipe.weights or not finite):
+        name = min(weights.keys() - finite.keys())
+        message = f"{name!r:.80} holds NaN or an infinity, so {recipe.pin} can't train it"
+        raise ScellisError.of("input", message, "leave it out of `weights`")
+    return finite
+
+
 def adapter_key(weight: str, port: str) -> str:
     return f"{weight}.{port}"
 

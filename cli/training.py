@@ -10,6 +10,7 @@ import scellis
 from scellis.cli.options import Device, Json, Locked, Offline, Ref
 from scellis.cli.output import ask, counted, note, report
 from scellis.entities.names import parse_ref, stem_of
+from scellis.entities.workspace_files import FOLDER
 
 app = Typer()
 
@@ -41,9 +42,11 @@ def train(
         locked=locked, offline=offline, allow=allow or (), device=device, mode=mode, ask=ask
     ) as workspace:
         # Outside entities/, so that no model's own weights are replaced unasked.
-        folder = Path(os.path.relpath((workspace.root or Path.cwd()) / "trained"))
+        root = workspace.root or Path.cwd()
+        folder = Path(os.path.relpath(root / "trained"))
         output = output or folder / f"{stem_of(parse_ref(recipe).id)}.safetensors"
-        plot = plot or output.parent / f"{output.stem}.svg"
+        adopted = output.resolve().is_relative_to((root / FOLDER).resolve())
+        plot = plot or (folder if adopted else output.parent) / f"{output.stem}.svg"
         trained = workspace.train(recipe, clients=clients, output=output, plot=plot)
     for text in trained.notes:
         note(text)

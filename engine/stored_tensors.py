@@ -29,6 +29,10 @@ class StoredTensor(NamedTuple):
     def array(self) -> Array:
         return self.elements(0, prod(self.shape)).reshape(self.shape)
 
+    def unconverted(self) -> Array:
+        """In the file's own dtype, but BF16 as the float32 with the same upper bits."""
+        return self._stored(0, prod(self.shape)).reshape(self.shape).copy()
+
     def elements(self, start: int, count: int) -> Array:
         return self._converted(self._stored(start, count))
 

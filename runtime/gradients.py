@@ -54,7 +54,7 @@ def gradients(
     """The gradients of the `wanted` inputs, by default of each tensor that is given.
 
     Without a `seed`, those of the sum of the float outputs. `with_outputs` adds the outputs of the
-    same pass, each under its `value_key`.
+    same pass, each under its `value_key`, and leaves out the inputs that no gradient reaches.
     """
     frame, record = machine.enter(caller, pin)
     values = typed_inputs(record, inputs, wide=machine.planner.wide)
@@ -84,7 +84,11 @@ def gradients(
         found = _backpropagate(machine, frame, tape, _seeds(record, outputs, seed))
     finally:
         machine.tape = outer
-    results = {name: found.get(source) or filled(source, 0) for name, source in sources.items()}
+    results = {
+        name: found.get(source) or filled(source, 0)
+        for name, source in sources.items()
+        if source in found or not with_outputs
+    }
     return results | {value_key(name): each for name, each in outputs.items() if with_outputs}
 
 

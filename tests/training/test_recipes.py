@@ -5,9 +5,11 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
+import safetensors
 from safetensors.numpy import load_file, save_file
 
 import scellis
+from scellis.training_files import encode_weights
 
 from support.authoring import refusal
 from support.commands import User, contents
@@ -182,3 +184,74 @@ def test_a_weight_that_is_given_gets_a_gradient(workspace, entities):
     x, (weight, _) = np.arange(8, dtype=np.float32).reshape(2, 4), first_weights(entities)
     found = workspace.load("user/me/fit_model").vjp({"x": x, "weights.linear.weight": weight})
     assert (found["weights.linear.weight"] == x.T @ np.ones((2, 3))).all()
+
+
+@pytest.fixture
+def with_weights(entities):
+    """Adds tensors to the model's file, and gives its path."""
+    path = entities / "fit_model.safetensors"
+    before, weights = path.read_bytes(), load_file(path)
+
+    def add(bfloats=(), **tensors):
+        path.write_bytes(encode_weights(weights | tensors, bfloats, {}))
+        return path
+
+    yield add
+    path.write_bytes(before)
+
+
+def test_what_is_not_trained_is_copied_byte_for_byte(train, with_weights, tmp_path):
+    extra = {"seed": np.array([2**40]), "wide": np.array([0.1]), "brain": np.float32([1.5, -2])}
+    stored = dict(safetensors.deserialize(with_weights(["brain"], **extra).read_bytes()))
+    train({"output": (output := tmp_path / "out.safetensors")}, weights=["linear.*"])
+    written = dict(safetensors.deserialize(output.read_bytes()))
+    assert all(written[name] == stored[name] for name in extra)
+    assert written["brain"] == {"dtype": "BF16", "shape": [2], "data": b"\xc0\x3f\x00\xc0"}
+
+
+def test_a_mask_stays_frozen_and_cannot_be_named(train, with_weights):
+    with_weights(mask=np.float32([0, -np.inf]))
+    trained = train()
+    assert trained.weights["mask"].tolist() == [0, -np.inf] and "'mask'" in trained.notes[0]
+    assert refusal(train, weights=["*"])[0].hint == "leave it out of `weights`"
+
+
+def test_only_the_models_own_file_can_be_replaced(train, entities, with_weights, tmp_path):
+    (problem,) = refusal(train, {"output": entities / "fit_dataset_test.safetensors"})
+    assert "a file of user/me/fit_dataset@1" in problem.hint
+
+    own, before = with_weights(), contents(entities)
+    me = User(tmp_path.parent / "training-home", "http://127.0.0.1:9")
+    options = ["--offline", "--device", "reference", "-o", str(own)]
+    assert (
+        me.does(entities.parent, "train", RECIPE, *options)["files"][1] == "trained/fit_model.svg"
+    )
+    assert contents(entities).keys() == before.keys() and contents(entities) != before
+
+
+def test_an_earlier_runs_adapter_is_pointed_out(train, tmp_path):
+    (stale := tmp_path / "z.adapter.safetensors").touch()
+    notes = train({"output": tmp_path / "z.safetensors"}).notes
+    assert f"{stale} is not from this run" in notes[-1]
+
+
+def test_a_negative_rate_is_refused(train, entities):
+    record = (entities / "scheduler.yaml").read_text().replace("me/scheduler", "me/ascent")
+    (entities / "ascent.yaml").write_text(record)
+    (entities / "ascent.js").write_text("return -ctx.read(lr);")
+    (problem,) = refusal(train, scheduler="user/me/ascent")
+    assert "gave the learning rate -0.5 at step 1 of 2" in problem.message
+
+
+def test_a_weight_that_the_loss_does_not_reach_does_not_decay(train, with_weights):
+    with_weights(spare=np.array([0.1]))
+    assert train(optimizer="adamw").weights["spare"].tolist() == [0.1]
+
+
+def test_an_attr_is_never_read_as_a_variable(train, entities):
+    record = (entities / "scheduler.yaml").read_text().replace("me/scheduler", "me/priced")
+    attrs = "attrs: [{ name: unit, type: string }]\n"
+    (entities / "priced.yaml").write_text(record + attrs)
+    (entities / "priced.js").write_text("return ctx.read(lr);")
+    (problem,) = refusal(train, scheduler={"use": "user/me/priced", "attrs": {"unit": "$I0"}})
+    assert "can't start with $" in problem.message
