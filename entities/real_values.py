@@ -6,27 +6,12 @@ from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.sizes import ARITHMETIC
 from scellis.entities.syntax import Term, number_of, parse
 
-_FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = {
-    ("+", 2): operator.add,
-    ("-", 2): operator.sub,
-    ("*", 2): operator.mul,
+_FUNCTIONS: dict[tuple[str, int], Callable[..., float]] = ARITHMETIC | {
     ("/", 2): operator.truediv,
-    ("//", 2): operator.floordiv,
-    ("%", 2): operator.mod,
-    ("<", 2): operator.lt,
-    ("<=", 2): operator.le,
-    (">", 2): operator.gt,
-    (">=", 2): operator.ge,
-    ("==", 2): operator.eq,
-    ("!=", 2): operator.ne,
     ("pow", 2): math.pow,
-    ("min", 2): min,
-    ("max", 2): max,
-    ("neg", 1): operator.neg,
-    ("pos", 1): operator.pos,
-    ("abs", 1): abs,
     ("rsqrt", 1): lambda x: 1 / math.sqrt(x),
     ("where", 3): lambda condition, a, b: a if condition else b,
     **{

@@ -16,12 +16,11 @@ Names = Mapping[str, Any]
 
 _LARGEST = 2**63
 
-# Each function with its number of arguments.
-_FUNCTIONS: dict[tuple[str, int], Callable[..., int]] = {
+# Each function with its number of arguments. These mean the same for integers and for reals.
+ARITHMETIC: dict[tuple[str, int], Callable[..., Any]] = {
     ("+", 2): operator.add,
     ("-", 2): operator.sub,
     ("*", 2): operator.mul,
-    ("/", 2): operator.floordiv,
     ("//", 2): operator.floordiv,
     ("%", 2): operator.mod,
     ("<", 2): operator.lt,
@@ -30,14 +29,17 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., int]] = {
     (">=", 2): operator.ge,
     ("==", 2): operator.eq,
     ("!=", 2): operator.ne,
-    ("and", 2): lambda a, b: bool(a and b),
-    ("or", 2): lambda a, b: bool(a or b),
-    ("not", 1): operator.not_,
     ("neg", 1): operator.neg,
     ("pos", 1): operator.pos,
     ("abs", 1): abs,
     ("min", 2): min,
     ("max", 2): max,
+}
+_FUNCTIONS: dict[tuple[str, int], Callable[..., int]] = ARITHMETIC | {
+    ("/", 2): operator.floordiv,
+    ("and", 2): lambda a, b: bool(a and b),
+    ("or", 2): lambda a, b: bool(a or b),
+    ("not", 1): operator.not_,
     ("where", 3): lambda condition, a, b: a if condition else b,
 }
 
