@@ -1,103 +1,26 @@
-"""The `scellis` command: its table of commands, and the one place where refusals are printed."""
+"""The `scellis` process, and the one place where refusals are printed.
 
+Nothing is imported up here, so that `main` can calm the garbage collector first.
+"""
+
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
-
-import typer
-from typer.main import get_command_name
-from typer.models import CommandInfo
-
-from scellis.cli import (
-    access,
-    authoring,
-    catalog,
-    dependencies,
-    devices,
-    groups,
-    inspecting,
-    keys,
-    mirroring,
-    operating,
-    proving,
-    releasing,
-    running,
-    serving,
-    storing,
-    training,
-)
-from scellis.cli.output import print_problems
-from scellis.cli.progress import Bars
-from scellis.entities import progress
-from scellis.entities.errors import Problem, ScellisError
+from contextlib import suppress
 
 REFUSED, WRONG_USAGE = 1, 2
-
-_MODULES = (
-    access,
-    authoring,
-    dependencies,
-    inspecting,
-    catalog,
-    running,
-    training,
-    proving,
-    devices,
-    keys,
-    releasing,
-    serving,
-    groups,
-    operating,
-    mirroring,
-    storing,
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"scellis {version('scellis')}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def application(wanted: str | None = None) -> typer.Typer:
-    """Every command, or just `wanted` if that is one: typer builds all it has on each start."""
-    commands = [each for module in _MODULES for each in module.app.registered_commands]
-    groups = [each for module in _MODULES for each in module.app.registered_groups]
-    chosen = (
-        [each for each in commands if _name_of(each) == wanted],
-        [each for each in groups if each.name == wanted],
-    )
-    app = typer.Typer(
-        help="Lock, prove, publish and run GPU kernels and the blocks that compose them.",
-        callback=_options,
-        no_args_is_help=True,
-        add_completion=not any(chosen),
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.registered_commands, app.registered_groups = chosen if any(chosen) else (commands, groups)
-    return app
-
-
-def _name_of(command: CommandInfo) -> str:
-    assert command.callback
-    return command.name or get_command_name(command.callback.__name__)
 
 
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
+    import typer
+
+    from scellis.cli.application import application
+    from scellis.cli.output import print_problems
+    from scellis.entities.errors import Problem, ScellisError
+
     as_json = "--json" in arguments
     app = application(next(iter(arguments), None))
     try:
@@ -121,6 +44,21 @@ def invoke(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A big lock makes millions of acyclic objects, which frequent collections would walk in vain.
     gc.set_threshold(200_000, 50, 50)
+    status: list[int] = []
+    atexit.register(_leave, status)  # first, so that it runs after all other handlers
     if sys.stderr and sys.stderr.isatty():
+        from scellis.cli.progress import Bars
+        from scellis.entities import progress
+
         progress.display.set(Bars().show)
-    sys.exit(invoke(sys.argv[1:]))
+    status.append(invoke(sys.argv[1:]))
+    sys.exit(status[0])
+
+
+def _leave(status: list[int]) -> None:
+    """Skip the interpreter's freeing of every module, which costs a tenth of a short command."""
+    with suppress(OSError, ValueError):  # The usual way out reports what can't be written.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        if status:
+            os._exit(status[0])

@@ -4,7 +4,7 @@
 line is one entity: its first Pack, its digest, its canonical document and the text of its files.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,9 +30,43 @@ class SealedLine(Struct):
     texts: list[str]
 
 
+class _Name(Struct):
+    name: str
+    version: int
+
+
+class _Named(Struct):
+    record: _Name
+
+
+class _Releases(Mapping[str, Release]):
+    """Each is parsed when it is first asked for: most commands use a few, of few taxonomies."""
+
+    def __init__(self, lines: Mapping[str, SealedLine]) -> None:
+        self._lines = lines
+        self._opened: dict[str, Release] = {}
+
+    def __getitem__(self, pin: str) -> Release:
+        if pin not in self._opened:
+            line = self._lines[pin]
+            entity = open_entity(bytes(line.document), line.digest)
+            release = Release(entity, "core", line.pack, ("official",), license=CORE_LICENCE)
+            self._opened.setdefault(pin, release)
+        return self._opened[pin]
+
+    def __contains__(self, pin: object) -> bool:
+        return pin in self._lines
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+
 @dataclass(frozen=True)
 class Core:
-    releases: dict[str, Release]  # by pin
+    releases: Mapping[str, Release]  # by pin
     newest: dict[str, str]  # the pin for each id
     blobs: dict[str, bytes]  # documents and files, by digest
 
@@ -46,15 +80,12 @@ class Core:
 
 @cache
 def core() -> Core:
-    found = Core({}, {}, {})
+    lines, newest, blobs = {}, {}, {}
     for line in msgspec.json.Decoder(SealedLine).decode_lines(SEALED.read_bytes()):
         document = verified(bytes(line.document), line.digest, "a core entity", "reinstall Scellis")
-        entity = open_entity(document, line.digest)
-        found.releases[entity.pin] = Release(
-            entity, "core", line.pack, ("official",), license=CORE_LICENCE
-        )
-        found.newest[entity.record.name] = entity.pin
-        found.blobs[line.digest] = document
+        record = msgspec.json.decode(document, type=_Named).record
+        newest[record.name] = pin = f"{record.name}@{record.version}"
+        lines[pin], blobs[line.digest] = line, document
         for data in map(str.encode, line.texts):
-            found.blobs[digest_of(data)] = data
-    return found
+            blobs[digest_of(data)] = data
+    return Core(_Releases(lines), newest, blobs)

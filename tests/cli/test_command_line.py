@@ -7,7 +7,8 @@ import pytest
 import safetensors.numpy
 import typer
 
-from scellis.cli.main import application, invoke
+from scellis.cli.application import application
+from scellis.cli.main import invoke
 
 from support.authoring import block
 from support.closures import write_files

@@ -11,7 +11,8 @@ import pytest
 from typer.main import get_command
 
 from scellis.cli import progress
-from scellis.cli.main import application, invoke
+from scellis.cli.application import application
+from scellis.cli.main import invoke
 
 from support.authoring import FIXTURES, copy_of
 from support.commands import SCELLIS, contents

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scellis.cli.main import application
+from scellis.cli.application import application
 from scellis.packs.keys import Key
 
 from support.packing import Workshop
