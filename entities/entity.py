@@ -55,7 +55,7 @@ class Entity(Struct, frozen=True, gc=False):
     def needs(self) -> list[str]:
         """The pins that must be present wherever this entity is."""
         pins = [use.pin for use in self.uses.values()]
-        return [*pins, self.backward] if self.backward else pins
+        return [*pins, backward] if (backward := self.backward) else pins
 
     @property
     def as_op(self) -> Op:

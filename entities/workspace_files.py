@@ -62,7 +62,8 @@ class WorkspaceFiles:
 
         def refuse(found: str) -> ScellisError:
             self._digests.forget(path)
-            return mismatch(digest, name, "it changed after Scellis had read it; try again")(found)
+            hint = "it changed after Scellis had read it; run the command or load the entity again"
+            return mismatch(digest, name, hint)(found)
 
         return in_file(path, digest, refuse)
 

@@ -72,7 +72,9 @@ def _differences(old: Lock, new: Lock) -> Iterator[tuple[str, list[Entry], list[
             if entry.source != "workspace":
                 by_id[entry.id][side].append(entry)
     for name, (before, after) in by_id.items():
-        if before != after:
+        if not before:
+            yield name, before, after
+        elif before != after:
             gone = [each for each in before if _facts(new.get(each.pin)) != _facts(each)]
             come = [each for each in after if _facts(old.get(each.pin)) != _facts(each)]
             if gone and come:
@@ -97,6 +99,9 @@ def _change(
     signed_after: Mapping[str, str | None],
 ) -> Change:
     """Any entry that comes may replace any that goes, so each is held against the best of them."""
+    if not gone and len(come) == 1:  # the bulk of a first lock
+        (new,) = come
+        return Change(name, [], [new.version], None, new.min_trust, [*new.effects], False, None)
     had = set.intersection(*(set(each.effects) for each in gone)) if gone else set()
     before = max(
         filter(None, (each.min_trust for each in gone)), key=RANK.__getitem__, default=None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from msgspec import Struct
 
@@ -52,18 +53,20 @@ def add_up(members: Mapping[str, Member]) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for pin in dependencies_first(edges):
         member = members[pin]
-        used = [nodes[each] for each in edges[pin]]
-        min_trust = lowest([member.trust, *(each.min_trust for each in used)])
-        effects = set(member.entity.effects).union(*(each.effects for each in used))
-        nodes[pin] = Node(
-            member.entity,
-            member.origin,
-            member.pack,
-            member.trust,
-            min_trust,
-            tuple(sorted(effects)),
-        )
+        tiers, effects = {member.trust}, {*member.entity.effects}
+        for each in edges[pin]:
+            tiers.add((used := nodes[each]).min_trust)
+            effects.update(used.effects)
+        totals = _totals(frozenset(tiers), frozenset(effects))
+        nodes[pin] = Node(member.entity, member.origin, member.pack, member.trust, *totals)
     return nodes
+
+
+@cache  # There are few tiers and few effects.
+def _totals(
+    tiers: frozenset[Tier | None], effects: frozenset[Effect]
+) -> tuple[Tier | None, tuple[Effect, ...]]:
+    return lowest(tiers), tuple(sorted(effects))
 
 
 def _checked_edges(entity: Entity, members: Mapping[str, Member]) -> list[str]:

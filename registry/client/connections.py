@@ -15,6 +15,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.registry.client.dialling import dialled
 from scellis.registry.client.tokens import is_loopback
 
 SILENCE_SECONDS = 30
@@ -101,9 +102,13 @@ class _Response(http.client.HTTPResponse):
 class _Connection(HTTPConnection):
     response_class = _Response
 
+    def _new_conn(self) -> socket.socket:
+        # urllib3 has no public way to take a socket; its own SOCKS classes override this too.
+        return dialled((self.host, self.port)) or super()._new_conn()
 
-class _SecureConnection(HTTPSConnection):
-    response_class = _Response
+
+class _SecureConnection(_Connection, HTTPSConnection):
+    pass
 
 
 class _Pool(urllib3.HTTPConnectionPool):

@@ -3,6 +3,7 @@
 This module and those that it imports stay light: HTTP and signatures load when a socket is needed.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
@@ -247,6 +248,10 @@ class Registries:
         return route
 
     def _connect(self, route: Route) -> "Updater":
+        if "urllib3" not in sys.modules:  # Importing it takes as long as a distant handshake.
+            from scellis.registry.client.dialling import dial
+
+            dial(route.url)
         from scellis.registry.client.updater import Updater
 
         return Updater(route, self._transport(), self._known, self._opened)

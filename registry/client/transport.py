@@ -16,10 +16,10 @@ from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.registry.client.connections import SILENCE_SECONDS, OverrunError, pool_for
+from scellis.registry.client.dialling import CONNECT_SECONDS
 from scellis.registry.client.tokens import is_loopback
 from scellis.registry.protocol.wire import Refusal
 
-CONNECT_SECONDS = 10
 JSON_BYTES = 32 * MIB
 PAUSES = (0.25, 0.5, 1, 2)  # seconds before each retry
 LONGEST_PAUSE = 60

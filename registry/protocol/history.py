@@ -13,6 +13,7 @@ from scellis.entities.trust import Tier
 from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import verify
 from scellis.packs.manifest import MANIFEST_TYPE, Manifest
+from scellis.packs.signatures import each_holds
 from scellis.registry.protocol import yanks
 from scellis.registry.protocol.events import (
     Event,
@@ -50,6 +51,7 @@ class History:
         self._later_packs: defaultdict[str, list[str]] = defaultdict(list)  # by digest
         self._last_yanks: dict[str, int] = {}
         documents = {digest_of(document): document for document in manifests}
+        signed = _signed(events, documents)
         for position, event in events.items():
             match event:
                 case OwnerClaimed():
@@ -59,7 +61,7 @@ class History:
                 case KeysChanged() | OwnerRecovered():
                     self._change_keys(event, position)
                 case PackPublished():
-                    self._publish(event, documents.get(event.manifest))
+                    self._publish(event, documents.get(event.manifest), signed[position])
                 case TierGranted():
                     self._grant(event)
                 case YankChanged():
@@ -79,8 +81,8 @@ class History:
         except ScellisError as error:
             refuse(error.problems[0].message)
 
-    def _publish(self, event: PackPublished, document: bytes | None) -> None:
-        manifest = self._signed_manifest(event, document)
+    def _publish(self, event: PackPublished, document: bytes | None, signed: bool) -> None:
+        manifest = self._manifest(event, document, signed)
         self.packs.setdefault(event.pack, event.manifest)
         for pin, digest in manifest.entities.items():
             if not manifest.may_hold(pin):
@@ -108,7 +110,7 @@ class History:
             refuse(error.problems[0].message)
         self._last_yanks[yank.target], self.reasons[yank.target] = position, yank.outcome
 
-    def _signed_manifest(self, event: PackPublished, document: bytes | None) -> Manifest:
+    def _manifest(self, event: PackPublished, document: bytes | None, signed: bool) -> Manifest:
         if document is None:
             refuse(f"the manifest of {event.pack!r} is not the one in the log")
         owner = self.owners.get(event.owner)
@@ -116,7 +118,7 @@ class History:
             kind = "a repository" if event.job else "a key"
             message = f"{event.pack!r} is signed by {event.signed_by!r:.600}"
             refuse(f"{message}, which is not {kind} of its owner")
-        if not verify(event.signer, signed_bytes(MANIFEST_TYPE, document), event.signature):
+        if not signed:
             refuse(f"the signature of {event.pack!r} doesn't hold")
         try:
             manifest = _decode_manifest(document)
@@ -125,6 +127,18 @@ class History:
         if manifest.pin != event.pack:
             refuse(f"the log has the Pack {manifest.pin!r:.200} as {event.pack!r}")
         return manifest
+
+
+def _signed(events: Mapping[int, Event], documents: Mapping[str, bytes]) -> dict[int, bool]:
+    """For each publish event, whether the key that it names signed its manifest."""
+
+    def holds(event: PackPublished) -> bool:
+        if (document := documents.get(event.manifest)) is None:
+            return False
+        return verify(event.signer, signed_bytes(MANIFEST_TYPE, document), event.signature)
+
+    published = {at: event for at, event in events.items() if isinstance(event, PackPublished)}
+    return dict(zip(published, each_holds(holds, [*published.values()]), strict=True))
 
 
 def refuse(message: str) -> NoReturn:

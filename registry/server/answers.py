@@ -54,20 +54,26 @@ def _copies(view: View, query: Query, entries: list[Entry]) -> list[Copied]:
     return view.copies.closure(needs.union(view.copies.pins(query.refs, query.before)))
 
 
-def _packs_to_show(view: View, entries: list[Entry]) -> set[int]:
-    """Each entity's first Pack; and if that was ever yanked, the others, which may spare it."""
+def _packs_and_yanks(
+    view: View, entries: list[Entry], asked: list[str]
+) -> tuple[set[int], set[int]]:
+    """Each entity's first Pack; and if that was ever yanked, the others, which may spare it.
+
+    With them, the yanks of those Packs and of the entities; all by position.
+    """
     first = view.pack_pins({entry.position for entry in entries})
-    yanked = {target for target, _, _ in view.yanks(first.values())}
+    yanks = view.yanks(first.values())
+    yanked = {target for target, _, _ in yanks}
     in_doubt = [entry.pin for entry in entries if first[entry.position] in yanked]
-    return first.keys() | view.pack_positions({pack for _, pack in view.holders(in_doubt)})
+    others = view.pack_positions({*asked, *(pack for _, pack in view.holders(in_doubt))})
+    yanks += view.yanks([*view.pack_pins(others).values(), *(entry.pin for entry in entries)])
+    return first.keys() | others, {position for _, position, _ in yanks}
 
 
 def _evidence(
     log: Log, view: View, entries: list[Entry], copied: list[Copied], query: Query
 ) -> Evidence:
-    published = _packs_to_show(view, entries) | view.pack_positions(query.packs)
-    targets = [*view.pack_pins(published).values(), *(entry.pin for entry in entries)]
-    yanks = {position for _, position, _ in view.yanks(targets)}
+    published, yanks = _packs_and_yanks(view, entries, query.packs)
     packs = view.packs(published)
     claims = set(view.owner_events({*query.owners, *(owner for _, owner in packs)}))
     grants = {position for _, position, _ in view.grants([entry.pin for entry in entries])}
