@@ -31,9 +31,10 @@ class BenchmarkError(Exception):
 
 
 def install(folder: Path) -> Path:
-    """Install this checkout into a new environment, and return its `scellis`."""
+    """Install this checkout into an environment in `folder`, and return its `scellis`."""
     # From a copy, so that no earlier build's files get into the wheel.
     unwanted = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    shutil.rmtree(folder / "source", ignore_errors=True)
     source = shutil.copytree(ROOT, folder / "source", ignore=unwanted)
     scripts = folder / "venv" / "bin"
     _succeed([sys.executable, "-m", "venv", folder / "venv"])
@@ -51,6 +52,12 @@ class Scellis:
         start = time.perf_counter()
         output = _succeed([self.program, *arguments, "--json"], cwd=folder, env=self._env(home))
         return time.perf_counter() - start, json.loads(output)
+
+    def time_python(self, script: Path, *arguments: str) -> tuple[float, str]:
+        """The same for a script that this program's interpreter runs."""
+        start = time.perf_counter()
+        output = _succeed([self.program.with_name("python"), script, *arguments])
+        return time.perf_counter() - start, output
 
     def cost(self, folder: Path, home: Path, *arguments: str) -> tuple[Cost, str]:
         """What the whole process cost, and what it printed."""

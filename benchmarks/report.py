@@ -1,16 +1,16 @@
 """From samples to medians, spreads and ratios, and from those to Markdown."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
 
-SCELLIS = "scellis"
+SCELLIS, TYPER = "scellis", "bare typer"
 SCENARIOS = {
     "cold_lock": "lock, cold",
     "warm_lock": "lock, warm",
-    "noop_lock": "lock, no-op check",
+    "noop_lock": "lock --check",
     "cold_sync": "sync, cold",
     "first_run": "run, first",
     "warm_run": "run, again",
@@ -34,13 +34,27 @@ class Spread(Struct):
     high: float
 
 
+class Target(Struct, frozen=True):
+    """At least `factor` times as fast as a peer; but at most `factor` times bare typer's time."""
+
+    factor: float
+    against: str | None = None  # by default the fastest peer
+
+    def __str__(self) -> str:
+        if self.against == TYPER:
+            return f"within {self.factor:g}x {TYPER}"
+        return f"{self.factor:g}x {self.against or 'the fastest'}"
+
+
 class Row(Struct):
     size: int
     rtt_ms: int
     scenario: str
     seconds: dict[str, Spread]  # by tool
-    fastest_peer: str | None = None
-    speedup: Spread | None = None  # that peer's time over ours; the ends pair the extremes
+    target: Target | None = None
+    against: str | None = None
+    ratio: Spread | None = None  # as the target counts it; the ends pair the extremes
+    met: bool | None = None
 
 
 class Report(Struct):
@@ -49,48 +63,68 @@ class Report(Struct):
     notes: list[str]
 
 
-def summarise(samples: Iterable[Sample]) -> list[Row]:
+def summarise(samples: Iterable[Sample], targets: Mapping[str, Target]) -> list[Row]:
     groups: dict[tuple[int, int, str], dict[str, list[float]]] = {}
     for size, rtt_ms, tool, scenario, seconds in samples:
         groups.setdefault((size, rtt_ms, scenario), {}).setdefault(tool, []).append(seconds)
-    return [_row(*key, times) for key, times in groups.items()]
+    rows = [
+        Row(*key, {tool: Spread(statistics.median(t), min(t), max(t)) for tool, t in times.items()})
+        for key, times in groups.items()
+    ]
+    for row in rows:
+        if target := targets.get(row.scenario):
+            _judge(row, target)
+    return rows
 
 
-def _row(size: int, rtt_ms: int, scenario: str, times: dict[str, list[float]]) -> Row:
-    seconds = {tool: Spread(statistics.median(t), min(t), max(t)) for tool, t in times.items()}
-    fastest = min(seconds.keys() - {SCELLIS}, key=lambda tool: seconds[tool].median, default=None)
-    if fastest is None:
-        return Row(size, rtt_ms, scenario, seconds)
-    peer, ours = seconds[fastest], seconds[SCELLIS]
-    speedup = Spread(peer.median / ours.median, peer.low / ours.high, peer.high / ours.low)
-    return Row(size, rtt_ms, scenario, seconds, fastest, speedup)
+def _judge(row: Row, target: Target) -> None:
+    row.target, seconds = target, row.seconds
+    peers = seconds.keys() - {SCELLIS, TYPER}
+    against = target.against or min(peers, key=lambda tool: seconds[tool].median, default="")
+    if against in seconds:
+        ours, theirs = seconds[SCELLIS], seconds[against]
+        over, under = (ours, theirs) if against == TYPER else (theirs, ours)
+        ratio = over.median / under.median
+        row.against, row.ratio = (
+            against,
+            Spread(ratio, over.low / under.high, over.high / under.low),
+        )
+        row.met = ratio <= target.factor if against == TYPER else ratio >= target.factor
 
 
 def markdown(report: Report) -> str:
-    compared = [row for row in report.rows if row.speedup]
-    alone = [row for row in report.rows if not row.speedup]
+    judged = [row for row in report.rows if row.target]
+    alone = [row for row in report.rows if not row.target]
     parts = [
         "\n".join(f"- {name}: {value}" for name, value in report.setup.items()),
         "Whole-process seconds: median (lowest to highest).",
-        *(_table(rows) for rows in (compared, alone) if rows),
-        *report.notes,
+        *(_table(rows) for rows in (judged, alone) if rows),
+        "\n".join(f"- {note}" for note in report.notes),
     ]
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 def _table(rows: list[Row]) -> str:
     tools = list(dict.fromkeys(tool for row in rows for tool in row.seconds))
-    ratio = ["fastest peer / scellis"] if rows[0].speedup else []
-    head = ["Work", "Entities", "Round trip", *tools, *ratio]
+    head = ["Work", "Entities", "Round trip", *tools]
+    head += ["Target", "Ratio", "Met"] if rows[0].target else []
     lines = [head, ["---"] * len(head)]
-    for row in sorted(rows, key=lambda row: list(SCENARIOS).index(row.scenario)):
+    for row in rows:
         cells = [SCENARIOS[row.scenario], f"{row.size:,}", f"{row.rtt_ms} ms"]
-        cells += [_cell(row.seconds.get(tool), 3) for tool in tools]
-        lines.append(cells + [f"{_cell(row.speedup, 2)}, {row.fastest_peer}" for _ in ratio])
+        lines.append(cells + [_cell(row.seconds.get(tool), 3) for tool in tools] + _verdict(row))
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _verdict(row: Row) -> list[str]:
+    if not row.target:
+        return []
+    if not row.ratio:
+        return [str(row.target), "", "not judged"]
+    return [str(row.target), f"{_cell(row.ratio, 2)}, {row.against}", "yes" if row.met else "no"]
 
 
 def _cell(spread: Spread | None, digits: int) -> str:
     if spread is None:
-        return "none"
-    return f"{spread.median:.{digits}f} ({spread.low:.{digits}f} to {spread.high:.{digits}f})"
+        return ""
+    ends = f" ({spread.low:.{digits}f} to {spread.high:.{digits}f})"
+    return f"{spread.median:.{digits}f}{ends * (spread.low < spread.high)}"

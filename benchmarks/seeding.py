@@ -1,7 +1,10 @@
 """Filling a registry with signed Packs of a workload."""
 
+import shutil
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -28,23 +31,41 @@ PACK_ENTITIES = 1_000
 
 def seed(workload: Workload, url: str, home: Path) -> dict[str, str]:
     """Publish every node through the HTTP API, one to a Pack, and return each id's digest."""
+    with closing(Registries({"default": Route(url)}, home)) as registries:
+        return _pack_each(workload, registries.publish)
+
+
+def _pack_each(workload: Workload, take: Callable[[Pack], object]) -> dict[str, str]:
     keys = {owner: Key.generate() for owner in set(map(workload.owner_of, workload.graph))}
     entities: dict[str, Entity] = {}
-    with closing(Registries({"default": Route(url)}, home)) as registries:
-        for node in dependencies_first(workload.graph):
-            body, owner = workload.body(node), workload.owner_of(node)
-            entity = entities[node] = _seal(workload, node, digest_of(body), entities)
-            closure = Closure({entity.pin: Node(entity)}, {digest_of(body): body}.__getitem__)
-            meta = PackMeta(name=f"{owner}/{node}", version=1, summary="A block", license="MIT")
-            registries.publish(build_pack(meta, closure, [entity.pin], {}, [], keys[owner]))
+    for node in dependencies_first(workload.graph):
+        body, owner = workload.body(node), workload.owner_of(node)
+        entity = entities[node] = _seal(workload, node, digest_of(body), entities)
+        closure = Closure({entity.pin: Node(entity)}, {digest_of(body): body}.__getitem__)
+        meta = PackMeta(name=f"{owner}/{node}", version=1, summary="A block", license="MIT")
+        take(build_pack(meta, closure, [entity.pin], {}, [], keys[owner]))
     return {workload.id(node): entity.digest for node, entity in entities.items()}
 
 
-def seed_log(workload: Workload, data: Path) -> dict[str, str]:
-    """The same for one owner's large workload, in large Packs and straight into a registry's log.
+def seeded(workload: Workload, base: Path) -> tuple[Path, dict[str, str]]:
+    """The folder of a registry with the same Packs, made now or earlier; and each id's digest.
 
-    That skips the server's gates, and nothing that a client verifies.
+    They go straight into its log, which skips the gates, and nothing that a client verifies.
     """
+    builtins = [core().releases[core().newest[name]].entity.digest for name in workload.builtins]
+    sample = workload.roots[0]
+    content = [workload.graph, builtins, workload.record(sample), workload.body(sample)]
+    folder = base / f"registry-{digest_of(msgspec.json.encode(content))[-12:]}"
+    if not (finished := folder / "digests.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        with closing(open_log(folder / "data")) as log:
+            digests = _pack_each(workload, partial(append_pack, log))
+        finished.write_bytes(msgspec.json.encode(digests))
+    return folder, msgspec.json.decode(finished.read_bytes(), type=dict[str, str])
+
+
+def seed_log(workload: Workload, data: Path) -> dict[str, str]:
+    """As `seeded`, for one owner's large workload, in large Packs."""
     key, order = Key.generate(), dependencies_first(workload.graph)
     entities: dict[str, Entity] = {}
     with closing(open_log(data)) as log:
@@ -57,11 +78,13 @@ def seed_log(workload: Workload, data: Path) -> dict[str, str]:
                 nodes[entity.pin] = Node(entity)
             name = f"{workload.owner_of(node)}/from{start}"
             meta = PackMeta(name=name, version=1, summary="Blocks", license="MIT")
-            _append(log, build_pack(meta, Closure(nodes, bodies.__getitem__), nodes, {}, [], key))
+            append_pack(
+                log, build_pack(meta, Closure(nodes, bodies.__getitem__), nodes, {}, [], key)
+            )
     return {workload.id(node): entity.digest for node, entity in entities.items()}
 
 
-def _append(log: Log, pack: Pack) -> None:
+def append_pack(log: Log, pack: Pack) -> None:
     receipts = msgspec.json.encode(pack.receipts)
     event = publish_event(pack, digest_of(receipts), int(time.time()))
     blobs = [pack.document, receipts, *map(pack.read, pack.blobs)]

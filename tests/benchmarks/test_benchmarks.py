@@ -14,27 +14,34 @@ def benchmark(*arguments, module="benchmarks"):
 
 
 def test_the_quick_form_times_every_scenario():
-    rows = json.loads(benchmark("--quick", "--json"))["rows"]
+    rows = json.loads(benchmark("locking", "--quick", "--json"))["rows"]
     commands = {row["scenario"].rpartition("_")[2] for row in rows}
     assert commands == {"lock", "sync", "run", "publish"}
-    assert all(row["seconds"].keys() == {"scellis"} for row in rows)
+    assert all("scellis" in row["seconds"] for row in rows)
 
 
-def test_the_harness_gives_its_graph_and_its_latency(shared):
-    options = ["--no-install", "--sizes", "4", "--rtt-ms", "5", "--runs", "1", "--tools"]
-    table = benchmark("--peers", str(shared / "bench"), *options)
-    assert "| lock, cold | 4 | 5 ms |" in table
+def test_the_harness_gives_its_graph_and_its_latency(shared, tmp_path):
+    options = ["--quick", "--rows", "far-1000", "--keep", str(tmp_path)]
+    table = benchmark("locking", "--peers", str(shared / "bench"), *options)
+    assert "| lock, cold | 20 | 30 ms |" in table
+    assert len(list(tmp_path.glob("*/digests.json"))) == 1
 
 
-def test_the_ratio_is_to_the_peer_with_the_best_median(monkeypatch):
+def test_a_row_is_judged_by_the_median_of_the_tool_that_its_target_names(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    from benchmarks.report import Report, Sample, markdown, summarise
+    from benchmarks.report import TYPER, Report, Sample, Target, markdown, summarise
 
-    times = {"scellis": [1.0, 2.0, 4.0], "uv": [0.5, 9.0, 9.0], "bun": [3.0, 6.0, 8.0]}
+    times = {"scellis": [1, 2, 4], "uv": [0.5, 9, 9], "bun": [3, 6, 8], TYPER: [1]}
     samples = [Sample(20, 0, tool, "cold_lock", each) for tool in times for each in times[tool]]
-    table = markdown(Report({}, summarise(samples), []))
-    assert "| 2.000 (1.000 to 4.000) |" in table
-    assert table.endswith("| 3.00 (0.75 to 8.00), bun |")
+
+    def table(*target):
+        return markdown(Report({}, summarise(samples, {"cold_lock": Target(*target)}), []))
+
+    assert "| 2.000 (1.000 to 4.000) |" in table(3)
+    assert table(3).endswith("| 3.00 (0.75 to 8.00), bun | yes |")
+    assert table(5, "uv").endswith("| 4.50 (0.12 to 9.00), uv | no |")
+    assert table(1.5, TYPER).endswith("| 2.00 (1.00 to 4.00), bare typer | no |")
+    assert table(3, "cargo").endswith("| not judged |")
 
 
 def test_the_quick_form_of_the_scaling_check_verifies_each_command():
