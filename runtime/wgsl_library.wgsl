@@ -102,12 +102,28 @@ fn expm1_near_zero(r: f32) -> f32 {
   return r + r * r * (0.5 + r * (1.0 / 6.0 + r * tail));
 }
 
+// (m, n) with exp(x) = (1 + m) * 2^n, for a finite x.
+fn exp_parts(x: f32) -> vec2<f32> {
+  let n = round(x * 1.44269504);
+  // ln 2 in two parts. The min changes no value, but keeps compilers from joining them again.
+  return vec2(expm1_near_zero(min(x - n * 0.693359375, 1.0) + n * 2.12194440e-4), n);
+}
+
 fn exp_f32(x: f32) -> f32 {
-  let bounded = clamp(x, -110.0, 90.0);
-  let n = round(bounded * 1.44269504);
-  // ln 2 in two parts. The clamp changes no value, but keeps compilers from joining them again.
-  let r = clamp(bounded - n * 0.693359375, -1.0, 1.0) + n * 2.12194440e-4;
-  return select(scaled(1.0 + expm1_near_zero(r), i32(n)), x, isnan_f32(x));
+  let parts = exp_parts(clamp(x, -110.0, 90.0));
+  return select(scaled(1.0 + parts.x, i32(parts.y)), x, isnan_f32(x));
+}
+
+// (m, 2^n) with exp(-|x|) = (1 + m) * 2^n. Below the normal numbers, and for NaN, 2^n is 0.
+fn decay_parts(x: f32) -> vec2<f32> {
+  let parts = exp_parts(-from_bits(min(magnitude_bits(x), 0x42b00000u))); // 88.0
+  return vec2(parts.x, from_bits(bitcast<u32>(i32(parts.y) + 127) << 23u));
+}
+
+// exp(-|x|), and 0 for NaN.
+fn decay(x: f32) -> f32 {
+  let parts = decay_parts(x);
+  return (1.0 + parts.x) * parts.y;
 }
 
 // 2^(whole + x), where whole is an integer.
@@ -181,15 +197,24 @@ fn pow_f32(a: f32, b: f32) -> f32 {
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
-  let small = exp_f32(-abs(x));
-  return select(1.0, small, x < 0.0) / (1.0 + small);
+  let small = decay(x);
+  return select(select(1.0, small, x < 0.0) / (1.0 + small), x, isnan_f32(x));
 }
 
-fn softplus_f32(x: f32) -> f32 { return max(x, 0.0) + log1p_f32(exp_f32(-abs(x))); }
+// log(1 + e) is 2 atanh(e / (2 + e)), whose series is short for e <= 1.
+fn softplus_f32(x: f32) -> f32 {
+  let small = decay(x);
+  let h = 2.0 / (2.0 + small);
+  let z = 0.25 * (small * h) * (small * h);
+  let tail = 1.0 / 7.0 + z * (1.0 / 9.0 + z * (1.0 / 11.0 + z * (1.0 / 13.0)));
+  let rest = small * h * (1.0 + z * (1.0 / 3.0 + z * (0.2 + z * tail)));
+  return select(select(x, 0.0, x < 0.0) + rest, x, isnan_f32(x));
+}
 
 fn tanh_f32(x: f32) -> f32 {
-  let t = expm1_f32(-2.0 * abs(x));
-  return with_sign_of(t / (t + 2.0), x);
+  let parts = decay_parts(2.0 * x);
+  let t = select((1.0 + parts.x) * parts.y - 1.0, parts.x, parts.y == 1.0);
+  return select(with_sign_of(t / (t + 2.0), x), x, isnan_f32(x));
 }
 
 // exp(|x|) / 2, which is finite for a little longer than exp(|x|).
@@ -228,7 +253,7 @@ fn erf_f32(x: f32) -> f32 {
   let near = 1.12837917 * x * (1.0 + z * (-1.0 / 3.0 + z * tail));
   let t = 1.0 / (1.0 + 0.3275911 * abs(x));
   let fit = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
-  return select(with_sign_of(1.0 - t * fit * exp_f32(-z), x), near, z < 0.25);
+  return select(with_sign_of(1.0 - t * fit * decay(z), x), near, (z < 0.25) | isnan_f32(x));
 }
 
 // (sin x, cos x). The angle is reduced in 64-bit fixed point, so large ones stay accurate.
