@@ -105,7 +105,9 @@ def rule_op(call: RuleCall, op: Op, text: str) -> Derived:
     result = Port(name=RESULT, dtype=(dtypes[call.by],), shape=(*batch, *output.sizes))
     level: ToleranceClass = "loose" if op.tolerance.level == "loose" else "standard"
     where = (*op.where, *(f"len({name}) == {length}" for name, length in call.lengths.items()))
-    derived = replace(_op(call.pin, inputs, result, level), attrs=op.attrs, let=op.let, where=where)
+    derived = replace(
+        derived_op(call.pin, inputs, result, level), attrs=op.attrs, let=op.let, where=where
+    )
     if _is_zero(formula, value):
         return Derived(derived, ZERO)
     is_seed = (nodes[-1].op, nodes[-1].value) == ("read", GRAD_OUT)
@@ -123,17 +125,17 @@ def reorder_pin(axes: Sequence[int]) -> str:
 def plumbing(pin: str) -> Derived | None:
     if pin == ACCUMULATE:
         pair = _floats("a", BATCH), _floats("b", BATCH)
-        return Derived(_op(pin, pair, _floats(RESULT, BATCH), "tight"), f"{RESULT} = a + b")
+        return Derived(derived_op(pin, pair, _floats(RESULT, BATCH), "tight"), f"{RESULT} = a + b")
     if pin == UNBROADCAST:
         x = _floats("x", BATCH, Dim(name="N", axis="axes"))
-        op = _op(pin, (x,), _floats(RESULT, BATCH), "tight")
+        op = derived_op(pin, (x,), _floats(RESULT, BATCH), "tight")
         op = replace(op, attrs=(Attr(name="axes", type="axes", default=-1),))
         return Derived(op, f"{RESULT}[...] = sum[k](x[..., k])")
     if match := _REORDER_PIN.fullmatch(pin):
         after = match[1].split(",")
         before = sorted(after, key=int)
         x = _floats("x", *(f"N{axis}" for axis in before))
-        op = _op(pin, (x,), _floats(RESULT, *(f"N{axis}" for axis in after)), "exact")
+        op = derived_op(pin, (x,), _floats(RESULT, *(f"N{axis}" for axis in after)), "exact")
         target, source = (", ".join(map(index_name, axes)) for axes in (after, before))
         return Derived(op, f"{RESULT}[{target}] = x[{source}]")
     return None
@@ -149,7 +151,7 @@ def _floats(name: str, *shape: str | Dim) -> Port:
     return Port(name=name, dtype=_FLOATS, shape=shape)
 
 
-def _op(pin: str, inputs: tuple[Port, ...], result: Port, level: ToleranceClass) -> Op:
+def derived_op(pin: str, inputs: tuple[Port, ...], result: Port, level: ToleranceClass) -> Op:
     name, version = split_pin(pin)
     return Op(
         name=name,

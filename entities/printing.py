@@ -31,7 +31,7 @@ def needed_for(formula: Formula, *roots: int) -> list[int]:
 def lets_for(formula: Formula, *roots: int) -> str:
     """One `let` for each node, under its `name_of`."""
     numbers = needed_for(formula, *roots)
-    return "".join(f"let {name_of(each)} = {_spelled(formula, each)}\n" for each in numbers)
+    return "".join(f"let {name_of(each)} = {spelled(formula, each)}\n" for each in numbers)
 
 
 def name_of(number: int) -> str:
@@ -42,7 +42,7 @@ def index_name(index: str) -> str:
     return f"_i{index}"
 
 
-def _spelled(formula: Formula, number: int) -> str:
+def spelled(formula: Formula, number: int) -> str:
     node = formula.nodes[number]
     args = [name_of(arg) for arg in node.args]
     match node.op:

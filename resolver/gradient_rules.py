@@ -1,4 +1,4 @@
-"""Whose gradient serves an op, and a closure that also holds the ops derived from gradients."""
+"""Whose gradient serves an op, and a closure that also holds the derived ops."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,6 +11,7 @@ from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, seal, source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import GradientRule, Gradients, Op
+from scellis.entities.trust import lowest
 from scellis.resolver.closure import Closure, Node
 
 
@@ -52,9 +53,7 @@ def with_gradient(op: Op, holder: Entity) -> Op:
 
 def with_derived_ops(closure: Closure) -> Closure:
     nodes = _Derivable(closure)
-    return replace(
-        closure, nodes=nodes, read=Blobs(partial(open_blob, closure.read), nodes.references)
-    )
+    return replace(closure, nodes=nodes, read=nodes.read)
 
 
 class _Derivable(Mapping[str, Node]):
@@ -63,7 +62,8 @@ class _Derivable(Mapping[str, Node]):
     def __init__(self, closure: Closure) -> None:
         self._closure = closure
         self._derived: dict[str, Node] = {}
-        self.references: dict[str, bytes] = {}
+        self._references: dict[str, bytes] = {}
+        self.read = Blobs(partial(open_blob, closure.read), self._references)
 
     def __getitem__(self, pin: str) -> Node:
         return self._closure.nodes.get(pin) or self._derived.get(pin) or self._derive(pin)
@@ -74,12 +74,20 @@ class _Derivable(Mapping[str, Node]):
     def __len__(self) -> int:
         return len(self._closure.nodes)
 
+    def _source(self, pin: str) -> tuple[Op, str]:
+        entity = self[pin].entity
+        return entity.as_op, entity.source(self.read)
+
     def _derive(self, pin: str) -> Node:
         """A rule's op has the tier of the entity that states the rule."""
         from scellis.entities.derived_ops import RuleCall, plumbing, rule_op
+        from scellis.entities.fused_ops import Chain, fused_op
 
         closure = self._closure
-        if call := RuleCall.named(pin):
+        if chain := Chain.named(pin):
+            derived = fused_op(chain, self._source)
+            trust = lowest(self[part.pin].trust or "unverified" for part in chain.parts)
+        elif call := RuleCall.named(pin):
             holder, op = closure.nodes[call.holder], served_by(closure, call.holder)
             record = with_gradient(op.as_op, holder.entity)
             derived, trust = rule_op(call, record, op.source(closure.read)), holder.trust
@@ -88,6 +96,6 @@ class _Derivable(Mapping[str, Node]):
         else:
             raise KeyError(pin)
         digest = digest_of(reference := derived.reference.encode())
-        self.references[digest] = reference
+        self._references[digest] = reference
         entity = seal(derived.op, {source_name(derived.op) or "": digest}, {})
         return self._derived.setdefault(pin, Node(entity, trust=trust))

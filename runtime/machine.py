@@ -12,6 +12,7 @@ from scellis.entities.records import Block, Mode, Op, Reducer, Runnable, has_gra
 from scellis.entities.trust import Tier, lowest
 from scellis.runtime.composite import pruned, run_graph
 from scellis.runtime.datasets import read_batch
+from scellis.runtime.fusion import Fuser, Served
 from scellis.runtime.gradients import Tape
 from scellis.runtime.host import Code, Frame, runnable
 from scellis.runtime.plans import Planner
@@ -24,7 +25,10 @@ Values = dict[str, Any]  # by name: tensors and plain values
 class Machine:
     def __init__(self, planner: Planner, mode: Mode | None) -> None:
         self.planner, self._mode = planner, mode
-        self.calls: dict[tuple[str, str | None, Tier], None] = {}  # each distinct one, in order
+        self.calls: dict[
+            Served, str | None
+        ] = {}  # each distinct one, in order, with its plan's why
+        self._fuser = Fuser(planner, mode)
         self.notes: dict[str, None] = {}
         self.tape: Tape | None = None  # while a block is being differentiated
         self._lawful: set[str] = set()  # the reducers that this run has seen proven
@@ -56,6 +60,10 @@ class Machine:
         outputs = self._block(frame, record, binding, values | binding.values, weights)
         check_outputs(record, binding, types_of(outputs))
         return outputs
+
+    def served(self) -> list[tuple[str, str | None, Tier, str | None]]:
+        """Each call, and why its kernel ran if the order of the kernels doesn't say."""
+        return [(*call, self._fuser.reasons.get(call, why)) for call, why in self.calls.items()]
 
     def enter(self, caller: Frame | None, pin: str) -> tuple[Frame, Runnable]:
         code = self.planner.code(pin)
@@ -93,10 +101,11 @@ class Machine:
 
     def _op(self, frame: Frame, op: Op, values: Values, attrs: Mapping[str, Any]) -> Values:
         plan = self.planner.plan(frame.code, op, types_of(values), attrs).given(values)
-        self.calls[frame.code.entity.pin, plan.kernel, _lower(frame.tier, plan.tier)] = None
+        served = frame.code.entity.pin, plan.kernel, _lower(frame.tier, plan.tier)
+        self.calls[served] = plan.why
         self.notes.update(dict.fromkeys(plan.notes))
         inputs = {name: values[name] for name in plan.binding.inputs}
-        outputs = plan.start(inputs)
+        outputs = plan.start(inputs, self._fuser.link(plan, served))
         if self.tape:
             self.tape.note(frame, op, plan.binding, inputs, outputs)
         return outputs

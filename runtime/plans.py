@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from scellis.entities.binding import Binding, bind
 from scellis.entities.domains import Interval
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
+from scellis.entities.fused_ops import is_pointwise
 from scellis.entities.identity import passes_through
 from scellis.entities.recipes import recipe_of
 from scellis.entities.records import Op, Skip
+from scellis.entities.reference import reference_for
 from scellis.entities.signature import FLOATS, DType, spell_bounds
 from scellis.entities.sized import at_bound
 from scellis.entities.skips import skips_of, value_limits
@@ -22,7 +25,7 @@ from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
 from scellis.runtime.float_attrs import as_kernels_see, check_exact
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
-from scellis.runtime.tensors import Array, Cell, Compute, Step, Tensor
+from scellis.runtime.tensors import Array, Cell, Compute, Fusable, Step, Tensor
 from scellis.runtime.trimming import trimmed
 from scellis.runtime.values import to_host
 from scellis.runtime.weights import stored_weights
@@ -34,6 +37,11 @@ if TYPE_CHECKING:
 
 GENERATED, REFERENCE = "generated", "reference"
 _PLANS_KEPT = 4096
+_SMALL_CALL = 4096  # elements in all of its tensors, once broadcast
+_ORACLE_IS_FASTER = (
+    "the oracle, since `--device auto` chose a software adapter, and the call is small; "
+    "`--device webgpu` runs the generated kernel"
+)
 
 
 class Guard(NamedTuple):
@@ -52,10 +60,14 @@ class Plan(NamedTuple):
     tier: Tier  # the kernel's
     notes: tuple[str, ...] = ()
     guards: tuple[Guard, ...] = ()
+    is_pointwise: bool = False  # a generated kernel that takes any values, element by element
+    why: str | None = None  # where the order of the kernels doesn't explain the choice
 
-    def start(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def start(self, inputs: Mapping[str, Tensor], link: Fusable | None) -> dict[str, Tensor]:
         """The outputs, which are computed when they are read, or now if the data sizes them."""
-        step = Step(self.compute, inputs)
+        step = Step(self.compute, inputs, link=link)
+        for tensor in inputs.values():
+            tensor.cell.readers += 1
         outputs = {
             name: Tensor.from_step(step, name, view.dtype, view.shape)
             for name, view in self.binding.outputs.items()
@@ -110,14 +122,20 @@ class Plans:
 
 
 class Planner:
-    """What is remembered of one closure from run to run. With `wide`, nothing is rounded."""
+    """What is remembered of one closure from run to run. With `wide`, nothing is rounded.
 
-    def __init__(self, host: Host, gpu: "Gpu | None", *, wide: bool = False) -> None:
-        self.host, self.wide, self._gpu = host, wide, gpu
+    With `may_use_oracle`, a small call that has only a generated kernel goes to the oracle.
+    """
+
+    def __init__(
+        self, host: Host, gpu: "Gpu | None", *, wide: bool = False, may_use_oracle: bool = False
+    ) -> None:
+        self.host, self.wide, self._gpu, self._may_use_oracle = host, wide, gpu, may_use_oracle
         self.code = cache(host.code)
         self.prove_gradient = cache(host.prove_gradient)
         self.weights = cache(partial(stored_weights, host, gpu))
         self._plans: dict[str, Plans] = {}
+        self._fused: dict[str, Plan | None] = {}
 
     def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plans:
         key = repr((code.entity.pin, types, attrs))
@@ -126,6 +144,18 @@ class Planner:
                 self._plans.clear()
             self._plans[key] = self._choose(code, op, bind(at_bound(op), types, attrs))
         return self._plans[key]
+
+    def fused(self, pin: str, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plan | None:
+        """A chain's kernel, if it is proven for this call, whatever the values."""
+        key = repr((pin, types, attrs))
+        if key not in self._fused:
+            if len(self._fused) >= _PLANS_KEPT:
+                self._fused.clear()
+            assert self._gpu
+            op = (code := self.code(pin)).entity.as_op
+            plan = self._with_kernel(self._gpu, code, op, bind(op, types, attrs), Candidate(None))
+            self._fused[key] = None if isinstance(plan, str) or plan.guards else plan
+        return self._fused[key]
 
     def rounded(self, array: Array, dtype: DType) -> Array:
         """A result of the oracle, as a tensor of `dtype` holds it."""
@@ -141,9 +171,13 @@ class Planner:
         views = (*binding.inputs.values(), *binding.outputs.values())
         options: list[Callable[[], Plan | str]] = []
         if self._gpu and not any(0 in view.abi_shape for view in views):
+            candidates = self.host.candidates(op.pin, binding)
+            is_small = sum(prod(view.abi_shape) for view in views) <= _SMALL_CALL
+            if self._may_use_oracle and is_small and [each.pin for each in candidates] == [None]:
+                candidates, oracle = [], oracle._replace(why=_ORACLE_IS_FASTER)
             options += [
                 partial(self._with_kernel, self._gpu, code, op, binding, candidate)
-                for candidate in self.host.candidates(op.pin, binding)
+                for candidate in candidates
             ]
         return Plans(op, binding, self._gpu, [*options, lambda: oracle])
 
@@ -162,7 +196,8 @@ class Planner:
         if not self.host.takes_nonfinite(op.pin, candidate.pin, binding):
             guards += _finite_guards(binding)
         compute = partial(_on_device, gpu, launch)
-        return Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
+        plan = Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
+        return plan._replace(is_pointwise=not (kernel or guards) and _can_fuse(code, op, binding))
 
     def _admitted(
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
@@ -191,6 +226,14 @@ class Planner:
         results = evaluate(op, code.source, seen, to_host(inputs))
         views = binding.outputs
         return {name: Cell(self.rounded(results[name], views[name].dtype)) for name in views}
+
+
+def _can_fuse(code: Code, op: Op, binding: Binding) -> bool:
+    """A chain's proof knows nothing of the conditions under which a part is defined."""
+    has_conditions = op.let or op.where or binding.domains or binding.lists
+    if has_conditions or len(op.outputs) > 1 or not op.in_grammar:
+        return False
+    return is_pointwise(reference_for(at_bound(op), code.source, binding))
 
 
 def _skip_guards(skips: Iterable[Skip], binding: Binding) -> Iterator[Guard]:

@@ -51,6 +51,12 @@ class Cell:
     gpu: "Gpu | None" = None
     step: "Step | None" = None
     source: Source | None = None  # a weight's, in place of all the above
+    readers: int = 0  # how many inputs of steps it has been
+
+
+class Fusable(Protocol):
+    def fused(self, step: "Step") -> "Step":
+        """One with no link, which may also do the work of the steps before it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +67,7 @@ class Step:
     inputs: Mapping[str, "Tensor"]
     # Weak, or a step that is never read would keep its inputs until a cycle is collected.
     outputs: dict[str, weakref.ref[Cell]] = field(default_factory=dict)
+    link: Fusable | None = None
 
 
 class Tensor:
@@ -114,6 +121,8 @@ def _ready(wanted: Cell) -> Cell:
     while waiting:
         if (step := waiting[-1].step) is None:
             waiting.pop()
+        elif step.link:
+            waiting[-1].step = step.link.fused(step)
         elif any(each.cell.step for each in step.inputs.values()):
             waiting += [each.cell for each in step.inputs.values() if each.cell.step]
         else:

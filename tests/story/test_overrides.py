@@ -15,7 +15,7 @@ def workspace_with_a_kernel(folder, owner):
 
 
 def winner(user, folder):
-    ran = user.does(folder, "run", "neg", "-i", "x=[1, -2]")
+    ran = user.does(folder, "run", "neg", "-i", "x=[1, -2]", "--device", "webgpu")
     assert ran["outputs"]["out"]["data"] == [-1, 2]
     (call,) = ran["calls"]
     (ranked,) = [
