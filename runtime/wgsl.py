@@ -1,7 +1,8 @@
 """Generates a kernel from an op's reference.
 
-The text depends on the op, the dtypes and whether the call suits tiles; sizes, strides and attrs
-come in a uniform. Of the author's text only the checked names of `Params` fields reach it.
+The text depends on the op, the dtypes and whether the call suits tiles or shared rows; sizes,
+strides and attrs come in a uniform. Of the author's text only the checked names of `Params` fields
+reach it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,17 +11,19 @@ from functools import lru_cache
 from scellis.entities.binding import Binding
 from scellis.entities.default_abi import STORED_AS, params_struct
 from scellis.entities.formula import Node
+from scellis.entities.fused_ops import is_pointwise
 from scellis.entities.records import REDUCER, Op, Reducer
 from scellis.entities.reducers import pair_of, reducer_in
 from scellis.entities.reference import Reference, reference_for
 from scellis.entities.signature import BATCH, DType, Port
 from scellis.runtime.abi import Shader
 from scellis.runtime.wgsl_dispatch import TILE, WORKGROUP, Plan
+from scellis.runtime.wgsl_elementwise import ByFours, Pointwise
 from scellis.runtime.wgsl_functions import definitions_for
 from scellis.runtime.wgsl_pieces import Generated, plans_for, work_struct
 from scellis.runtime.wgsl_running import Running
 from scellis.runtime.wgsl_tree import TREE_RECIPE, tree
-from scellis.runtime.wgsl_values import Extents, Spot, Values
+from scellis.runtime.wgsl_values import Extents, Spot, Values, lanes
 
 
 def generate(op: Op, text: str, binding: Binding) -> Generated | Shader:
@@ -29,6 +32,8 @@ def generate(op: Op, text: str, binding: Binding) -> Generated | Shader:
         return _tree_reduction(reducer_in(text), binding.inputs["x"].dtype)
     reference = reference_for(op, text, binding)
     plans = plans_for(reference, binding)
+    if is_pointwise(reference):
+        plans = tuple(ByFours(*plan) for plan in plans)
     return Generated(_source(reference, plans), reference, plans)
 
 
@@ -42,16 +47,18 @@ def _source(reference: Reference, plans: tuple[Plan, ...]) -> str:
         if port.name in reference.dtypes
     ]
     lines = [*_bindings(tensors, len(ports), "w: Work"), *work_struct(op)]
-    if any(plan.loops and not plan.tiled for plan in plans):
+    if is_pointwise(reference):
+        return _text([*lines, *Pointwise(reference).functions()]) + params_struct(op)
+    if any(plan.loops and plan.shared for plan in plans):
         lines.append(f"var<workgroup> partials: array<u32, {WORKGROUP}>;")
     fills = [_Fill(reference, port, plan) for port, plan in zip(op.outputs, plans, strict=True)]
-    lines += dict.fromkeys(each.declaration() for fill in fills for each in fill.running.values())
+    lines += dict.fromkeys(line for fill in fills for line in fill.declarations())
     lines += [
         *(line for fill in fills for line in fill.function()),
-        f"@compute @workgroup_size({WORKGROUP})",
+        f"@compute @workgroup_size({plans[0].group})",
         "fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) count: vec3<u32>,",
         "        @builtin(local_invocation_index) thread: u32) {",
-        *(f"{fill.name}(id.y * count.x + id.x, count.x * count.y, thread);" for fill in fills),
+        *(f"{fill.name}(id.y * count.x + id.x, thread);" for fill in fills),
         "}",
     ]
     return _text(lines) + params_struct(op)
@@ -95,14 +102,22 @@ class _Fill:
 
     def __init__(self, reference: Reference, port: Port, plan: Plan) -> None:
         self._port, self._plan, self._formula = port, plan, reference.formula
-        self._values = Values(reference, plan.tiled)
+        self._values = Values(reference, plan.tiled, unrolled=plan.unrolled)
         self._value, self._extents = reference.outputs[port.name]
         self._sizes = {name: f"u32(v{size})" for name, size in self._extents.items()}
         # A piece of a call may have only a part of the first dimension of its one output.
         self._cut = next(iter(self._extents), None) if len(reference.op.outputs) == 1 else None
         self._sizes |= {BATCH: "w.p.batch"} | ({self._cut: "w.count"} if self._cut else {})
         self.name = f"fill{self._values.slots[port.name]}"
-        self.running = {number: Running(self._values, number) for number in plan.running}
+        self._running = {
+            number: Running(self._values, number, shared=plan.shared) for number in plan.running
+        }
+        self._kept = None if plan.kept is None else self._formula.loops[plan.kept].term
+        if plan.kept is not None:
+            self._values.after_term[plan.kept] = f"{self._element({})} = v{self._kept};"
+
+    def declarations(self) -> Iterator[str]:
+        return (each.declaration() for each in self._running.values() if self._plan.shared)
 
     def function(self) -> Iterator[str]:
         formula, plan, values = self._formula, self._plan, self._values
@@ -111,36 +126,43 @@ class _Fill:
         per_column = [
             each for each in rest if not formula.free[each].keys().isdisjoint(plan.columns)
         ]
-        shared = plan.reduces and not plan.tiled
-        yield f"fn {self.name}(workgroup: u32, workgroups: u32, thread: u32) {{"
+        yield f"fn {self.name}(workgroup: u32, thread: u32) {{"
         yield from values.lines(shapes, self._extents)
         yield f"let rows = {self._product(plan.rows)};"
-        yield from _SHARED_ROW if shared else _OWN_ROW
+        yield f"let row = workgroup{'' if plan.shared else f' * {plan.group}u + thread'};"
+        yield "if (row >= rows) { return; }"
         yield from self._unravel("row", plan.rows)
-        yield from values.lines(sorted(set(rest) - set(per_column)), self._extents, shared)
-        if plan.columns or shared:
-            yield from self._columns(per_column, shared)
+        yield from values.lines(sorted(set(rest) - set(per_column)), self._extents, plan.shared)
+        if plan.columns:
+            yield from self._columns(per_column)
+        elif plan.shared:
+            yield from ["if (thread == 0u) {", *self._stores(), "}"]
         else:
             yield from self._stores()
         yield "}"
 
-    def _columns(self, numbers: list[int], shared: bool) -> Iterator[str]:
+    def _columns(self, numbers: list[int]) -> Iterator[str]:
         yield f"let columns = {self._product(self._plan.columns)};"
-        if self.running:
-            yield from self._running_columns(numbers)
+        body = [*self._unravel("column", self._plan.columns), *self._column(numbers)]
+        if self._running:
+            yield from [*self._running_columns(numbers), *body, "}"]
         else:
-            first, step = ("lane", "lanes") if shared else ("0u", "1u")
-            yield f"for (var column = {first}; column < columns; column += {step}) {{"
-        yield from self._unravel("column", self._plan.columns)
+            first, step = lanes(self._plan.shared)
+            yield from self._values.counted("column", first, "columns", step, body)
+
+    def _column(self, numbers: list[int]) -> Iterator[str]:
+        """What only a kept term needs is still written, and left to the compiler to drop."""
         for number in numbers:
-            if number in self.running:
-                yield from self.running[number].in_column(self._extents)
+            if number in self._running:
+                yield from self._running[number].in_column(self._extents)
+            elif number == self._kept:
+                yield f"let v{number} = {self._element({})};"
             else:
                 yield from self._values.lines([number], self._extents)
-        yield from [*self._stores(), "}"]
+        yield from self._stores()
 
     def _running_columns(self, numbers: list[int]) -> Iterator[str]:
-        for number, running in self.running.items():
+        for number, running in self._running.items():
             needed = set(self._formula.schedule(running.loop.extent)).intersection(numbers)
             for name, column in ((f"head{number}", "0u"), (f"tail{number}", "(columns - 1u)")):
                 yield from [f"var {name} = 0u;", "{", *self._unravel(column, self._plan.columns)]
@@ -148,8 +170,9 @@ class _Fill:
                 yield from [f"{name} = u32(max(v{running.loop.extent}, 0));", "}"]
             yield from running.before_columns(self._extents, f"max(head{number}, tail{number})")
         leader = self._plan.running[0]
-        yield "let share = (columns + lanes - 1u) / lanes;"
-        yield "let begin = select(columns, lane * share, lane < lanes);"
+        lane, count = lanes(self._plan.shared)
+        yield f"let share = (columns + {count} - 1u) / {count};"
+        yield f"let begin = {lane} * share;"
         yield "for (var turn = begin; turn < min(begin + share, columns); turn++) {"
         yield f"let column = select(turn, columns - 1u - turn, tail{leader} < head{leader});"
 
@@ -158,8 +181,12 @@ class _Fill:
         values, name = self._values, self._port.name
         stored = STORED_AS[values.reference.dtypes[name]]
         for spot in values.spots(self._extents):
-            address = values.address(name, [values.counter(each, spot) for each in self._extents])
-            yield f"t{values.slots[name]}[{address}] = {stored}({values.name(self._value, spot)});"
+            yield f"{self._element(spot)} = {stored}({values.name(self._value, spot)});"
+
+    def _element(self, spot: Spot) -> str:
+        values, name = self._values, self._port.name
+        address = values.address(name, [values.counter(each, spot) for each in self._extents])
+        return f"t{values.slots[name]}[{address}]"
 
     def _unravel(self, flat: str, names: Sequence[str]) -> Iterator[str]:
         for position, name in enumerate(names):
@@ -208,14 +235,3 @@ class _Combine(Values):
 
     def _read(self, node: Node, extents: Extents, spot: Spot) -> str:
         return str(node.value)
-
-
-_OWN_ROW = [f"let row = workgroup * {WORKGROUP}u + thread;", "if (row >= rows) { return; }"]
-# A spare invocation must still reach the barriers, so it starts past the end of every loop.
-_SHARED_ROW = [
-    "let together = workgroups >= rows;",
-    f"let wanted = select(workgroup * {WORKGROUP}u + thread, workgroup, together);",
-    "let row = min(wanted, rows - 1u);",
-    f"let lanes = select(1u, {WORKGROUP}u, together);",
-    "let lane = select(0x7fffffffu, select(0u, thread, together), wanted < rows);",
-]

@@ -21,7 +21,7 @@ from scellis.runtime.abi import pack_params
 from scellis.runtime.devices import Limits
 from scellis.runtime.walks import Strided, element_bytes, jointly_merged, reach, strided
 from scellis.runtime.wgsl_bounds import Ends, bounds_of, hull, iterations
-from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, plan_output
+from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan, grouped, plan_output
 
 _MOST_PARTS = 256  # of one element of "..."; more mean that each reads far more than it writes
 _PIECE_ELEMENTS = 2**23  # of a call that must be cut; a larger piece needs a costlier proof
@@ -54,10 +54,12 @@ def work_struct(op: Op) -> Iterator[str]:
 
 
 def plans_for(reference: Reference, binding: Binding) -> tuple[Plan, ...]:
-    return tuple(
-        plan.suited_to(*_load(reference, binding, name, plan)) if plan.tiled else plan
-        for name, plan in _plans(reference).items()
-    )
+    def suited(name: str, plan: Plan) -> Plan:
+        sizes, steps = _load(reference, binding, name, plan)
+        return plan.suited_to(sizes | {BATCH: prod(binding.batch)}, steps)
+
+    plans = _plans(reference).items()
+    return grouped([suited(name, plan) if plan.reduces else plan for name, plan in plans])
 
 
 def pieces(
@@ -96,7 +98,10 @@ def _cut(total: int, excess: Callable[[range], object]) -> Iterator[range]:
 @lru_cache(256)
 def _plans(reference: Reference) -> dict[str, Plan]:
     outputs = {port.name: reference.outputs[port.name] for port in reference.op.outputs}
-    return {name: plan_output(reference.formula, output) for name, output in outputs.items()}
+    return {
+        name: plan_output(reference.formula, output, reference.dtypes[name])
+        for name, output in outputs.items()
+    }
 
 
 def _load(
@@ -130,7 +135,7 @@ class _Call:
         }
 
     def parts(self, rows: range) -> Iterator[range | None]:
-        if self._first is None:
+        if self._first is None or self._loads[0][0].kept is not None:
             return iter([None])
         return _cut(self._loads[0][1][self._first], lambda part: self.excess(rows, part))
 
@@ -171,7 +176,7 @@ class _Call:
 
     def _workgroups(self, rows: range, part: range | None) -> int:
         cut = {BATCH: len(rows)} | ({self._first: len(part)} if part and self._first else {})
-        return max(plan.workgroups(sizes | cut, steps) for plan, sizes, steps in self._loads)
+        return max(plan.workgroups(sizes | cut) for plan, sizes, _ in self._loads)
 
     def _windows(self, rows: range, part: range | None) -> dict[str, tuple[int, int]]:
         touched = self._touched(part) if part else {}

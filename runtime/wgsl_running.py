@@ -14,8 +14,8 @@ from scellis.runtime.wgsl_values import COMBINE, Extents, Values
 
 
 class Running:
-    def __init__(self, values: Values, number: int) -> None:
-        self._values, self._number = values, number
+    def __init__(self, values: Values, number: int, *, shared: bool) -> None:
+        self._values, self._number, self._shared = values, number, shared
         self.loop, self._kind = values.formula.loops[number], values.formula.nodes[number].kind
         self._identity = identity(self.loop.how, self._kind)
 
@@ -24,9 +24,15 @@ class Running:
 
     def before_columns(self, extents: Extents, longest: str) -> Iterator[str]:
         n = self._number
+        yield from self._marks(extents, longest) if self._shared else ()
+        yield f"var done{n} = 0u;"
+        yield from (f"var {name}{n} = {self._identity};" for name in ("total", "part"))
+
+    def _marks(self, extents: Extents, longest: str) -> Iterator[str]:
+        n = self._number
         yield f"let marked{n} = {longest};"
-        yield f"let gap{n} = max((marked{n} + lanes - 1u) / lanes, 1u);"
-        yield "if (together) {"
+        yield f"let gap{n} = max((marked{n} + {WORKGROUP - 1}u) / {WORKGROUP}u, 1u);"
+        yield "{"
         end = f"min((thread + 1u) * gap{n}, marked{n})"
         yield from self._values.loop(n, extents, f"thread * gap{n}", end)
         yield from [f"marks{n}[thread] = v{n};", "workgroupBarrier();", "if (thread == 0u) {"]
@@ -34,16 +40,18 @@ class Running:
         yield f"for (var mark = 0u; mark < {WORKGROUP}u; mark++) {{"
         yield f"let next = {self._combined('before', f'marks{n}[mark]')};"
         yield from [f"marks{n}[mark] = before;", "before = next;", "}", "}"]
-        yield from ["workgroupBarrier();", "}", f"var done{n} = 0u;"]
-        yield from (f"var {name}{n} = {self._identity};" for name in ("total", "part"))
+        yield from ["workgroupBarrier();", "}"]
 
     def in_column(self, extents: Extents) -> Iterator[str]:
         n, loop = self._number, self.loop
         yield f"let end{n} = u32(max(v{loop.extent}, 0));"
-        yield f"let mark{n} = min(min(end{n}, marked{n}) / gap{n}, lanes - 1u);"
-        yield f"if (end{n} < done{n} || done{n} < mark{n} * gap{n}) {{"
-        yield f"done{n} = mark{n} * gap{n};"
-        yield f"total{n} = select({self._identity}, marks{n}[mark{n}], together);"
+        if self._shared:
+            yield f"let mark{n} = min(min(end{n}, marked{n}) / gap{n}, {WORKGROUP - 1}u);"
+            yield f"if (end{n} < done{n} || done{n} < mark{n} * gap{n}) {{"
+            yield from [f"done{n} = mark{n} * gap{n};", f"total{n} = marks{n}[mark{n}];"]
+        else:
+            yield f"if (end{n} < done{n}) {{"
+            yield from [f"done{n} = 0u;", f"total{n} = {self._identity};"]
         yield from [f"part{n} = {self._identity};", "}"]
         yield f"for (; done{n} < end{n}; done{n}++) {{"
         yield f"let {self._values.counter(loop.over)} = done{n};"

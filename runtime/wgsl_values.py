@@ -10,7 +10,7 @@ from itertools import product
 from scellis.entities.default_abi import field_name
 from scellis.entities.formula import Loop, Node
 from scellis.entities.reference import Reference
-from scellis.runtime.wgsl_dispatch import BLOCK, TILE, WORKGROUP
+from scellis.runtime.wgsl_dispatch import BLOCK, TILE, UNROLL, WORKGROUP
 from scellis.runtime.wgsl_functions import TYPES, apply, cast, constant, identity
 
 COMBINE = {"sum": "+", "prod": "*", "min": "min", "max": "max"}
@@ -20,7 +20,11 @@ Spot = Mapping[str, int]  # a position in a tile
 
 
 class Values:
-    def __init__(self, reference: Reference, tiled: Sequence[str] = ()) -> None:
+    def __init__(
+        self, reference: Reference, tiled: Sequence[str] = (), *, unrolled: bool = False
+    ) -> None:
+        self.unrolled = unrolled
+        self.after_term: dict[int, str] = {}  # by reduction, a statement for each of its terms
         self.reference, self.formula, self.tiled = reference, reference.formula, tiled
         ports = (*reference.op.inputs, *reference.op.outputs)
         self.slots = {port.name: slot for slot, port in enumerate(ports)}
@@ -48,14 +52,30 @@ class Values:
         yield f"for (var start = {first}; start < {end}; start += {block}) {{"
         yield from (f"var part_{total} = {identity(loop.how, kind)};" for total in totals)
         yield f"let stop = min(start + {block}, {end});"
-        yield f"for (var {counter} = start; {counter} < stop; {counter} += {step}) {{"
-        yield from self.lines(loop.body, {**extents, loop.over: loop.extent})
+        body = list(self.lines(loop.body, {**extents, loop.over: loop.extent}))
         for total, spot in totals.items():
             terms = [f"part_{total}", self.name(loop.term, spot)]
-            yield f"part_{total} = {apply(how, kind, terms)};"
-        yield "}"
+            body.append(f"part_{total} = {apply(how, kind, terms)};")
+        body += [self.after_term[number]] if number in self.after_term else []
+        yield from self.counted(counter, "start", "stop", step, body)
         yield from (f"{total} = {apply(how, kind, [total, f'part_{total}'])};" for total in totals)
         yield "}"
+
+    def counted(
+        self, counter: str, first: str, end: str, step: str, body: Sequence[str]
+    ) -> Iterator[str]:
+        """A loop. Unrolling it changes the order of no step."""
+        if not self.unrolled:
+            yield f"for (var {counter} = {first}; {counter} < {end}; {counter} += {step}) {{"
+            yield from [*body, "}"]
+            return
+        yield f"var next = {first};"
+        yield f"for (; next + {UNROLL - 1}u * {step} < {end}; next += {UNROLL}u * {step}) {{"
+        for turn in range(UNROLL):
+            yield from ["{", f"let {counter} = next + {turn}u * {step};", *body, "}"]
+        yield "}"
+        yield f"for (var {counter} = next; {counter} < {end}; {counter} += {step}) {{"
+        yield from [*body, "}"]
 
     def spots(self, indices: Iterable[str]) -> list[Spot]:
         names = [name for name in self.tiled if name in indices]
@@ -107,7 +127,7 @@ class Values:
         return f"select({kind}(), {kind}({tensor}[select(0u, {address}, {inside})]), {inside})"
 
     def _reduction(self, number: int, loop: Loop, extents: Extents, shared: bool) -> Iterator[str]:
-        first, step = ("lane", "lanes") if shared else ("0u", "1u")
+        first, step = lanes(shared)
         yield from self.loop(number, extents, first, f"u32(max(v{loop.extent}, 0))", step)
         if shared:
             kind = self.formula.nodes[number].kind
@@ -117,9 +137,13 @@ class Values:
             )
 
 
+def lanes(shared: bool) -> tuple[str, str]:
+    """The first of a row's steps that an invocation takes, and the distance to its next."""
+    return ("thread", f"{WORKGROUP}u") if shared else ("0u", "1u")
+
+
 def _combine_lanes(total: str, kind: str, combined: str) -> list[str]:
     return [
-        "if (together) {",
         f"partials[thread] = bitcast<u32>({total});",
         "workgroupBarrier();",
         f"for (var gap = {WORKGROUP // 2}u; gap > 0u; gap /= 2u) {{",
@@ -128,5 +152,4 @@ def _combine_lanes(total: str, kind: str, combined: str) -> list[str]:
         "}",
         f"{total} = bitcast<{kind}>(partials[0]);",
         "workgroupBarrier();",
-        "}",
     ]
