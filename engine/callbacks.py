@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from scellis.engine.consent import Consent
-from scellis.engine.kernels import admitted
+from scellis.engine.tuned import candidates
 from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.resolver.closure import Closure
@@ -17,7 +17,8 @@ from scellis.runtime.process import Worker
 if TYPE_CHECKING:
     from scellis.proofs.prover import Prover
 
-UNTIMED = ("objection", "gradient", "laws")  # Proofs have limits of their own.
+# Proofs, and the timing of kernels, have limits of their own.
+UNTIMED = ("candidates", "objection", "gradient", "laws")
 
 
 def callbacks(
@@ -39,7 +40,7 @@ def callbacks(
 
     def offered(call: Any) -> Any:
         op, binding = bound(*call)
-        return admitted(closure, op, binding, profile.features if profile else ())
+        return candidates(closure, op, binding, profile.features if profile else (), proofs)
 
     def objection(request: Any) -> str | None:
         kernel, call = request
