@@ -70,17 +70,19 @@ def padded(size: int) -> int:
 class Gpu(ABC):
     """An open device. Work takes effect in the order of the calls, and may wait for a `read`."""
 
+    is_software = False  # whether it runs on the host's own cores
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.compiled = lru_cache(256)(self.compile)
 
     @abstractmethod
     def create(self, size: int) -> Buffer:
-        """A new buffer of zeros, so that a shader can't see an earlier run."""
+        """A buffer of zeros, so that a shader can't see an earlier run."""
 
     @abstractmethod
     def write(self, buffer: Buffer, data: Bytes) -> None:
-        """Fill a buffer that was just created."""
+        """Fill the whole of a buffer that was just created."""
 
     @abstractmethod
     def read(self, buffer: Buffer, size: int) -> Bytes:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import wgpu
 
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.wgsl_module import module_of
-from scellis.runtime.cffi_types import declare_only_what_is_mentioned
 from scellis.runtime.devices import PLAIN_DTYPES, Limits
-from scellis.runtime.gpu import Adapter, Buffer, Bytes, Gpu, Program, Span
+from scellis.runtime.gpu import Adapter, Bytes, Gpu, Program, Span
+from scellis.runtime.webgpu_pool import Lease, Pool
+from scellis.runtime.webgpu_queue import Copy, Dispatch, Queue
 
 # The WebGPU features that kernels may use. wgpu's own extensions stay off, so that a kernel
 # which is proven here is portable WGSL. wgpu has its own name for `subgroups`.
@@ -22,17 +24,23 @@ _KINDS_BEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 _UNIFORM = wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST
+# A software adapter's memory is the host's, so its tensors are mapped and need no staging copy.
+# This extension changes nothing that a shader can tell.
+_MAPPABLE = "mappable-primary-buffers"
+_MAPPED_STORAGE = _STORAGE | wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.MAP_WRITE
 # Recorded work holds its buffers, so a long batch is waited for after this much, or 1,024 buffers.
-_BYTES_IN_FLIGHT = 256 * MIB
+_BYTES_IN_FLIGHT = 64 * MIB
+_BINDINGS_KEPT = 256  # for each pipeline
 
 
-class _Pipeline(NamedTuple):
+@dataclass
+class _Pipeline:
     compiled: Any
     groups: list[tuple[Any, list[tuple[int, int]]]]  # a layout; each slot's position and binding
+    bind_groups: dict[object, list[Any]] = field(default_factory=dict)  # by what they bind
 
 
 def adapters() -> Iterator[Adapter]:
-    declare_only_what_is_mentioned()
     for adapter in sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank):
         info, limits = adapter.info, adapter.limits
         if not limits["max-compute-workgroups-per-dimension"]:
@@ -63,88 +71,98 @@ def _rank(adapter: Any) -> tuple[int, bool]:
 class WebGpu(Gpu):
     def __init__(self, adapter: Any, features: Sequence[str], limits: Limits) -> None:
         super().__init__(limits)
+        self.is_software = adapter.info["adapter_type"] == "CPU"
+        self._mappable = self.is_software and _MAPPABLE in adapter.features
+        extension = [_MAPPABLE] if self._mappable else []
         # Asked for no limits, wgpu gives the device the adapter's own.
-        self._device = adapter.request_device_sync(required_features=features)
-        self._encoder: Any = None
-        self._pass: Any = None
+        self._device = adapter.request_device_sync(required_features=[*features, *extension])
+        self._queue = Queue(self._device)
+        self._storage = Pool(partial(self._new, _MAPPED_STORAGE if self._mappable else _STORAGE))
+        self._staging = Pool(partial(self._new, _STAGING))
+        self._commands: list[Dispatch | Copy] = []
+        self._stale: set[Lease] = set()  # They hold old data, and are cleared before any command.
         self._in_flight = 0
         self._uniform = lru_cache(1024)(self._new_uniform)
 
-    def create(self, size: int) -> Buffer:
+    def create(self, size: int) -> Lease:
         if self._in_flight > _BYTES_IN_FLIGHT:
-            self.read(self._device.create_buffer(size=4, usage=_STORAGE), 4)
+            self.read(self._storage.take(4)[0], 4)
         self._in_flight += max(size, _BYTES_IN_FLIGHT // 1024)
+        buffer, used = self._storage.take(size)
+        if used:
+            self._stale.add(buffer)
+        return buffer
+
+    def write(self, buffer: Lease, data: Bytes) -> None:
+        assert len(data) == buffer.size
+        if self._mappable:
+            self._queue.write(buffer, data)
+        else:
+            self._device.queue.write_buffer(buffer.raw, 0, data)
+        self._stale.discard(buffer)
+
+    def read(self, buffer: Lease, size: int) -> Bytes:
+        if not self._mappable:
+            source, buffer = Span(buffer, 0, size), self._staging.take(size)[0]
+            self.transfer(source, Span(buffer, 0, size))
+        commands, self._commands, self._in_flight = self._commands, [], 0
         try:
-            return self._device.create_buffer(size=size, usage=_STORAGE)
-        except wgpu.GPUError:
-            message = f"the device has no room for a tensor of {size:,} bytes"
-            raise ScellisError.of("limit", message, "work on smaller tensors") from None
-
-    def write(self, buffer: Buffer, data: Bytes) -> None:
-        self._device.queue.write_buffer(buffer, 0, data)
-
-    def read(self, buffer: Buffer, size: int) -> Bytes:
-        # The copy rides with the work, where `queue.read_buffer` would submit a second time.
-        staging = self._device.create_buffer(size=size, usage=_STAGING)
-        self.transfer(Span(buffer, 0, size), Span(staging, 0, size))
-        self._submit()
-        self._in_flight = 0
-        staging.map_sync("READ_NOSYNC")
-        data: Bytes = staging.read_mapped()
-        staging.destroy()
-        return data
+            if commands or self._stale:
+                self._queue.submit(self._stale, commands)
+        except wgpu.GPUError as error:
+            raise _refusal("the device refused a dispatch", error, None) from None
+        self._stale.clear()
+        return self._queue.read(buffer, size)
 
     def run(
         self, pipeline: _Pipeline, bound: Sequence[Span | bytes], groups: Sequence[int]
     ) -> None:
-        spans = [self._uniform(each) if isinstance(each, bytes) else each for each in bound]
-        try:
-            made = [self._bind_group(*group, spans) for group in pipeline.groups]
-        except wgpu.GPUError as error:
-            raise _refusal("the device refused a binding", error, None) from None
-        if self._pass is None:
-            self._pass = self._commands().begin_compute_pass()
-        self._pass.set_pipeline(pipeline.compiled)
-        for index, group in enumerate(made):
-            self._pass.set_bind_group(index, group)
-        self._pass.dispatch_workgroups(*groups)
-
-    def _bind_group(self, layout: Any, slots: list[tuple[int, int]], spans: list[Span]) -> Any:
-        entries = [{"binding": binding, "resource": spans[at]._asdict()} for at, binding in slots]
-        return self._device.create_bind_group(layout=layout, entries=entries)
+        known = pipeline.bind_groups
+        key = tuple([e if isinstance(e, bytes) else (e[0].number, e[1], e[2]) for e in bound])
+        if (bind_groups := known.get(key)) is None:
+            if len(known) >= _BINDINGS_KEPT:
+                del known[next(iter(known))]
+            bind_groups = known[key] = self._bind(pipeline, bound)
+        self._commands.append(Dispatch(pipeline.compiled, bind_groups, groups, tuple(bound)))
 
     def transfer(self, source: Span, target: Span) -> None:
-        self._end_pass()
-        self._commands().copy_buffer_to_buffer(*source[:2], *target)
-
-    def _submit(self) -> None:
-        try:
-            self._end_pass()
-            if self._encoder is not None:
-                self._device.queue.submit([self._encoder.finish()])
-        except wgpu.GPUError as error:
-            raise _refusal("the device refused a dispatch", error, None) from None
-        finally:
-            self.discard()
+        self._commands.append(Copy(source, target))
 
     def discard(self) -> None:
-        self._encoder = self._pass = None
+        self._commands = []
+        self._storage.settle()
+        self._staging.settle()
 
-    def _end_pass(self) -> None:
-        if self._pass is not None:
-            self._pass.end()
-            self._pass = None
+    def _bind(self, pipeline: _Pipeline, bound: Sequence[Span | bytes]) -> list[Any]:
+        resources = [
+            self._uniform(each)
+            if isinstance(each, bytes)
+            else {"buffer": each.buffer.raw, "offset": each.offset, "size": each.size}
+            for each in bound
+        ]
+        try:
+            return [
+                self._device.create_bind_group(
+                    layout=layout,
+                    entries=[{"binding": slot, "resource": resources[at]} for at, slot in slots],
+                )
+                for layout, slots in pipeline.groups
+            ]
+        except wgpu.GPUError as error:
+            raise _refusal("the device refused a binding", error, None) from None
 
-    def _commands(self) -> Any:
-        if self._encoder is None:
-            self._encoder = self._device.create_command_encoder()
-        return self._encoder
+    def _new(self, usage: int, size: int) -> Any:
+        try:
+            return self._device.create_buffer(size=size, usage=usage)
+        except wgpu.GPUError:
+            message = f"the device has no room for a tensor of {size:,} bytes"
+            raise ScellisError.of("limit", message, "work on smaller tensors") from None
 
-    def _new_uniform(self, params: bytes) -> Span:
+    def _new_uniform(self, params: bytes) -> Any:
         size = -(-len(params) // 16) * 16
         buffer = self._device.create_buffer(size=size, usage=_UNIFORM)
         self._device.queue.write_buffer(buffer, 0, params.ljust(size, b"\0"))
-        return Span(buffer, 0, size)
+        return buffer
 
     def compile(self, program: Program) -> _Pipeline:
         try:
