@@ -39,6 +39,10 @@ class Loaded:
     def pin(self) -> str:
         return self._target.pin
 
+    @property
+    def has_effects(self) -> bool:
+        return bool(self._target.closure.nodes[self.pin].effects)
+
     def __repr__(self) -> str:
         return f"<scellis {self.pin}>"
 

@@ -9,8 +9,10 @@ from scellis.entities.errors import refuse_if_any
 from scellis.entities.names import parse_ref
 from scellis.entities.records import GradientRule, Kernel, Record
 from scellis.resolver.closure import Closure, Node
+from scellis.resolver.graph import reachable
+from scellis.resolver.pins import Meanings
 from scellis.resolver.policy import yanked_pins
-from scellis.resolver.resolve import Resolution
+from scellis.resolver.resolve import Request, Resolution
 from scellis.resolver.staleness import understatement_problems
 from scellis.session import Session
 
@@ -24,11 +26,11 @@ class Target(NamedTuple):
 
 def target_of(session: Session, ref: str) -> Target:
     snapshot = session.snapshot
-    if session.options.locked:
-        session.resolve_locked()
+    whole = session.resolve_locked() if session.options.locked else None
     ref = meaning_of(session, ref)
     offered = offered_roots(session)
-    resolution = session.resolve(session.request([ref, *offered], "unresolved"))
+    request = session.request([ref, *offered], "unresolved")
+    resolution = (whole and _part_of(whole, request)) or session.resolve(request)
     nodes, pins = resolution.nodes, resolution.roots
     for lock in snapshot.locks:
         refuse_if_any(understatement_problems(lock, nodes))
@@ -40,6 +42,19 @@ def target_of(session: Session, ref: str) -> Target:
     used = set(closure.reachable([pins[ref]]))
     yanked = {pin: reason for pin, reason in yanked_pins(resolution).items() if pin in used}
     return Target(pins[ref], closure, source_paths(session, nodes), yanked)
+
+
+def _part_of(whole: Resolution, request: Request) -> Resolution | None:
+    """What the request would give, unless a root is outside the lock, as a core op may be."""
+    meanings = Meanings(request.drafts, request.requires, request.held)
+    pins = {
+        root: whole.roots.get(meanings.own(root) or root) or str(meanings.of(root))
+        for root in request.roots
+    }
+    if not all(pin in whole.nodes for pin in pins.values()):
+        return None
+    needed = set(reachable(pins.values(), lambda pin: whole.nodes[pin].entity.needs))
+    return Resolution({k: v for k, v in whole.nodes.items() if k in needed}, pins, whole.found)
 
 
 def offered_roots(session: Session) -> list[str]:

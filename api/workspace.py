@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from scellis.publishing import PackSummary
     from scellis.registry.client.registries import Published
     from scellis.registry.protocol.listings import Page
+    from scellis.reloading import Reloader
     from scellis.remote import Remote
     from scellis.scaffolding import Created
     from scellis.syncing import Synced
@@ -209,11 +211,7 @@ class Workspace:
 
     def load(self, ref: str) -> Loaded:
         """An entity at its present pins, as a callable."""
-        self._engines.current().start()  # The worker loads while the pins are resolved.
-        from scellis.loaded import load
-
-        with self._session() as session:
-            return load(session, ref, self._engines, self._mode)
+        return self._reloader.load(ref, self._session)
 
     def load_remote(self, ref: str) -> Remote:
         """An entity at its present pin, which its registry runs."""
@@ -319,6 +317,12 @@ class Workspace:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _reloader(self) -> Reloader:
+        from scellis.reloading import Reloader
+
+        return Reloader(self._engines, self._mode)
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
