@@ -16,6 +16,7 @@ from scellis.engine.resident import DeviceTensor
 from scellis.engine.results import Call, RunResult
 from scellis.engine.station import Station
 from scellis.engine.stored import DATA_CALLBACKS, StoredFiles
+from scellis.engine.tuned import with_tuned
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Mode, Runnable
 from scellis.entities.trust import Tier
@@ -38,9 +39,15 @@ class _Known:
     """A closure that the worker may remember, by a number that no other closure ever gets."""
 
     closure: Closure
-    extended: Closure  # with the ops that gradients are made of
+    extended: Closure  # with core's tuned kernels, and the ops that gradients are made of
     number: int
     tiers: dict[str, Tier] = field(default_factory=dict)
+    reasons: dict[tuple[str, str | None], str | None] = field(default_factory=dict)
+
+    def call(self, ref: str, kernel: str | None, tier: Tier, why: str | None) -> Call:
+        if why is None and (ref, kernel) not in self.reasons:
+            self.reasons[ref, kernel] = reason_for(self.extended, ref, kernel)
+        return Call(ref, kernel, tier, why or self.reasons[ref, kernel])
 
 
 class _Job(NamedTuple):
@@ -65,7 +72,7 @@ class Engine(Station):
         super().__init__(device)
         self._receipts = receipts
         self._prover: Prover | None = None
-        self._known: dict[int, _Known] = {}
+        self._known: dict[tuple[int, str], _Known] = {}
         self._numbers = count()
         self._stored = StoredFiles()
 
@@ -114,7 +121,9 @@ class Engine(Station):
         names = _result_names(record, backward)
         kept = _kept_names(keep, names, pin)
         job = _Job(pin, given, attrs, mode, backward, kept, consent, timeout, memory)
-        outputs, calls, notes = self._with_worker(lambda: self._perform(self._know(closure), job))
+        outputs, calls, notes = self._with_worker(
+            lambda: self._perform(self._know(closure, mode), job)
+        )
         ordered = {name: outputs[name] for name in names if name in outputs}
         notes += [self._note] if self._note else []
         return RunResult(ordered, self._device_name, calls, notes)
@@ -128,17 +137,14 @@ class Engine(Station):
         with time_limit(job.timeout):
             outputs, types, calls, notes = self._worker.call(
                 "run",
-                (known.number, self._profile, *call, residence),
+                (known.number, self._setting, *call, residence),
                 seconds=job.timeout or budget.seconds,
                 memory=(job.memory or budget.memory) + ledger.nbytes,
                 callbacks=self._callbacks(closure, job.pin, job.consent),
                 untimed=UNTIMED + DATA_CALLBACKS,
             )
         outputs |= {name: self._handle(f"{key}.{name}", *each) for name, each in types.items()}
-        served = [
-            Call(ref, kernel, tier, reason_for(closure, ref, kernel)) for ref, kernel, tier in calls
-        ]
-        return outputs, served, notes
+        return outputs, [known.call(*each) for each in calls], notes
 
     def _budget(self, known: _Known, job: _Job) -> Budget:
         if job.pin not in known.tiers:
@@ -146,11 +152,12 @@ class Engine(Station):
         budget = budget_for(known.tiers[job.pin], job.inputs.values())
         return self._stored.allow(budget, known.closure, [job.pin])
 
-    def _know(self, closure: Closure) -> _Known:
-        if (known := self._known.pop(id(closure), None)) is None:
+    def _know(self, closure: Closure, mode: str) -> _Known:
+        if (known := self._known.pop((id(closure), mode), None)) is None:
             with no_fork:  # It imports what gradients need.
-                known = _Known(closure, with_derived_ops(closure), next(self._numbers))
-        self._known[id(closure)] = known
+                extended = with_derived_ops(with_tuned(closure, mode))
+            known = _Known(closure, extended, next(self._numbers))
+        self._known[id(closure), mode] = known
         if len(self._known) > _CLOSURES_KEPT:
             del self._known[next(iter(self._known))]
         return known

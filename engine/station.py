@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from msgspec import msgpack
+
 from scellis.engine.budgets import BUDGETS
 from scellis.engine.resident import DeviceTensor, Ledger, at_hand
 from scellis.entities.errors import ScellisError
@@ -28,6 +30,8 @@ class Station:
         self._lock = threading.RLock()
         self._profile: Profile | None = None
         self._note: str | None = None  # why the device isn't the one that was wished for
+        self._device_name = REFERENCE
+        self._setting = b""  # the choice, as a worker is told it
         self._chosen = self._prepared = False
         self._ledger = Ledger(self)
         tell_of_forks(self)
@@ -53,7 +57,7 @@ class Station:
         def attempt() -> DeviceTensor:
             self.sweep()
             key = self._ledger.new_key()
-            self._move("hold", (self._profile, key, array), array.nbytes)
+            self._move("hold", (self._setting, key, array), array.nbytes)
             return self._handle(key, DTYPE_OF[array.dtype], array.shape)
 
         return self._with_worker(attempt)
@@ -69,10 +73,6 @@ class Station:
         with self._lock, suppress(ScellisError):
             if (dropped := self._ledger.take_dropped()) and self._worker.running:
                 self._move("free", dropped, 0)
-
-    @property
-    def _device_name(self) -> str:
-        return self._profile.name if self._profile else REFERENCE
 
     def _with_worker(self, attempt: Callable[[], T]) -> T:
         """A worker that was killed a moment ago may still look alive, until it is called."""
@@ -101,9 +101,10 @@ class Station:
     def _prepare(self) -> None:
         self.start()
         if not self._chosen:
-            (self._profile, self._note), self._chosen = choose(self._device, self._worker), True
+            self._profile, self._note = choose(self._device, self._worker)
+            self._device_name = self._profile.name if self._profile else REFERENCE
+            self._setting = msgpack.encode((self._profile, self._device == "auto"))
+            self._chosen = True
         if not self._prepared:
-            self._worker.call(
-                "prepare", self._profile, seconds=_START.seconds, memory=_START.memory
-            )
+            self._move("prepare", self._setting, 0)
             self._prepared = True

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Literal
 
 from scellis.entities.home import scellis_home
+from scellis.entities.limits import MIB
 from scellis.runtime.forks import no_fork
 from scellis.runtime.scratch import Scratch
 from scellis.runtime.window import VARIABLE, new_window, slots_of
@@ -33,6 +34,14 @@ _KEPT_PREFIXES = (
     *("VK_", "WGPU_", "MESA_", "LP_", "GALLIUM_", "LIBGL_", "EGL_", "__EGL_", "DRI_PRIME"),
     *("NVIDIA_", "__NV_", "CUDA_VISIBLE_DEVICES", "SCELLIS_BACKEND_"),
 )
+
+# glibc would hand each large array back to the system, and fault it in again. A thread's own
+# arena does that whatever the thresholds are.
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * MIB),
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 def _environment() -> dict[str, str]:
@@ -156,6 +165,6 @@ class Child:
             bufsize=0,
             pass_fds=[int(each) for each in window.values()],
             cwd=Path(sys.executable).anchor,
-            env=self._defaults | _environment() | window | scratch,
+            env=_ALLOCATOR | self._defaults | _environment() | window | scratch,
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

@@ -4,6 +4,7 @@ It ties its life to its parent's and gives up the file system, then runs MODULE.
 before NumPy or a driver is loaded, because Landlock binds only threads that start after it.
 """
 
+import gc
 import os
 import runpy
 import sys
@@ -109,6 +110,7 @@ def _all_but(hidden: Path, root: Path) -> Iterator[Path]:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Imports make no garbage. `serve` turns it on again.
     die_with(int(sys.argv[1]))
     give_up_files(Path(sys.argv[2]), Path(os.environ["XDG_RUNTIME_DIR"]))
     runpy.run_module(sys.argv[3], run_name="__main__")

@@ -27,6 +27,7 @@ def serve(handlers: Mapping[str, Handler]) -> NoReturn:
     """Answer calls until the supervisor hangs up. A struct in a payload arrives as a dict."""
     channel = _channel()
     gc.freeze()  # What the imports made is never garbage, so no collection need walk it.
+    gc.enable()
     while True:
         try:
             method, payload = channel.receive()

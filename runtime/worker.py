@@ -5,8 +5,8 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -24,6 +24,9 @@ from scellis.runtime.serving import Handler, ask, serve
 from scellis.runtime.stored import AsksForData
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import DTYPE_OF, to_host
+
+if TYPE_CHECKING:
+    from scellis.runtime.gpu import Gpu
 
 # Each nested call may hold a QuickJS stack of 1 MiB. Only the pages that are touched cost memory.
 _STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
@@ -68,30 +71,34 @@ def _profiles(backend: str | None) -> list[Profile]:
     return list(adapters(backend))
 
 
-def _gpu(profile: Profile | None) -> Any:
+@cache
+def _device(setting: bytes) -> "tuple[Gpu | None, bool]":
+    """The open device, and whether the oracle may stand in for it where that is faster."""
+    profile, is_auto = msgspec.msgpack.decode(setting, type=tuple[Profile | None, bool])
     if profile is None:
-        return None
+        return None, False
     from scellis.runtime.gpu import open_device
 
-    return open_device(profile)
+    gpu = open_device(profile)
+    return gpu, is_auto and gpu.is_software
 
 
-def _prepare(profile: object) -> None:
+def _prepare(setting: bytes) -> None:
     """Open the device, so that no run's time limit pays for that."""
-    _gpu(msgspec.convert(profile, Profile | None))
+    _device(setting)
 
 
 @lru_cache(32)
-def _planner(_closure: int, profile: Profile | None) -> Planner:
-    return Planner(_Supervisor(), _gpu(profile))
+def _planner(_closure: int, setting: bytes) -> Planner:
+    gpu, may_use_oracle = _device(setting)
+    return Planner(_Supervisor(), gpu, may_use_oracle=may_use_oracle)
 
 
 def _run(request: Any) -> Any:
-    closure, device, pin, inputs, attrs, mode, backward, (dropped, held, keep, key) = request
+    closure, setting, pin, inputs, attrs, mode, backward, (dropped, held, keep, key) = request
     residents.free(dropped)
     inputs |= {name: residents.kept(each) for name, each in held.items()}
-    profile = device and msgspec.convert(device, Profile)
-    machine, gpu = Machine(_planner(closure, profile), mode), _gpu(profile)
+    machine, gpu = Machine(_planner(closure, setting), mode), _device(setting)[0]
     try:
         if backward:
             results = gradients(machine, None, pin, inputs, attrs, *backward)
@@ -103,18 +110,19 @@ def _run(request: Any) -> Any:
             if isinstance(each, Tensor) and name in keep
         }
         outputs = to_host({name: each for name, each in results.items() if name not in kept})
-        residents.keep({f"{key}.{name}": each for name, each in kept.items()}, gpu)
+        if kept:
+            residents.keep({f"{key}.{name}": each for name, each in kept.items()}, gpu)
     finally:
         if gpu:
             gpu.discard()
     types = {name: (each.dtype, each.shape) for name, each in kept.items()}
-    return outputs, types, list(machine.calls), list(machine.notes)
+    return outputs, types, machine.served(), list(machine.notes)
 
 
 def _hold(request: Any) -> None:
-    device, key, array = request
+    setting, key, array = request
     tensor = Tensor.of(array, DTYPE_OF[array.dtype])
-    residents.keep({key: tensor}, _gpu(msgspec.convert(device, Profile | None)))
+    residents.keep({key: tensor}, _device(setting)[0])
 
 
 _HANDLERS: dict[str, Handler] = {

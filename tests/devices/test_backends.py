@@ -172,7 +172,7 @@ def test_the_table_shows_receipts_and_proves_nothing(adapter, tmp_path, monkeypa
     monkeypatch.chdir(shutil.copytree(FIXTURES / "activations", tmp_path, dirs_exist_ok=True))
     kernel = tmp_path / "entities/softsign_f32.wgsl"
     kernel.write_text(kernel.read_text().replace("1.0", "2.0"))
-    with scellis.Workspace() as workspace:
+    with scellis.Workspace(device="webgpu") as workspace:
         workspace.run("relu", x=X)
         with pytest.warns(UserWarning, match="the generated kernel ran instead"):
             workspace.run(SOFTSIGN, x=X)
