@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scellis.config import CONFIG_FILE
 from scellis.entities.errors import ScellisError, refuse_if_any
@@ -27,8 +27,7 @@ class LockReport(Struct, frozen=True):
     stale_vendor: bool  # whether the changes leave `vendor/` behind
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     session: Session
     resolution: Resolution
     report: LockReport

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
+from msgspec import Struct
+
 from scellis.entities.blobs import Blob, Blobs, open_blob
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, ScellisError, refuse_if_any
@@ -44,8 +46,7 @@ class Options:
         return self.home / "receipts"
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(Struct, frozen=True, dict=True):
     snapshot: Snapshot
     options: Options
     cleanup: ExitStack

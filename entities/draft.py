@@ -1,7 +1,6 @@
 """An entity that has passed the authoring check, and whose references are not yet pinned."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from posixpath import dirname, join
 
 from msgspec import Struct
@@ -25,8 +24,7 @@ class CallSite(Struct, frozen=True, array_like=True, gc=False):
     literal: Span | None = None  # where a body has the reference, inside its quotes
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(Struct, frozen=True):
     """Where a record was written. Lines are looked up only when there is something to report."""
 
     file: str | None = None
@@ -50,8 +48,7 @@ class Written:
         return self.place(fault.path).problem(code, message, fault.hint)
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     record: Record
     files: dict[str, str]
     calls: list[CallSite]

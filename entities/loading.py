@@ -1,9 +1,9 @@
 """From a workspace's folder to checked drafts, or to every problem in it at once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from scellis.entities import limits
@@ -22,8 +22,7 @@ from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
 
 
-@dataclass(frozen=True)
-class Authored:
+class Authored(Struct, frozen=True):
     drafts: dict[str, Draft]  # by id
     files: WorkspaceFiles
 
@@ -45,8 +44,7 @@ def load_entities(
     return Authored(drafts, loader.files)
 
 
-@dataclass(frozen=True, slots=True)
-class _Stated:
+class _Stated(Struct, frozen=True):
     record: Record
     written: Written
     identity: str  # changes whenever the record does

@@ -5,7 +5,6 @@ line is one entity: its first Pack, its digest, its canonical document and the t
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -64,8 +63,7 @@ class _Releases(Mapping[str, Release]):
         return len(self._lines)
 
 
-@dataclass(frozen=True)
-class Core:
+class Core(Struct, frozen=True):
     releases: Mapping[str, Release]  # by pin
     newest: dict[str, str]  # the pin for each id
     blobs: dict[str, bytes]  # documents and files, by digest

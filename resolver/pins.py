@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from scellis.entities.draft import Draft
 from scellis.entities.errors import Place, ScellisError
@@ -11,13 +12,12 @@ from scellis.entities.trust import RANK
 from scellis.resolver.lockfile import LOCK_FILE, Entry, Lock, damaged
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(Struct, frozen=True):
     """What an earlier `lock` decided, and only `upgrade` may change."""
 
-    entries: Lock = field(default_factory=dict)
+    entries: Lock = {}
     # By id, for references without a version. Where branches were merged there may be several.
-    versions: Mapping[str, set[int]] = field(default_factory=dict)
+    versions: Mapping[str, set[int]] = {}
 
     @classmethod
     def by(cls, *sides: Lock) -> "Held":

@@ -1,11 +1,10 @@
 """Edges to pins to digests. There are no version ranges, so there is no solver: one pass."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
@@ -22,8 +21,7 @@ from scellis.resolver.published import check_against_lock, find_published, membe
 from scellis.resolver.source import Found, Source
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     drafts: Mapping[str, Draft]  # the workspace's own entities, by id
     requires: Mapping[str, int]
     held: Held
@@ -31,11 +29,10 @@ class Request:
     place_of: Callable[[str], Place] = lambda _: Place()  # where a root was written
     unpinned: Code | None = None  # refuse with this code, rather than take a registry's new pin
     builtins: Collection[str] = ()  # core's ids, to suggest in place of a misspelt one
-    borrowed: Mapping[str, str] = field(default_factory=dict)  # the Pack of each draft from a path
+    borrowed: Mapping[str, str] = {}  # the Pack of each draft from a path
 
 
-@dataclass(frozen=True)
-class Resolution:
+class Resolution(Struct, frozen=True, dict=True):
     nodes: dict[str, Node]
     roots: dict[str, str]  # the pin of each root
     found: Found

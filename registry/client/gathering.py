@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
+
+from msgspec import Struct
 
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity
@@ -28,12 +29,11 @@ if TYPE_CHECKING:
     from scellis.registry.client.vendor import Vendor
 
 
-@dataclass
-class _Wanted:
+class _Wanted(Struct):
     """What one registry has yet to be asked."""
 
-    refs: dict[str, bool] = field(default_factory=dict)  # True where only a fresh answer will do
-    blobs: dict[str, Expected] = field(default_factory=dict)
+    refs: dict[str, bool] = {}  # True where only a fresh answer will do
+    blobs: dict[str, Expected] = {}
 
 
 class Gathering:
