@@ -15,7 +15,7 @@ from scellis.resolver.closure import Closure, Node
 from scellis.resolver.gradient_rules import rules_for
 from scellis.runtime.host import Candidate
 
-Source = Literal["workspace", "installed", "op", "generated"]
+Source = Literal["workspace", "installed", "tuned", "op", "generated"]
 
 
 class Offer(NamedTuple):
@@ -44,22 +44,30 @@ class Offer(NamedTuple):
 _REASONS: dict[Source, str] = {
     "workspace": "this workspace's own override",
     "installed": "an override from {pack}, which [requires] names",
+    "tuned": "core's own, for the large calls at whose size it was measured fastest on this device",
     "op": "a kernel that the op lists",
     "generated": "generated from the op's reference",
 }
 
 
 def offers(closure: Closure, pin: str) -> list[Offer]:
-    """Overrides, then the kernels that the op lists, then the generated one."""
+    """Overrides, then core's tuned kernels or those that the op lists, then the generated one."""
     op, found = closure.nodes[pin].entity, []
     for kernel in _overrides(closure, op):
         node = closure.nodes[kernel.pin]
-        source: Source = "workspace" if node.origin == "workspace" else "installed"
-        found.append(Offer(source, node, merged(kernel)))
+        if not is_tuned(closure, kernel.pin):
+            source: Source = "workspace" if node.origin == "workspace" else "installed"
+            found.append(Offer(source, node, merged(kernel)))
+        elif pin in node.entity.needs:  # Another op with the same meaning has other promises.
+            found.append(Offer("tuned", node, merged(kernel)))
     for listed in op.as_op.listed_kernels:
         own = _kernel(closure, op.uses[listed.id].pin)
         found.append(Offer("op", closure.nodes[own.pin], merged(own, listed)))
     return found if op.as_op.reference == "javascript" else [*found, Offer("generated")]
+
+
+def is_tuned(closure: Closure, kernel: str) -> bool:
+    return closure.nodes[kernel].origin == "core"
 
 
 def admitted(
@@ -81,10 +89,12 @@ def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:
     ahead = list(takewhile(lambda offer: offer.name != kernel, ranked))
     if len(ahead) == len(ranked):
         return "the oracle, since there is no device, a tensor is empty or no kernel takes the call"
-    reason, names = ranked[len(ahead)].reason, ", ".join(map(_with_conditions, ahead))
-    if not ahead:
-        return f"{reason}; no kernel ranks higher"
-    return f"{reason}; passed over, by its `when` or as `notes` says: {names}"
+    reasons = [(served := ranked[len(ahead)]).reason]
+    if names := ", ".join(_with_conditions(each) for each in ahead if each.source != "tuned"):
+        reasons.append(f"passed over, by its `when` or as `notes` says: {names}")
+    if served.source != "tuned" and any(each.source == "tuned" for each in ahead):
+        reasons.append("core's tuned kernels take only large calls, where they measure faster")
+    return "; ".join(reasons if reasons[1:] else [*reasons, "no kernel ranks higher"])
 
 
 def lowest_tier(closure: Closure, pin: str) -> Tier:

@@ -97,6 +97,12 @@ class Examiner:
                 break
         return result
 
+    def race(self, jobs: list[KernelJob]) -> list[float | None]:
+        """The seconds that each job's kernel takes for their one call, if the device takes it."""
+        self._deadline = math.inf
+        times: list[float | None] = self._call("race", jobs, list[float | None], _OPEN_SECONDS)
+        return times
+
     def _examine_once(self, obligation: Obligation, job: Job) -> Receipt:
         progress: list[str] = []
         outcome: Outcome

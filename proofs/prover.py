@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from msgspec.structs import replace
 
 from scellis.entities.binding import Binding, TensorType
+from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.progress import task
 from scellis.entities.recipes import admits, missing_features, recipe_of
@@ -16,6 +17,7 @@ from scellis.entities.signature import DType
 from scellis.entities.skips import skipped_sizes, skips_of
 from scellis.proofs.attr_ranges import widened
 from scellis.proofs.catalogue import job_for, list_cases
+from scellis.proofs.cost import cost_of
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
 from scellis.proofs.extents import extent_of
@@ -23,6 +25,7 @@ from scellis.proofs.jobs import Job, KernelJob
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.panel import examine_all
 from scellis.proofs.receipts import Failure, Obligation, Overreach, Receipt, Receipts
+from scellis.proofs.timings import GENERATED, Times, Timings, size_class
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import ADAPTER_HINT, Profile
 
@@ -30,6 +33,8 @@ from scellis.runtime.devices import ADAPTER_HINT, Profile
 _PAUSE_SECONDS = 60
 _JOBS_PER_WORKER = 3  # A worker takes about as long to start as so many small proofs do.
 _LARGE_CALL = 1 << 23  # elements; its proof takes longer than a new worker's start
+# Below both, no kernel can save the time that its race and its proof take.
+_RACED_WORK, _RACED_ELEMENTS = 1 << 23, 1 << 20
 
 
 class Prover:
@@ -151,6 +156,33 @@ class Prover:
                 self._examiner.close()  # It would keep that proof's memory while the call runs.
             return refusal
 
+    def faster(
+        self, closure: Closure, op_pin: str, kernels: list[str], binding: Binding
+    ) -> list[str]:
+        """Those that beat the generated kernel at this size, the fastest first. It proves none."""
+        op = closure.nodes[op_pin].entity
+        cost = cost_of(op.as_op, op.source(closure.read), binding)
+        if self._profile is None or (cost.work < _RACED_WORK and cost.elements < _RACED_ELEMENTS):
+            return []
+        timings = Timings(self._receipts.folder, op, self._profile)
+        if (times := timings.by_class().get(size := size_class(binding, kernels))) is None:
+            try:
+                times = self._race(closure, op, kernels, binding)
+            except ScellisError:  # A crash or a limit is no verdict.
+                return []
+            timings.add(size, times)
+        limit = times.get(GENERATED, math.inf)
+        return sorted((k for k in kernels if times.get(k, limit) < limit), key=times.__getitem__)
+
+    def _race(self, closure: Closure, op: Entity, kernels: list[str], binding: Binding) -> Times:
+        assert binding.dtype
+        rivals = {pin: closure.nodes[pin].entity for pin in kernels} | {GENERATED: None}
+        due = [kernel_obligation(op, kernel, binding.dtype) for kernel in rivals.values()]
+        jobs = [self._job_at(closure, each, binding) for each in due]
+        with self._lock, task(f"Timing the kernels of {op.pin}"):
+            found = zip(rivals, self._examiner.race(jobs), strict=True)
+        return {name: seconds for name, seconds in found if seconds is not None}
+
     def takes_nonfinite(
         self, closure: Closure, op_pin: str, kernel_pin: str | None, dtype: DType
     ) -> bool:
@@ -182,11 +214,8 @@ class Prover:
         for overreach in base.overreaches:
             if extent.holds(overreach.extent):
                 return _past_envelope(obligation, overreach)
-        inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
-        job = job_for(closure, obligation, self._profile, self._seed)
-        assert isinstance(job, KernelJob)
         is_new = not base.holds(replace(extent, sizes={}))
-        job = replace(job, call=(inputs, binding.attrs), new_variant=is_new)
+        job = replace(self._job_at(closure, obligation, binding), new_variant=is_new)
         wide = widened(job.op, job.source, extent, base.envelope) if job.source else None
         if wide and not any(wide.holds(each.extent) for each in base.overreaches):
             swept = self._extend(base, replace(job, ranges=wide.ranges), extent, wide, deadline)
@@ -197,6 +226,12 @@ class Prover:
             return None
         reason = _past_envelope(obligation, Overreach(extent, proof.failures[0]))
         return self._refuse(proof, extent, reason)
+
+    def _job_at(self, closure: Closure, obligation: Obligation, binding: Binding) -> KernelJob:
+        inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
+        job = job_for(closure, obligation, self._profile, self._seed)
+        assert isinstance(job, KernelJob)
+        return replace(job, call=(inputs, binding.attrs))
 
     def _extend(
         self, base: Receipt, job: KernelJob, call: Extent, wanted: Extent, deadline: float

@@ -22,6 +22,7 @@ class Desk:
             "open": self.open,
             "evidence": self.evidence,
             "step": self.step,
+            "race": _race,
             "summary": lambda _: self.proof.summary(),
         }
 
@@ -51,6 +52,15 @@ class Desk:
 
     def evidence(self, arrays: bool) -> Evidence:
         return self.proof.evidence(arrays) if hasattr(self.proof, "evidence") else Evidence()
+
+
+def _race(payload: Any) -> list[float | None]:
+    from scellis.proofs.race import race
+    from scellis.runtime.gpu import open_device
+
+    jobs = msgspec.convert(payload, list[KernelJob])
+    assert jobs[0].device
+    return race(jobs, open_device(jobs[0].device))
 
 
 def _finding(error: ScellisError) -> Finding:
