@@ -1,8 +1,9 @@
 """The names of a signature that have a value in each call, and those that a kernel is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.lists import FORMS, Form, check_forms
@@ -17,6 +18,23 @@ Known = Mapping[str, Form | Attr]
 Stored = Literal["u32", "i32", "f32"]
 
 _STORED: dict[str, Stored] = {"int": "i32", "float": "f32", "bool": "u32"}
+_RECORDS_KEPT = 256
+_T = TypeVar("_T")
+
+
+def _remembered(function: Callable[[Runnable], list[_T]]) -> Callable[[Runnable], list[_T]]:
+    """Every launch asks. Records can't be hashed, and one that is held keeps its `id`."""
+    known: dict[int, tuple[Runnable, list[_T]]] = {}
+
+    @wraps(function)
+    def remembering(record: Runnable) -> list[_T]:
+        if (found := known.get(id(record))) is None:
+            if len(known) >= _RECORDS_KEPT:
+                known.clear()
+            found = known[id(record)] = record, function(record)
+        return list(found[1])
+
+    return remembering
 
 
 def symbols_in(record: Runnable, ports: Iterable[Port]) -> dict[str, Form]:
@@ -56,6 +74,7 @@ def known_names(record: Runnable, *, optional: bool = True) -> dict[str, Form | 
     return {name: form for name, form in known.items() if name not in absent}
 
 
+@_remembered
 def let_order(record: Runnable) -> list[str]:
     """Each `let` after those that it uses. Those that need themselves are left out."""
     waiting = {name: _uses(text) & record.let.keys() for name, text in record.let.items()}
@@ -84,6 +103,7 @@ def choice_position(attr: Attr, choice: str) -> int:
     return choices.index(choice)
 
 
+@_remembered
 def lists_of(record: Runnable) -> list[str]:
     """The lists whose elements a reference or kernel sees: all but the sides of an axis."""
     hidden = {name for port in record.inputs if port.divider for name in port.lists}
@@ -97,6 +117,7 @@ def flat_names(record: Runnable) -> list[str]:
     return sorted(symbols_of(record).union(*(port.lists for port in ports)))
 
 
+@_remembered
 def params_of(record: Runnable) -> list[tuple[str, Stored]]:
     """What a kernel is given besides `outNumel` and `batch`, in order."""
     known = known_names(record)

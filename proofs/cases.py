@@ -192,6 +192,7 @@ class _Shapes:
         self.calls, self.costs = calls, costs
         self.reach = reach  # multiplies each limit of the base envelope
         self.dimensions = [BATCH] * calls.batched + calls.symbols
+        self._found: dict[frozenset[tuple[str, int]], Binding | None] = {}
 
     def with_every_regime(self, *, once: bool = False) -> list[Case]:
         if len(self.dimensions) == 1:
@@ -297,5 +298,7 @@ class _Shapes:
         return {name: sizes[name] for name in self.calls.symbols}
 
     def _near(self, sizes: Mapping[str, int]) -> Binding | None:
-        batch: Shape = (sizes[BATCH],) if BATCH in sizes else ()
-        return self.calls.near(batch, self._symbols(sizes))
+        if (key := frozenset(sizes.items())) not in self._found:
+            batch: Shape = (sizes[BATCH],) if BATCH in sizes else ()
+            self._found[key] = self.calls.near(batch, self._symbols(sizes))
+        return self._found[key]

@@ -26,7 +26,7 @@ from scellis.proofs.cases import (
     slow_cases,
     swept_cases,
 )
-from scellis.proofs.cost import cost_of
+from scellis.proofs.cost import Cost, cost_of
 from scellis.proofs.jobs import KernelJob, Step
 from scellis.proofs.planting import Plant, plantable
 from scellis.proofs.settings import usual_setting
@@ -42,7 +42,8 @@ class Schedule:
     def __init__(self, job: KernelJob) -> None:
         self._job = job
         per_output = job.source is not None and not (job.recipe.dispatch or job.recipe.passes)
-        self.costs = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
+        self._cost_of = partial(cost_of, job.op, job.reference, shares_nothing=per_output)
+        self._costs: dict[int, tuple[Binding, Cost]] = {}  # Holding a binding keeps its `id`.
         op, when = narrowed(job.op, job.recipe.when), job.recipe.when
         cases = self._generated(op)
         if job.skips:
@@ -55,6 +56,11 @@ class Schedule:
         more = [self._narrowed(case) for case in slow if case.label not in required]
         self.cases = [*required.values(), *more]
         self.steps = [self._step(case, slow=case.label not in required) for case in self.cases]
+
+    def costs(self, binding: Binding) -> Cost:
+        if id(binding) not in self._costs:
+            self._costs[id(binding)] = binding, self._cost_of(binding)
+        return self._costs[id(binding)][1]
 
     def _step(self, case: Case, *, slow: bool) -> Step:
         cost = self.costs(case.binding)
@@ -140,6 +146,8 @@ class Schedule:
         domains = dict(case.binding.domains)
         for name, bounds, _ in value_limits(self._job.skips, case.binding):
             domains[name] = overlap(bounds, domains.get(name))
+        if domains == case.binding.domains:
+            return case
         return case._replace(binding=replace(case.binding, domains=domains))
 
     def _skip(self, case: Case) -> str | None:

@@ -41,6 +41,7 @@ class Sizing:
 
     def __init__(self, op: Op) -> None:
         self._op = op
+        self._verdicts: dict[tuple[Any, ...], bool] = {}  # A search asks the same again and again.
         behind: dict[str, list[str]] = {}
 
         def uses(text: str) -> list[str]:
@@ -81,11 +82,13 @@ class Sizing:
         return names
 
     def _broken(self, rules: list[str], names: Names) -> list[str]:
-        scope = Scope(self._op, names)
-        return [rule for rule in rules if not _holds_in(rule, scope)]
+        return [rule for rule in rules if not self._holds(rule, names)]
 
     def _holds(self, rule: str, names: Names) -> bool:
-        return _holds_in(rule, Scope(self._op, names))
+        key = (rule, *[names.get(name, ...) for name in self._uses[rule]])
+        if key not in self._verdicts:
+            self._verdicts[key] = _holds_in(rule, Scope(self._op, names))
+        return self._verdicts[key]
 
     def _moves(self, rule: str, names: Names, movable: Collection[str]) -> Iterator[dict[str, int]]:
         """One name alone, the smallest change first; then all of the rule's names together."""

@@ -4,7 +4,8 @@ A value has one axis for each index that it varies with. A reduction goes throug
 slices, so memory stays within a small multiple of the inputs and outputs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from math import prod
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from scellis.entities.reducers import reducer_in
 from scellis.entities.reference import Output, reference_for
 from scellis.entities.signature import BATCH, DType
 from scellis.runtime.oracle_functions import COMBINE, FUNCTIONS, Array, cast, identity
+from scellis.runtime.oracle_steps import Step, align, moved_by, scheduled, steps_of
 
 NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
     "f32": np.dtype(np.float32),
@@ -30,6 +32,7 @@ Precision = Literal["f64", "f32", "f16"]
 Ranges = dict[str, range | Array]  # the values that each index takes
 
 _SLICE_ELEMENTS = 1 << 20
+_KIND_DTYPES = {kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()}
 
 
 def to_abi(array: Array, view: View) -> Array:
@@ -102,10 +105,7 @@ class _Run:
         precision: Precision,
     ) -> None:
         self.formula, self.binding = formula, binding
-        self.dtypes: dict[str, np.dtype[Any]] = {
-            kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()
-        }
-        self.dtypes["float"] = np.dtype(precision.replace("f", "float"))
+        self.dtypes = _KIND_DTYPES | {"float": np.dtype(precision.replace("f", "float"))}
         self.tensors = {name: self._load(arrays[name], view) for name, view in views.items()}
 
     def result(self, output: Output, view: View, pick: tuple[int, Array] | None = None) -> Array:
@@ -116,8 +116,8 @@ class _Run:
         sizes = tuple(map(len, ranges.values()))
         if not prod(sizes):
             return np.zeros(sizes, self.dtypes[self.formula.nodes[output.value].kind])
-        values = self._scope(self.formula.schedule(output.value), {}, ranges, {output.value})
-        value = _align(values[output.value], self._axes(output.value), names)
+        values = self._scope(scheduled(self.formula, output.value), {}, ranges, {output.value})
+        value = align(values[output.value], self._axes(output.value), names)
         is_new = value.shape == sizes and self.formula.nodes[output.value].op != "read"
         return value if is_new else np.array(np.broadcast_to(value, sizes), order="C")
 
@@ -134,23 +134,21 @@ class _Run:
 
     def _scope(
         self,
-        numbers: list[int],
+        numbers: Iterable[int],
         known: Mapping[int, Array],
         ranges: Ranges,
         kept: set[int],
     ) -> dict[int, Array]:
         """Compute the nodes in order, and drop each value but those `kept` after its last use."""
         values = dict(known)
-        last_use = {arg: number for number in numbers for arg in self.formula.needs(number)}
-        for number in numbers:
-            values[number] = np.asarray(self._compute(number, values, ranges))
-            for arg in self.formula.needs(number):
-                if last_use[arg] == number and arg not in kept:
-                    values.pop(arg, None)
+        for step in steps_of(self.formula, tuple(numbers), frozenset(kept)):
+            values[step.number] = self._compute(step, values, ranges)
+            for arg in step.spent:
+                del values[arg]
         return values
 
-    def _compute(self, number: int, values: Mapping[int, Array], ranges: Ranges) -> Array:
-        node = self.formula.nodes[number]
+    def _compute(self, step: Step, values: Mapping[int, Array], ranges: Ranges) -> Array:
+        number, node = step.number, step.node
         dtype = self.dtypes[node.kind]
         match node.op:
             case "const":
@@ -163,12 +161,11 @@ class _Run:
                 return span.astype(dtype)
             case "reduce":
                 return self._reduce(number, self.formula.loops[number], values, ranges)
-        axes = self._axes(number)
-        args = [_align(values[arg], self._axes(arg), axes) for arg in node.args]
+        args = [moved_by(values[arg], move) if move else values[arg] for arg, move in step.args]
         if node.op == "read":
-            return self._read(node, args[: len(args) // 2], axes, ranges)
+            return self._read(node, args, self._axes(number), ranges)
         if node.op == "cast":
-            return cast(args[0], dtype)
+            return np.asarray(cast(args[0], dtype))
         return np.asarray(FUNCTIONS[node.op](*args), dtype)
 
     def _read(self, node: Node, at: list[Array], axes: list[str], ranges: Ranges) -> Array:
@@ -182,17 +179,12 @@ class _Run:
         if len(set(names)) == len(spans) == len(at):
             part = tensor[:, *(slice(span.start, span.stop) for span in spans)]
             if part.shape[1:] == tuple(map(len, spans)):
-                whole = _align(part, [BATCH, *names], [BATCH, *(a for a in axes if a != BATCH)])
+                whole = align(part, [BATCH, *names], [BATCH, *(a for a in axes if a != BATCH)])
                 return whole if BATCH in axes else whole[0, ...]
-        rows = _align(np.arange(len(tensor)), [BATCH], axes) if BATCH in axes else 0
-        clipped = [
-            np.clip(each, 0, size - 1) for each, size in zip(at, tensor.shape[1:], strict=True)
-        ]
-        found = np.asarray(tensor[rows, *clipped])
-        for wanted, inside in zip(at, clipped, strict=True):
-            if not (hit := wanted == inside).all():
-                found = np.where(hit, found, np.zeros((), found.dtype))
-        return found
+        # Copied at most once, where `take` would copy a strided tensor for each slice.
+        tensor = self.tensors[node.value] = np.ascontiguousarray(tensor)
+        rows = align(np.arange(len(tensor)), [BATCH], axes) if BATCH in axes else np.array(0)
+        return _gathered(tensor, [rows, *at])
 
     def _reduce(
         self, number: int, loop: Loop, values: Mapping[int, Array], ranges: Ranges
@@ -229,7 +221,7 @@ class _Run:
     ) -> Array:
         """A range that varies. Where the terms don't vary with it, one pass serves every range."""
         axes, free, combine = self._axes(number), self.formula.free, COMBINE[loop.how]
-        extents = _align(values[loop.extent], self._axes(loop.extent), axes)[..., None]
+        extents = align(values[loop.extent], self._axes(loop.extent), axes)[..., None]
         shares = (free[loop.term].keys() - {loop.over}).isdisjoint(free[loop.extent])
         widest = max(self._elements(each, loop.over, ranges) for each in (*loop.body, loop.term))
         whole = self._elements(number, loop.over, ranges)
@@ -253,7 +245,7 @@ class _Run:
     def _with_index_last(
         self, value: Array, number: int, axes: list[str], loop: Loop, span: range
     ) -> Array:
-        aligned = _align(value, self._axes(number), [*axes, loop.over])
+        aligned = align(value, self._axes(number), [*axes, loop.over])
         return np.broadcast_to(aligned, (*aligned.shape[:-1], len(span)))
 
     def _factors(self, loop: Loop) -> list[int]:
@@ -268,12 +260,18 @@ class _Run:
         return prod(len(ranges[name]) for name in self.formula.free[number] if name != index)
 
 
-def _align(value: Array, axes: list[str], wanted: list[str]) -> Array:
-    """Give a value the wanted axes, in their order; those that it lacks are 1 long."""
-    if axes == wanted:
-        return value
-    moved = value.transpose([axes.index(name) for name in wanted if name in axes])
-    return moved[*(slice(None) if name in axes else None for name in wanted), ...]
+def _gathered(tensor: Array, at: list[Array]) -> Array:
+    """The elements at these positions, and 0 outside. One flat index is several times as fast."""
+    offsets, misses = [], []
+    for axis, (wanted, size) in enumerate(zip(at, tensor.shape, strict=True)):
+        inside = np.minimum(np.maximum(wanted, 0, dtype=np.intp), size - 1)
+        offsets.append(inside * prod(tensor.shape[axis + 1 :]))
+        if (missed := wanted != inside).any():
+            misses.append(missed)
+    found = np.asarray(tensor.take(reduce(np.add, sorted(offsets, key=np.size))))
+    if misses:
+        np.copyto(found, np.zeros((), found.dtype), where=reduce(np.logical_or, misses))
+    return found
 
 
 def _contract(left: Array, right: Array) -> Array:
