@@ -32,6 +32,7 @@ from scellis.registry.server.endpoints import JSON, Call, Endpoint, Level, json_
 from scellis.registry.server.guard import Guard
 from scellis.registry.server.observing import ENDPOINT, NOTABLE, Observed, tell
 from scellis.registry.server.openapi import openapi_document, template
+from scellis.registry.server.pieces import Pieces
 from scellis.registry.server.rates import Rates
 from scellis.registry.server.services import Services
 
@@ -52,7 +53,7 @@ def create_app(services: Services) -> ASGIApp:
         ),
     )
     app.router.redirect_slashes = False
-    app.state.recent = Recent()
+    app.state.recent, app.state.pieces = Recent(), Pieces()
     app.state.openapi = msgspec.json.encode(openapi_document(ENDPOINTS))
     return Observed(_guarded(app, Guard(settings)), settings.log_requests)
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
+from itertools import chain
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
@@ -33,7 +34,7 @@ class Recent:
 
 
 def immutable(call: Call, data: Content, digest: str, media_type: str) -> Response:
-    """With a `Blob` this reads all of it, so it belongs in a thread."""
+    """With a `Blob` this may read all of it, so it belongs in a thread."""
     asked, tag = call.request.headers, f'"{digest}"'
     scope = "private" if call.services.access.private else "public"
     headers = {"ETag": tag, "Cache-Control": f"{scope}, {_FOREVER}", "Accept-Ranges": "bytes"}
@@ -48,22 +49,11 @@ def immutable(call: Call, data: Content, digest: str, media_type: str) -> Respon
     status, part = (206, part) if part else (200, slice(0, size))
     if not isinstance(data, Blob):
         return Response(data[part], status, headers, media_type)
-    data.verify()  # Once the answer has begun, it can only be broken off.
+    chunks = call.request.app.state.pieces.within(data, part)
+    first = next(chunks)  # Once the answer has begun, it can only be broken off.
     headers["Content-Length"] = str(part.stop - part.start)
-    body = _within(data, part) if call.request.method == "GET" else iter(())
+    body = chain([first], chunks) if call.request.method == "GET" else iter(())
     return StreamingResponse(body, status, headers, media_type)
-
-
-def _within(blob: Blob, part: slice) -> Iterator[bytes]:
-    """The end of the part waits for the blob's verification, so no cache keeps a wrong one."""
-    at, held = 0, b""
-    for chunk in blob.chunks():
-        if piece := chunk[max(part.start - at, 0) : max(part.stop - at, 0)]:
-            if held:
-                yield held
-            held = piece
-        at += len(chunk)
-    yield held
 
 
 def _part(header: str, size: int) -> slice | None:
