@@ -3,10 +3,14 @@
 import errno
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
+
+_AT_ONCE = 64  # open files; macOS allows a process 256
+_SYNCERS = 8
 
 
 @contextmanager
@@ -15,16 +19,53 @@ def replacing(path: Path, *, mode: int = 0o666, overwrite: bool = True) -> Itera
 
     Without `overwrite`, exactly one of several writers wins; the rest get FileExistsError.
     """
+    with _draft_of(path, mode) as stream:
+        yield stream
+        _settle(stream)
+        (os.replace if overwrite else os.link)(stream.name, path)
+    sync_folder(path.parent)
+
+
+def replace_many(files: Mapping[Path, Iterable[bytes]]) -> None:
+    """`replacing` for each, with the mode that it has. All are durable when this returns.
+
+    Syncs that wait together share a commit of the file system's journal.
+    """
+    if not files:
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    paths = iter(files)
+    while group := list(islice(paths, _AT_ONCE)):
+        with ExitStack() as stack:
+            streams = []
+            for path in group:
+                plain = path.is_file() and not path.is_symlink()
+                mode = path.stat().st_mode if plain else 0o666
+                streams.append(stack.enter_context(_draft_of(path, mode)))
+                streams[-1].writelines(files[path])
+            with ThreadPoolExecutor(_SYNCERS) as pool:
+                list(pool.map(_settle, streams))
+            for path, stream in zip(group, streams, strict=True):
+                os.replace(stream.name, path)
+    for folder in {path.parent for path in files}:
+        sync_folder(folder)
+
+
+@contextmanager
+def _draft_of(path: Path, mode: int) -> Iterator[BinaryIO]:
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        (os.replace if overwrite else os.link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
+
+
+def _settle(stream: BinaryIO) -> None:
+    with stream:
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 class Reopening(io.RawIOBase):

@@ -6,7 +6,7 @@ its evidence holds under the key that `scellis.toml` gives for its owner's regis
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -19,7 +19,7 @@ from scellis.entities import limits
 from scellis.entities.blobs import Blob, Content, chunks_of, in_file
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.files import replacing
+from scellis.entities.files import replace_many
 from scellis.entities.names import owner_of
 from scellis.packs.store import Store
 from scellis.packs.store_rows import Stored
@@ -126,12 +126,16 @@ def write_files(index: Path, contents: Contents, source: Callable[[str], Blob]) 
         if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
             raise ScellisError.of("input", f"{folder} is not a plain folder", "move it away")
         folder.mkdir(exist_ok=True)
-    return sum(_write(index.parent / _name(each), each, source(each)) for each in contents.files)
+    paths = {digest: index.parent / _name(digest) for digest in contents.files}
+    due = {path: _stored(source(each)) for each, path in paths.items() if not _holds(path, each)}
+    replace_many(due)
+    return len(due)
 
 
 def switch_to(index: Path, contents: Contents) -> tuple[bool, int]:
     """Replace the index, then drop stale files. Returns whether it changed, and how many went."""
-    changed = _write(index, digest_of(contents.listing), contents.listing)
+    if changed := not _holds(index, digest_of(contents.listing)):
+        replace_many({index: _stored(contents.listing)})
     wanted = set(map(_name, contents.files))
     stale = [path for path in index.parent.iterdir() if path.name not in wanted and _is_own(path)]
     for path in stale:
@@ -150,14 +154,15 @@ def _is_own(path: Path) -> bool:
         return stream.read(len(HEADER)) == HEADER
 
 
-def _write(path: Path, digest: str, content: Content) -> bool:
+def _holds(path: Path, digest: str) -> bool:
     with suppress(ScellisError):
-        if _open(path, digest).is_sound():
-            return False
-    with replacing(path) as stream:
-        stream.write(HEADER)
-        stream.writelines(chunks_of(content))
-    return True
+        return _open(path, digest).is_sound()
+    return False
+
+
+def _stored(content: Content) -> Iterator[bytes]:
+    yield HEADER
+    yield from chunks_of(content)
 
 
 def _open(path: Path, digest: str) -> Blob:
