@@ -1,28 +1,48 @@
 """Packs that come from files. Nothing vouches for their signers, so they are `unverified`."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from pathlib import Path
 from typing import IO
 
 from msgspec.structs import replace
 
+from scellis.entities.check_cache import CheckCache
+from scellis.entities.digest_cache import DigestCache
 from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.names import split_pin
 from scellis.entities.trust import Tier
 from scellis.packs.archive import read_pack
-from scellis.packs.gates import file_problems
 from scellis.packs.pack import Pack
 from scellis.resolver.graph import reachable
 from scellis.resolver.lockfile import Lock
 from scellis.resolver.source import Found, Release, Source
 
 
-def open_pack_file(stream: IO[bytes], shown: str) -> Pack:
-    """Verify it and hold its entities to the authoring check, as no registry has."""
+def open_pack_file(stream: IO[bytes], path: Path, shown: str, home: Path) -> Pack:
+    """Verify it and hold its entities to the authoring check, as no registry has.
+
+    That is done once for one content. The verdict is bound to the signed manifest, which is
+    verified every time, as is each record, and each file when it is read.
+    """
+
+    @cache
+    def verdicts(manifest: str) -> CheckCache:
+        found = CheckCache(home, manifest)
+        found.used.archive = DigestCache(home).digest(path)
+        return found
+
+    def passed(pack: Pack) -> bool:
+        return verdicts(pack.digest).known == verdicts(pack.digest).used
+
     try:
-        pack = read_pack(stream)
-        refuse_if_any(file_problems(pack))
+        if not passed(pack := read_pack(stream, passed=passed)):
+            from scellis.packs.gates import file_problems
+
+            refuse_if_any(file_problems(pack))
     except ScellisError as error:
         raise ScellisError(*(replace(each, file=shown) for each in error.problems)) from None
+    verdicts(pack.digest).save()
     return pack
 
 

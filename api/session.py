@@ -93,16 +93,21 @@ class Session(Struct, frozen=True, dict=True):
     def open_pack(self, path: Path, shown: str) -> "Pack":
         from scellis.pack_files import open_pack_file
 
-        return open_pack_file(self.open(path, shown), shown)
+        return open_pack_file(
+            self.open(path, shown), self._real(path, shown), shown, self.options.home
+        )
 
     def open(self, path: Path, shown: str) -> IO[bytes]:
         """It can still be read after the session, as a loaded model's weights are."""
-        original = self.snapshot.edits.get(shown)
         try:
-            return cast("IO[bytes]", Reopening(original if isinstance(original, Path) else path))
+            return cast("IO[bytes]", Reopening(self._real(path, shown)))
         except OSError as error:
             message = f"can't be read: {error.strerror}"
             raise ScellisError.of("input", message, "check the path", Place(shown)) from None
+
+    def _real(self, path: Path, shown: str) -> Path:
+        original = self.snapshot.edits.get(shown)
+        return original if isinstance(original, Path) else path
 
     @cached_property
     def held(self) -> Held:

@@ -21,13 +21,14 @@ _SEAL_BYTES = 32
 class Verdicts(Struct):
     records: dict[str, list[bytes | None]] = {}  # by the record file's digest
     calls: dict[str, list[CallSite]] = {}  # by the record's and source's digests
+    archive: str | None = None  # the digest of the Pack file that passed
 
 
 class CheckCache:
     """Look in `known`, and put into `used` all that should be there next time."""
 
-    def __init__(self, home: Path | None, workspace: Path) -> None:
-        name = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+    def __init__(self, home: Path | None, subject: Path | str) -> None:
+        name = hashlib.sha256(os.fsencode(subject)).hexdigest()[:32]
         self._path = home and home / "cache" / "checks" / name
         self.known, self.used = Verdicts(), Verdicts()
         with suppress(OSError):

@@ -78,11 +78,13 @@ def read_pack(
     stream: IO[bytes],
     most: PackLimits = STATED_LIMITS,
     elsewhere: Callable[[str], Blob | None] = lambda _: None,
+    passed: Callable[[Pack], bool] = lambda _: False,
 ) -> Pack:
     """Verify the signature and every member. `Pack.read` needs the stream to stay open.
 
     A file that the archive lacks may be `elsewhere`. It is verified only when it is read, so
-    that a small request can't cause much work before its sender is known.
+    that a small request can't cause much work before its sender is known. So are all files of
+    an archive that has `passed` this before.
     """
     archive = _Archive(stream, most)
     signed = open_manifest(decode_envelope(archive.json(ENVELOPE)))
@@ -101,6 +103,8 @@ def read_pack(
             left_out[digest] = elsewhere(digest) or archive.blob(digest)  # which refuses it
     # A blob counts for each file that it is, since the gates parse it once for each.
     most.check(size=sum(pack.open(digest).size for _, digest in pack.files))
+    if passed(pack):
+        return pack
     for digest, name in pack.file_names.items():
         if digest not in left_out:
             archive.blob(digest, f"{name!r:.200}").verify()

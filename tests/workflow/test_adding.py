@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import scellis
+import scellis.packs.gates
 
 from support.authoring import edit, refusal
 from support.commands import contents
@@ -96,6 +97,20 @@ def test_a_damaged_pack_file_is_refused(team, library):
     path.write_bytes(path.read_bytes().replace(b"tensor.neg", b"tensor.exp"))
     (problem,) = refusal(team.workspace("app").add, file=path)
     assert (problem.code, problem.file) == ("integrity", str(path))
+
+
+def test_a_pack_file_is_gated_once_but_later_damage_is_refused(team, library, monkeypatch):
+    gated, gates = [], scellis.packs.gates.file_problems
+    monkeypatch.setattr("scellis.packs.gates.file_problems", lambda p: gated.append(p) or gates(p))
+    app = team.workspace("app")
+    app.add(file=library.pack().path)
+    assert app.run(team.id("lib"), x=[2]).tolist() == [-2]
+    assert len(gated) == 1
+    (copy,) = (app.root / "packs").iterdir()
+    copy.write_bytes(copy.read_bytes().replace(b"tensor.neg", b"tensor.exp"))
+    assert refusal(app.lock)[0].code == "integrity"
+    monkeypatch.setattr("scellis.entities.check_cache.Verdicts.__eq__", lambda *_: True)
+    assert refusal(app.run, team.id("lib"), x=[2])[0].code == "integrity"  # despite a wrong verdict
 
 
 def test_a_path_stands_in_for_a_published_pack(team, library):
