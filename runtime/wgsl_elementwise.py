@@ -5,11 +5,10 @@ Tensors are bound as scalars, so one text serves every length, offset and broadc
 cases of a proof meet the code that later runs.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from scellis.entities.default_abi import STORED_AS
 from scellis.entities.formula import KINDS, Node
-from scellis.entities.reference import Reference
 from scellis.entities.signature import BATCH
 from scellis.runtime.wgsl_dispatch import WORKGROUP, Plan
 from scellis.runtime.wgsl_functions import TYPES, constant
@@ -24,24 +23,34 @@ class ByFours(Plan):
 
 
 class Pointwise(Values):
-    """Input 2 is `x2` in a function of one element, and `in2` for all four in `main`."""
+    """Node 7 is `v7_x` to `v7_w`, side by side, so that a CPU overlaps their waits for results."""
 
     def functions(self) -> Iterator[str]:
         """All that follows the declarations of the tensors and the uniform."""
-        for port in self.reference.op.outputs:
-            value = self.reference.outputs[port.name].value
-            inputs = ", ".join(f"x{slot}: {kind}" for slot, kind in self._inputs().items())
-            yield f"fn value{self.slots[port.name]}({inputs}) -> {self._type(port.name)} {{"
-            yield from [*self.lines(self.formula.schedule(value), {}), f"return v{value};", "}"]
+        results = {name: output.value for name, output in self.reference.outputs.items()}
         yield f"@compute @workgroup_size({WORKGROUP})"
-        yield "fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(num_workgroups) count: vec3<u32>,"
+        yield "fn main(@builtin(workgroup_id) id: vec3<u32>,"
+        yield "        @builtin(num_workgroups) count: vec3<u32>,"
         yield "        @builtin(local_invocation_index) thread: u32) {"
         yield f"let first = ((id.y * count.x + id.x) * {WORKGROUP}u + thread) * 4u;"
-        yield "if (first >= w.p.batch) { return; }"
-        yield from [*self._addresses(), *self._loads(), *self._stores(), "}"]
+        yield from [*self._addresses(), *self._loads()]
+        yield from self.lines(self.formula.schedule(*results.values()), {})
+        for name, value in results.items():
+            slot, stored = self.slots[name], STORED_AS[self.reference.dtypes[name]]
+            for spot in self.spots([BATCH]):
+                place = f"t{slot}[at{slot}.{_LANES[spot[BATCH]]}]"
+                yield f"{place} = {stored}({self.name(value, spot)});"
+        yield "}"
+
+    def spots(self, indices: Iterable[str]) -> list[Spot]:
+        return [{BATCH: lane} for lane in range(len(_LANES))] if BATCH in indices else [{}]
+
+    def name(self, number: int, spot: Spot) -> str:
+        varies = BATCH in self.formula.free[number]
+        return f"v{number}_{_LANES[spot[BATCH]]}" if varies else f"v{number}"
 
     def _addresses(self) -> Iterator[str]:
-        """Four that hang over the end repeat the last element, and store it again."""
+        """Those past the end repeat the last element, and store it again."""
         slots = [slot for name, slot in self.slots.items() if name in self.reference.dtypes]
         yield "var rest = w.first + min(first + vec4(0u, 1u, 2u, 3u), vec4(w.p.batch - 1u));"
         yield from (f"var at{slot} = vec4(w.origin{slot});" for slot in slots)
@@ -54,26 +63,15 @@ class Pointwise(Values):
 
     def _loads(self) -> Iterator[str]:
         """Loads are most of the cost, so four from one place are one."""
-        for slot, kind in self._inputs().items():
+        dtypes = self.reference.dtypes
+        for name in (name for name in self.reference.inputs if name in dtypes):
+            slot, kind = self.slots[name], TYPES[KINDS[dtypes[name]]]
             first, *others = (f"{kind}(t{slot}[at{slot}.{lane}])" for lane in _LANES)
             yield f"var in{slot} = vec4({first});"
             yield f"if (any(at{slot} != at{slot}.xxxx)) {{"
             yield from [f"in{slot} = vec4(in{slot}.x, {', '.join(others)});", "}"]
 
-    def _stores(self) -> Iterator[str]:
-        for port in self.reference.op.outputs:
-            slot, stored = self.slots[port.name], STORED_AS[self.reference.dtypes[port.name]]
-            for lane in _LANES:
-                inputs = ", ".join(f"in{each}.{lane}" for each in self._inputs())
-                yield f"t{slot}[at{slot}.{lane}] = {stored}(value{slot}({inputs}));"
-
-    def _inputs(self) -> dict[int, str]:
-        given = (name for name in self.reference.inputs if name in self.reference.dtypes)
-        return {self.slots[name]: self._type(name) for name in given}
-
-    def _type(self, tensor: str) -> str:
-        return TYPES[KINDS[self.reference.dtypes[tensor]]]
-
     def _read(self, node: Node, extents: Extents, spot: Spot) -> str:
-        is_given = node.value in self.reference.dtypes
-        return f"x{self.slots[node.value]}" if is_given else constant(0, node.kind)
+        if node.value not in self.reference.dtypes:
+            return constant(0, node.kind)
+        return f"in{self.slots[node.value]}.{_LANES[spot[BATCH]]}"

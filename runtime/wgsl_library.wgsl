@@ -67,9 +67,10 @@ fn significand(x: f32) -> u32 {
 
 fn exponent_of(x: f32) -> i32 { return max(i32(magnitude_bits(x) >> 23u), 1) - 150; }
 
-// x * 2^n, in two steps, since 2^n itself may be out of range.
-fn scaled(x: f32, n: i32) -> f32 {
-  let power = clamp(n, -252, 254);
+fn scaled(x: f32, n: i32) -> f32 { return scaled_within(x, clamp(n, -252, 254)); }
+
+// x * 2^power, in two steps, since 2^power itself may be out of range.
+fn scaled_within(x: f32, power: i32) -> f32 {
   let first = power >> 1u;
   return x * from_bits(u32(first + 127) << 23u) * from_bits(u32(power - first + 127) << 23u);
 }
@@ -96,22 +97,22 @@ fn floordiv_f32(a: f32, b: f32) -> f32 {
   return select(whole, a / b, b == 0.0);
 }
 
-// exp(r) - 1 for |r| <= 0.35, by Taylor's series.
+// exp(r) - 1 for |r| <= 0.35, by a polynomial through Chebyshev's points.
 fn expm1_near_zero(r: f32) -> f32 {
-  let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r / 5040.0));
-  return r + r * r * (0.5 + r * (1.0 / 6.0 + r * tail));
+  let tail = fma(r, fma(r, 0.00139269181, 0.00836376702), 0.0416665502);
+  return fma(r * r, fma(r, fma(r, tail, 0.166665734), 0.5), r);
 }
 
 // (m, n) with exp(x) = (1 + m) * 2^n, for a finite x.
 fn exp_parts(x: f32) -> vec2<f32> {
   let n = round(x * 1.44269504);
   // ln 2 in two parts. The min changes no value, but keeps compilers from joining them again.
-  return vec2(expm1_near_zero(min(x - n * 0.693359375, 1.0) + n * 2.12194440e-4), n);
+  return vec2(expm1_near_zero(fma(n, 2.12194440e-4, min(fma(n, -0.693359375, x), 1.0))), n);
 }
 
 fn exp_f32(x: f32) -> f32 {
   let parts = exp_parts(clamp(x, -110.0, 90.0));
-  return select(scaled(1.0 + parts.x, i32(parts.y)), x, isnan_f32(x));
+  return select(scaled_within(1.0 + parts.x, i32(parts.y)), x, isnan_f32(x));
 }
 
 // (m, 2^n) with exp(-|x|) = (1 + m) * 2^n. Below the normal numbers, and for NaN, 2^n is 0.
