@@ -14,6 +14,7 @@ _MODULES = (
     "inspecting",
     "catalog",
     "running",
+    "benching",
     "training",
     "proving",
     "devices",

@@ -49,6 +49,7 @@ def test_no_command_opens_a_socket_offline(team, tmp_path, monkeypatch, warm):
         "train": [top],
         "new": ["block.function", "fresh"],
         "run": [top, "--input", "x=[1]", "--device", "reference"],
+        "bench": [top, "--input", "x=[1]", "--device", "reference"],
     }
     commands = [each.callback for each in application().registered_commands]
     names = [each.__name__ for each in commands if "offline" in inspect.signature(each).parameters]
