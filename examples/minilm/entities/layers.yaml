@@ -4,14 +4,17 @@
   summary: Multiply by a matrix of [in, out], and add a bias
   taxonomy: webir.block.composite
   inputs:
-    - { name: x, dtype: [f32], shape: ["...", S, K] }
+    - { name: x, dtype: [f32], shape: [B, S, K] }
     - { name: weight, dtype: [f32], shape: [K, N] }
     - { name: bias, dtype: [f32], shape: [N] }
-  outputs: [{ name: out, dtype: [f32], shape: ["...", S, N] }]
+  outputs: [{ name: out, dtype: [f32], shape: [B, S, N] }]
   effects: []
   graph:
-    - { id: product, call: matmul, inputs: [x, weight] }
-    - { id: out, call: add, inputs: [product, bias] }
+    # A reshape copies nothing, and one tall product spares broadcasting the weight over B.
+    - { id: tokens, call: reshape, inputs: [x], attrs: { shape: [$(B * S), $K] } }
+    - { id: product, call: matmul, inputs: [tokens, weight] }
+    - { id: biased, call: add, inputs: [product, bias] }
+    - { id: out, call: reshape, inputs: [biased], attrs: { shape: [$B, $S, $N] } }
 
 - name: user/demo/embeddings
   version: 1
