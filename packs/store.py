@@ -236,6 +236,7 @@ class Transaction:
             connection = self._connection = self._store._connect()
             self._cleanup.callback(connection.rollback)
             connection.execute(f"PRAGMA cache_size = -{_BUFFER_BYTES // 1024}")
+            connection.execute("PRAGMA page_size = 16384")  # of a new file: fewer writes
             connection.execute("BEGIN IMMEDIATE")
             for statement in _SCHEMA:
                 connection.execute(statement)

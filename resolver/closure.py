@@ -70,17 +70,23 @@ def _totals(
 
 
 def _checked_edges(entity: Entity, members: Mapping[str, Member]) -> list[str]:
-    for pin in entity.needs:
-        if pin not in members:
-            hint = "it needs a newer Scellis" if owner_of(pin) == CORE else "check [registries]"
-            message = f"{entity.pin} needs {pin}, which was not found"
-            raise ScellisError.of("unresolved", message, hint)
+    edges = []
     for pin, digest in entity.uses.values():
-        if (present := members[pin]).entity.digest != digest:
+        if (present := members.get(pin)) is None:
+            raise _not_found(entity, pin)
+        if present.entity.digest != digest:
             raise ScellisError.of(
                 "conflict",
                 f"{pin} has two digests: {entity.pin} uses {digest}, "
                 f"but the {present.origin} has {present.entity.digest}",
                 "a published version never changes: `scellis bump` gives the edited one a new one",
             )
-    return [pin for pin, _ in entity.uses.values()]
+        edges.append(pin)
+    if (backward := entity.backward) and backward not in members:
+        raise _not_found(entity, backward)
+    return edges
+
+
+def _not_found(entity: Entity, pin: str) -> ScellisError:
+    hint = "it needs a newer Scellis" if owner_of(pin) == CORE else "check [registries]"
+    return ScellisError.of("unresolved", f"{entity.pin} needs {pin}, which was not found", hint)

@@ -39,8 +39,8 @@ def members_of(
     def take(pin: str) -> list[str]:
         if pin in own or (release := found.releases.get(pin)) is None:
             return []
-        if entry := held.entries.get(pin):
-            problems.extend(_claim_problems(entry, release))
+        if (entry := held.entries.get(pin)) and (problem := _claim_problem(entry, release)):
+            problems.append(problem)
         members[pin] = Member.of(release, entry.trust if entry else None)
         return release.entity.needs
 
@@ -66,16 +66,17 @@ def _shown(value: object) -> str:
 
 
 def _overclaims(entry: Entry, release: Release) -> bool:
-    return RANK[entry.claim] > max(RANK[tier] for tier in release.tiers)
+    claim = entry.claim
+    return claim not in release.tiers and RANK[claim] > max(RANK[tier] for tier in release.tiers)
 
 
-def _claim_problems(entry: Entry, release: Release) -> Iterable[Problem]:
-    place = Place(LOCK_FILE)
+def _claim_problem(entry: Entry, release: Release) -> Problem | None:
     if entry.digest != release.entity.digest:
         message = (
             f"the lock pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
         )
-        yield place.problem("integrity", message, f"check [registries]; else {MEND}")
-    elif _overclaims(entry, release):
+        return Place(LOCK_FILE).problem("integrity", message, f"check [registries]; else {MEND}")
+    if _overclaims(entry, release):
         message = f"the lock calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
-        yield place.problem("integrity", message, MEND)
+        return Place(LOCK_FILE).problem("integrity", message, MEND)
+    return None

@@ -16,8 +16,10 @@ def presence_problems(sides: Sequence[Lock]) -> Iterator[Problem]:
 
 
 def stale_problems(written: Lock, resolved: Lock) -> Iterator[Problem]:
-    differing = [pin for pin in {**resolved, **written} if written.get(pin) != resolved.get(pin)]
-    if differing:
+    if written != resolved:
+        differing = [
+            pin for pin in {**resolved, **written} if written.get(pin) != resolved.get(pin)
+        ]
         causes = [_cause(pin, written.get(pin), resolved.get(pin)) for pin in differing[:_SHOWN]]
         more = [f"and {len(differing) - _SHOWN:,} more"] if differing[_SHOWN:] else []
         yield _stale(f"the lock is out of date: {'; '.join(causes + more)}")

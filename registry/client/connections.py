@@ -8,14 +8,13 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
-from scellis.registry.client.dialling import dialled
+from scellis.registry.client.dialling import dialled, proxy_is_set
 from scellis.registry.client.tokens import is_loopback
 
 SILENCE_SECONDS = 30
@@ -45,6 +44,10 @@ def pool_for(url: str) -> urllib3.PoolManager:
 
 
 def proxy_for(url: str) -> str | None:
+    if not proxy_is_set():
+        return None
+    from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+
     proxies, parts = getproxies_environment(), urlsplit(url)
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass_environment(parts.netloc, proxies):

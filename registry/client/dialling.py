@@ -27,10 +27,13 @@ class _Call(Thread):
 _calls: dict[Address, _Call] = {}
 
 
+def proxy_is_set() -> bool:
+    return any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ)
+
+
 def dial(url: str) -> None:
     """Nothing is sent. Where a proxy may have to be used, nothing is done."""
-    proxies = {name.lower() for name, value in os.environ.items() if value}
-    if proxies.isdisjoint(("http_proxy", "https_proxy", "all_proxy")):
+    if not proxy_is_set():
         parts = urlsplit(url)
         address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
         (call := _Call(address)).start()

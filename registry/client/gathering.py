@@ -283,7 +283,11 @@ class Gathering:
 
 
 def _has_held(release: Release, tier: Tier | None) -> bool:
-    return tier is None or any(RANK[held] >= RANK[tier] for held in release.tiers)
+    return (
+        tier in release.tiers
+        or tier is None
+        or any(RANK[held] >= RANK[tier] for held in release.tiers)
+    )
 
 
 def _some(names: list[str], shown: int = 5) -> str:

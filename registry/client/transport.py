@@ -68,8 +68,12 @@ class Transport:
         content_type: str = "application/json",
         patience: float = SILENCE_SECONDS,
         headers: Mapping[str, str] | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[IO[bytes]]:
-        """GET, or POST a body, once, and yield the answer as it arrives."""
+        """GET, or POST a body, once, and yield the answer as it arrives.
+
+        `meanwhile` is called when a body of bytes has been sent, so it costs no time of its own.
+        """
         headers = {"Content-Type": content_type, **(headers or {})}
         if token := self._tokens.get(url):
             headers["Authorization"] = f"Bearer {token}"
@@ -80,7 +84,7 @@ class Transport:
                 response = self._pools[url].request(
                     "GET" if body is None else "POST",
                     url + path,
-                    body=_sized(body, headers, sending),
+                    body=_sized(body, headers, sending, meanwhile),
                     headers=headers,
                     timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=patience),
                     redirect=False,
@@ -116,9 +120,15 @@ class Transport:
 
 
 def _sized(
-    body: bytes | IO[bytes] | None, headers: dict[str, str], sending: ExitStack
+    body: bytes | IO[bytes] | None,
+    headers: dict[str, str],
+    sending: ExitStack,
+    meanwhile: Callable[[], object] | None,
 ) -> bytes | Iterator[bytes] | None:
     """A file goes from its start, with its length and with progress."""
+    if isinstance(body, bytes) and meanwhile:
+        headers["Content-Length"] = str(len(body))
+        return _followed(body, meanwhile)
     if body is None or isinstance(body, bytes):
         return body
     headers["Content-Length"] = str(size := body.seek(0, io.SEEK_END))
@@ -131,6 +141,11 @@ def _sized(
             advance(len(chunk))
 
     return chunks()
+
+
+def _followed(body: bytes, meanwhile: Callable[[], object]) -> Iterator[bytes]:
+    yield body
+    meanwhile()
 
 
 def _unreachable(url: str, error: exceptions.HTTPError, token: str | None) -> ScellisError:

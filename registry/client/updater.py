@@ -1,34 +1,35 @@
-"""Asks one registry, has the verifier judge the answer, and hands on only what it proves."""
+"""Asks one registry, has the verifier judge the answer, and hands on only what it proves.
+
+The verifier and its cryptography are imported while the first request is on its way.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from importlib import import_module
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from scellis.entities.blobs import Content
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
-from scellis.packs.keys import public_bytes
+from scellis.packs.builtins import core
 from scellis.registry.client.downloads import Expected, discard, files_of, read_files
 from scellis.registry.client.known import Head, KnownRegistries, forget_hint
-from scellis.registry.client.replaying import Replayed, read_leaves, read_log
 from scellis.registry.client.transport import Transport, retrying
 from scellis.registry.protocol import wire
-from scellis.registry.protocol.history import History, refuse
-from scellis.registry.protocol.merkle import Tree
 from scellis.registry.protocol.routes import Route
-from scellis.registry.protocol.verifier import (
-    Copy,
-    Proven,
-    check_freshness,
-    check_growth,
-    decode_part,
-    verify_evidence,
-)
 from scellis.resolver.graph import reachable
 from scellis.resolver.source import Release
+
+if TYPE_CHECKING:
+    from scellis.registry.client.replaying import Replayed
+    from scellis.registry.protocol.history import History
+    from scellis.registry.protocol.merkle import Tree
+    from scellis.registry.protocol.verifier import Copy, Proven
 
 _DECLARE = "; a mirror needs `mirror = true` in its [registries] entry"
 
@@ -59,9 +60,8 @@ class Updater:
         opened: Mapping[str, Entity],
         hint: str | None = None,
     ) -> None:
-        if route.key is not None and not public_bytes(route.key):
-            message = f"{route.key!r:.100}, given for {route.url}, is not a registry's key"
-            raise ScellisError.of("input", message, "a key is `ed25519:` and 64 hex digits")
+        if route.key is not None:
+            _check_key(route.key, route.url)
         self._route, self._transport, self._known = route, transport, known
         self._opened, self._hint = opened, hint
         self._key = route.key or known.key(route.url)
@@ -92,6 +92,8 @@ class Updater:
 
     def replay(self, owners: set[str]) -> Replayed:
         """All that the log of the last answer holds about these owners."""
+        from scellis.registry.client.replaying import read_log
+
         body = msgspec.json.encode(wire.LogQuery(self._head.size, owners))
 
         def attempt() -> Replayed:
@@ -102,6 +104,8 @@ class Updater:
 
     def leaves(self, earlier: Tree) -> list[bytes]:
         """The leaves of the last answer's log that follow those of `earlier`."""
+        from scellis.registry.client.replaying import read_leaves
+
         body = msgspec.json.encode(wire.LogQuery(self._head.size, start=len(earlier)))
 
         def attempt() -> list[bytes]:
@@ -125,13 +129,10 @@ class Updater:
     ) -> tuple[Fetched, dict[str, Expected]]:
         """Also the files that the registry deferred."""
         body = msgspec.json.encode(msgspec.structs.replace(query, since=self._head.size))
-        with self._transport.open(self._route.url, wire.CLOSURES_PATH, body) as stream:
+        url = self._route.url
+        with self._transport.open(url, wire.CLOSURES_PATH, body, meanwhile=_prepare) as stream:
             with self._blaming():
-                answer = decode_part(wire.read_part(stream, wire.ANSWER_BYTES), wire.Answer)
-                proven = verify_evidence(answer.evidence, answer.documents, self._opened)
-                _check_asked(query.refs, proven.releases)
-                if fresh and not self._route.mirror:
-                    check_freshness(proven.checkpoint, time.time())
+                answer, proven = self._read_answer(stream, query, fresh)
             self._follow(proven, answer.consistency)
             sent = _expected(proven.releases.values()) if query.files else {}
             digests = wire.files_to_send(query, sent)
@@ -150,8 +151,22 @@ class Updater:
         )
         return fetched, deferred
 
+    def _read_answer(
+        self, stream: IO[bytes], query: wire.Query, fresh: bool
+    ) -> tuple[wire.Answer, Proven]:
+        from scellis.registry.protocol.verifier import check_freshness, decode_part, verify_evidence
+
+        answer = decode_part(wire.read_part(stream, wire.ANSWER_BYTES), wire.Answer)
+        proven = verify_evidence(answer.evidence, answer.documents, self._opened)
+        _check_asked(query.refs, proven.releases)
+        if fresh and not self._route.mirror:
+            check_freshness(proven.checkpoint, time.time())
+        return answer, proven
+
     def _follow(self, proven: Proven, consistency: list[bytes]) -> None:
         """Move to the answer's head, if it continues the log that was seen under this key."""
+        from scellis.registry.protocol.verifier import check_growth
+
         url = self._route.url
         if self._key and proven.key != self._key:
             message = f"the registry at {url} has the key {proven.key}, not the pinned {self._key}"
@@ -200,6 +215,19 @@ class Updater:
             raise ScellisError.of(problem.code, message, hint) from None
 
 
+def _prepare() -> None:
+    import_module("scellis.registry.protocol.verifier")
+    core()
+
+
+def _check_key(key: str, url: str) -> None:
+    from scellis.packs.keys import public_bytes
+
+    if not public_bytes(key):
+        message = f"{key!r:.100}, given for {url}, is not a registry's key"
+        raise ScellisError.of("input", message, "a key is `ed25519:` and 64 hex digits")
+
+
 def _check_asked(refs: Collection[str], releases: Mapping[str, Release]) -> None:
     """Else a registry could fill the store with all that anyone has signed."""
     asked = set(refs)
@@ -207,7 +235,8 @@ def _check_asked(refs: Collection[str], releases: Mapping[str, Release]) -> None
     if len(roots) < len(releases):
         needed = reachable(roots, lambda pin: releases[pin].entity.needs if pin in releases else ())
         if unasked := releases.keys() - needed:
-            refuse(f"it sent {min(unasked)!r:.200}, which was not asked for")
+            message = f"it sent {min(unasked)!r:.200}, which was not asked for"
+            raise ScellisError.of("integrity", message)
 
 
 def _expected(releases: Iterable[Release]) -> dict[str, Expected]:
