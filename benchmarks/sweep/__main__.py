@@ -24,7 +24,7 @@ PARTS = {
     "operating": operating.sweep,
     "endpoints": endpoints.sweep,
 }
-UNTIMED = {"bench": "it is a timer itself, and runs for as long as it is told to"}
+UNTIMED = {"bench": "it is a timer itself, and repeats each kernel for a set time"}
 
 
 def commands(app: Typer) -> Iterator[str]:
