@@ -47,7 +47,7 @@ def replace_many(files: Mapping[Path, Iterable[bytes]]) -> None:
             with ThreadPoolExecutor(_SYNCERS) as pool:
                 list(pool.map(_settle, streams))
             for path, stream in zip(group, streams, strict=True):
-                os.replace(stream.name, path)
+                Path(stream.name).replace(path)
     for folder in {path.parent for path in files}:
         sync_folder(folder)
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ def test_each_file_is_synced_before_it_appears_and_keeps_its_mode(tmp_path, monk
     paths[1].symlink_to(paths[0])
 
     def renaming(draft, path):
-        assert os.stat(draft).st_ino in synced
+        assert Path(draft).stat().st_ino in synced
         rename(draft, path)
 
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
