@@ -35,7 +35,9 @@ def with_tuned(closure: Closure, mode: str = "prod") -> Closure:
     if not tuned and others == closure.overrides:
         return closure
     read = Blobs(partial(open_blob, closure.read), core().blobs)
-    return replace(closure, nodes={**closure.nodes, **tuned}, read=read, overrides=(*others, *tuned))
+    return replace(
+        closure, nodes={**closure.nodes, **tuned}, read=read, overrides=(*others, *tuned)
+    )
 
 
 def candidates(

@@ -71,6 +71,8 @@ SUBJECTS = {
     "mean": Subject("core/mean@1", None, _TALL),
     "max": Subject("core/max@1", None, _TALL),
     "softmax": Subject("core/softmax@1", None, _TALL),
+    # Shared rows have a text of their own, and the first call's is the one that is mutated.
+    "long_softmax": Subject("core/softmax@1", None, [((1, 1021),), *_ROWS]),
     "matmul": Subject("core/matmul@1", None, [*_PRODUCTS, ((1, 4201, 1), (1, 1, 4099))]),
 }
 

@@ -13,6 +13,17 @@ fn four(first: u32, size: u32) -> vec4u { return min(first + vec4(0u, 1u, 2u, 3u
 
 fn from_b(at: vec4u) -> vec4f { return vec4(b[at.x], b[at.y], b[at.z], b[at.w]); }
 
+fn from_a(at: u32) -> vec4f { return vec4(a[at], a[at + 1u], a[at + 2u], a[at + 3u]); }
+
+fn square_of_b(at: vec4u) -> mat4x4f {
+  return mat4x4(from_b(at), from_b(at + p.N), from_b(at + 2u * p.N), from_b(at + 3u * p.N));
+}
+
+fn with_four_terms(band: Band, at: vec4u, terms: Band) -> Band {
+  let x = mat4x4(from_a(at.x), from_a(at.y), from_a(at.z), from_a(at.w));
+  return Band(band.left + terms.left * x, band.right + terms.right * x);
+}
+
 fn outer(x: vec4f, y: vec4f) -> mat4x4f { return mat4x4(x.x * y, x.y * y, x.z * y, x.w * y); }
 
 fn with_term(band: Band, at: vec4u, left: vec4f, right: vec4f) -> Band {
@@ -51,7 +62,16 @@ fn main(@builtin(workgroup_id) tile: vec3u, @builtin(global_invocation_id) id: v
   var band1 = Band();
   var band2 = Band();
   var band3 = Band();
-  for (var k = 0u; k < p.K; k++) {
+  var k = 0u;
+  for (; k + 4u <= p.K; k += 4u) {
+    let row = (tile.z * p.K + k) * p.N;
+    let terms = Band(square_of_b(row + left), square_of_b(row + right));
+    band0 = with_four_terms(band0, rows0 * p.K + k, terms);
+    band1 = with_four_terms(band1, rows1 * p.K + k, terms);
+    band2 = with_four_terms(band2, rows2 * p.K + k, terms);
+    band3 = with_four_terms(band3, rows3 * p.K + k, terms);
+  }
+  for (; k < p.K; k++) {
     let row = (tile.z * p.K + k) * p.N;
     let y0 = from_b(row + left);
     let y1 = from_b(row + right);
