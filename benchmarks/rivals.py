@@ -2,14 +2,17 @@
 
 import importlib
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
+from benchmarks.processes import BenchmarkError
 from benchmarks.workload import Graph
 
 TOOLS = ("uv", "cargo", "pnpm", "bun")
@@ -23,6 +26,7 @@ class Rivals:
         sys.dont_write_bytecode = True  # The folder isn't ours.
         sys.path.append(str(folder))
         os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # pip puts uv there.
+        self._folder = folder
         self.harness: Any = importlib.import_module("peers")
         self.harness.TIMEOUT_S = cutoff
         missing = [each for each in (*tools, "nginx") if tools and not shutil.which(each)]
@@ -33,9 +37,18 @@ class Rivals:
         graph: Graph = self.harness.layered(size)
         return graph
 
-    def delayed(self, port: int, rtt_ms: int) -> AbstractContextManager[int]:
-        proxy: AbstractContextManager[int] = self.harness.delayed(port, rtt_ms)
-        return proxy
+    @contextmanager
+    def delayed(self, port: int, rtt_ms: int) -> Iterator[int]:
+        """The port of a proxy. Its stderr is dropped: asyncio reports each closed socket."""
+        options = ["--listen", "0", "--to", str(port), "--rtt-ms", str(rtt_ms)]
+        command = [sys.executable, "-B", str(self._folder / "delay.py"), *options]
+        with Popen(command, stdout=PIPE, stderr=DEVNULL, text=True) as proxy:
+            try:
+                if not (proxy.stdout and (found := re.search(r":(\d+)", proxy.stdout.readline()))):
+                    raise BenchmarkError("the latency proxy didn't start")
+                yield int(found[1])
+            finally:
+                proxy.terminate()
 
     def prepared(self, size: int, rtt_ms: int, stack: ExitStack) -> list["Peer"]:
         """Each peer with its registry, which serves until the stack closes."""

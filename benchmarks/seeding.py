@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +19,7 @@ from scellis.packs.pack import Pack, build_pack
 from scellis.registry.client.registries import Registries
 from scellis.registry.ledger.data import open_log
 from scellis.registry.ledger.log import Log
+from scellis.registry.protocol.events import OwnerClaimed
 from scellis.registry.protocol.routes import Route
 from scellis.registry.server.admission import admit
 from scellis.registry.server.publishing import publish_event
@@ -58,8 +58,10 @@ def seeded(workload: Workload, base: Path) -> tuple[Path, dict[str, str]]:
     folder = base / f"registry-{digest_of(msgspec.json.encode(content))[-12:]}"
     if not (finished := folder / "digests.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
+        packs: list[Pack] = []
+        digests = _pack_each(workload, packs.append)
         with closing(open_log(folder / "data")) as log:
-            digests = _pack_each(workload, partial(append_pack, log))
+            _append_together(log, packs)
         finished.write_bytes(msgspec.json.encode(digests))
     return folder, msgspec.json.decode(finished.read_bytes(), type=dict[str, str])
 
@@ -89,6 +91,16 @@ def append_pack(log: Log, pack: Pack) -> None:
     event = publish_event(pack, digest_of(receipts), int(time.time()))
     blobs = [pack.document, receipts, *map(pack.read, pack.blobs)]
     log.append(lambda view: admit(pack, event, [], view), blobs)
+
+
+def _append_together(log: Log, packs: list[Pack]) -> None:
+    """The first Packs of new owners, without receipts, in one batch."""
+    now, receipts = int(time.time()), b"[]"
+    signers = {pack.manifest.owner: pack.signer for pack in packs}
+    claims = [OwnerClaimed(now, owner, (key,)) for owner, key in signers.items()]
+    events = [publish_event(pack, digest_of(receipts), now) for pack in packs]
+    blobs = [blob for pack in packs for blob in (pack.document, *map(pack.read, pack.blobs))]
+    log.append(lambda _: [*claims, *events], [receipts, *blobs])
 
 
 def _seal(workload: Workload, node: str, body: str, sealed: dict[str, Entity]) -> Entity:
