@@ -49,7 +49,7 @@ class Fuser:
         return Link(self, plan, served) if prod(plan.binding.batch) >= LEAST_ELEMENTS else None
 
     def fused(self, last: Step) -> Step:
-        """A step with the same result. Those that it covers remain, for whoever reads them later."""
+        """A step with the same result. Those that it covers remain, for a later reader."""
         steps = _chain_to(last)
         links = [_link(step) for step in steps]
         if len(steps) > 1:

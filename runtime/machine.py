@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 from scellis.entities import limits
-from scellis.entities.binding import Binding, bind, check_outputs
+from scellis.entities.binding import Binding, check_outputs
 from scellis.entities.errors import ScellisError
 from scellis.entities.model_records import WEIGHT_PREFIX, WEIGHTS, Dataset, Model
 from scellis.entities.records import Block, Mode, Op, Reducer, Runnable, has_graph
@@ -52,7 +52,7 @@ class Machine:
         attrs = typed_attrs(record, attrs)
         if isinstance(record, Op):
             return self._op(frame, record, values, attrs)
-        binding = bind(record, types_of(values), attrs)
+        binding = self.planner.bound(record, types_of(values), attrs)
         self.calls[pin, None, frame.tier] = None
         if isinstance(record, Dataset):
             return read_batch(self.planner.host, record, values.get("rows"), binding.attrs)

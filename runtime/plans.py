@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from scellis.entities.binding import Binding, bind
+from scellis.entities.binding import Binding, TensorType, bind
 from scellis.entities.domains import Interval
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.fused_ops import is_pointwise
 from scellis.entities.identity import passes_through
 from scellis.entities.recipes import recipe_of
-from scellis.entities.records import Op, Skip
+from scellis.entities.records import Op, Runnable, Skip
 from scellis.entities.reference import reference_for
 from scellis.entities.signature import FLOATS, DType, spell_bounds
 from scellis.entities.sized import at_bound
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
     from scellis.runtime.launch import Launch
     from scellis.runtime.wgsl_launch import GeneratedLaunch
+
+T = TypeVar("T")
 
 GENERATED, REFERENCE = "generated", "reference"
 _PLANS_KEPT = 4096
@@ -135,27 +137,35 @@ class Planner:
         self.prove_gradient = cache(host.prove_gradient)
         self.weights = cache(partial(stored_weights, host, gpu))
         self._plans: dict[str, Plans] = {}
+        self._bindings: dict[str, Binding] = {}
         self._fused: dict[str, Plan | None] = {}
 
     def plan(self, code: Code, op: Op, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plans:
-        key = repr((code.entity.pin, types, attrs))
-        if key not in self._plans:
-            if len(self._plans) >= _PLANS_KEPT:
-                self._plans.clear()
-            self._plans[key] = self._choose(code, op, bind(at_bound(op), types, attrs))
-        return self._plans[key]
+        call = code.entity.pin, types, attrs
+        return _kept(
+            self._plans, call, lambda: self._choose(code, op, bind(at_bound(op), *call[1:]))
+        )
+
+    def bound(self, block: Runnable, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Binding:
+        """A plain input may be large, and is seldom the same twice, so such a call isn't kept."""
+        if not all(isinstance(each, TensorType) for each in types.values()):
+            return bind(block, types, attrs)
+        return _kept(self._bindings, (block.pin, types, attrs), lambda: bind(block, types, attrs))
 
     def fused(self, pin: str, types: Mapping[str, Any], attrs: Mapping[str, Any]) -> Plan | None:
         """A chain's kernel, if it is proven for this call, whatever the values."""
-        key = repr((pin, types, attrs))
-        if key not in self._fused:
-            if len(self._fused) >= _PLANS_KEPT:
-                self._fused.clear()
+
+        def proven() -> Plan | None:
             assert self._gpu
             op = (code := self.code(pin)).entity.as_op
-            plan = self._with_kernel(self._gpu, code, op, bind(op, types, attrs), Candidate(None))
-            self._fused[key] = None if isinstance(plan, str) or plan.guards else plan
-        return self._fused[key]
+            try:
+                reference_for(op, code.source, binding := bind(op, types, attrs))
+            except ScellisError:  # The parts together are past a limit of the grammar.
+                return None
+            plan = self._with_kernel(self._gpu, code, op, binding, Candidate(None))
+            return None if isinstance(plan, str) or plan.guards else plan
+
+        return _kept(self._fused, (pin, types, attrs), proven)
 
     def rounded(self, array: Array, dtype: DType) -> Array:
         """A result of the oracle, as a tensor of `dtype` holds it."""
@@ -226,6 +236,15 @@ class Planner:
         results = evaluate(op, code.source, seen, to_host(inputs))
         views = binding.outputs
         return {name: Cell(self.rounded(results[name], views[name].dtype)) for name in views}
+
+
+def _kept(known: dict[str, T], call: object, make: Callable[[], T]) -> T:
+    """By `repr`, since attrs may be lists, and 0.0 equals -0.0."""
+    if (key := repr(call)) not in known:
+        if len(known) >= _PLANS_KEPT:
+            known.clear()
+        known[key] = make()
+    return known[key]
 
 
 def _can_fuse(code: Code, op: Op, binding: Binding) -> bool:

@@ -1,8 +1,12 @@
-"""Chains of elementwise calls, run as one kernel."""
+"""Chains of elementwise calls that run as one kernel, and small calls that run as none."""
+
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+from scellis.engine.backward import Backward
+from scellis.engine.run import Engine
 from scellis.runtime.fusion import LEAST_ELEMENTS
 
 from support.authoring import TENSOR, refusal
@@ -81,6 +85,14 @@ def test_a_tensor_inside_a_chain_can_still_be_read(run):
     np.testing.assert_allclose(result.outputs["out"], np.tanh(np.tanh(X)), rtol=1e-5)
 
 
+def test_the_steps_of_a_backward_pass_fuse(run):
+    rule = {"kind": "elementwise", "vjp_rule": "grad_out * 2 * x"}
+    square = op("square", "out = x * x", determinism=ROUNDS, gradients=rule)
+    result = run(chain("return ~square(~square(x));"), square, backward=Backward())
+    assert "user/t/square'x(f32,f32)@1" in fused(result)
+    np.testing.assert_allclose(result.outputs["x"], 4 * X**3, rtol=1e-5)
+
+
 def test_an_integer_between_two_calls_wraps(device, build):
     body = 'return ctx.call("user/t/real", ctx.call("user/t/square", x));'
     main = script("main", body, inputs=[port("x", "i32")], outputs=[port("out")])
@@ -124,3 +136,19 @@ def test_the_parts_run_when_the_chain_fails_its_proof(run):
     assert not fused(result)
     assert not result.outputs["out"].any()
     assert {call.kernel for call in result.calls} == {None, "generated"}
+
+
+def test_auto_gives_a_small_call_to_the_oracle_on_a_software_adapter(adapter, device, build, home):
+    if "llvmpipe" not in adapter.adapter:
+        pytest.skip("the best adapter may be a real one")
+    closure = build(SQUASH)
+    with closing(Engine("auto", receipts=home / "receipts")) as auto:
+        small = auto.run(closure, pin("squash"), {"x": X[0]})
+        assert not list(home.glob("receipts/*"))
+        large = auto.run(closure, pin("squash"), {"x": X[:8]})
+        assert list(home.glob("receipts/*"))
+    named = device.run(closure, pin("squash"), {"x": X[0]})
+    kernels = [each.calls[0].kernel for each in (small, large, named)]
+    assert kernels == ["reference", "generated", "generated"]
+    assert "software adapter" in small.calls[0].why and not small.notes
+    np.testing.assert_allclose(small.outputs["out"], np.tanh(X[0]), rtol=1e-6)
