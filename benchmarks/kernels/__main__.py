@@ -55,11 +55,12 @@ def peers_python(folder: Path) -> Path:
     return python
 
 
-def adapter() -> str:
+def adapter(with_peers: bool) -> str:
     """A peer can't be told which adapter to take, so there may be only one for it."""
     profiles = [each for each in list_profiles() if not each.name.startswith("opengl")]
     names = [each.name for each in profiles]
-    expect(len(names) == 1, f"it takes one adapter, not {names}; choose with VK_DRIVER_FILES")
+    is_clear = len(names) == 1 if with_peers else bool(names)
+    expect(is_clear, f"it takes one adapter, not {names}; choose with VK_DRIVER_FILES")
     return f"{profiles[0].adapter}, {profiles[0].driver}"
 
 
@@ -83,7 +84,7 @@ def benchmark(options: argparse.Namespace, base: Path, stack: ExitStack) -> Iter
         )
     setup = {
         "Machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
-        "Adapter": adapter(),
+        "Adapter": adapter(any(name in PEERS for name in options.against)),
         "Rounds": f"{options.rounds}, with the seed {options.seed}",
     }
     sides = start(options, base, stack)

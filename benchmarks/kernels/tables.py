@@ -42,5 +42,5 @@ def _verdict(row: Row, times: dict[str, Spread]) -> tuple[str, str]:
 
 
 def _cell(spread: Spread) -> str:
-    digits = 2 if spread.median < 10 else 1 if spread.median < 100 else 0
+    digits = sum(spread.median < limit for limit in (0.1, 10, 100))
     return f"{spread.median:.{digits}f} ({spread.low:.{digits}f} to {spread.high:.{digits}f})"
