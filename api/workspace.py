@@ -25,6 +25,7 @@ from scellis.snapshot import Snapshot
 if TYPE_CHECKING:
     from scellis.approvals import Standing
     from scellis.auditing import Audit
+    from scellis.benching import Bench
     from scellis.bumping import BumpReport
     from scellis.capabilities import Devices
     from scellis.entities.records import Mode
@@ -229,6 +230,21 @@ class Workspace:
     ) -> dict[str, Any]:
         """The gradient of the outputs' sum by each float input, under that input's name."""
         return self.load(ref).grad(attrs=attrs, **inputs)
+
+    def bench(
+        self,
+        ref: str,
+        inputs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        sizes: Mapping[str, int] | None = None,
+        dtype: str | None = None,
+    ) -> Bench:
+        """Time a block, or each kernel of an op. Inputs that are left out are made up."""
+        from scellis.benching import bench
+
+        with self._session() as session:
+            return bench(session, ref, self._mode, inputs or {}, attrs or {}, sizes or {}, dtype)
 
     def train(
         self,

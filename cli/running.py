@@ -44,11 +44,8 @@ def run(
     json: Json = False,
 ) -> None:
     """Run an entity at its pins."""
-    from scellis.cli import values
-    from scellis.engine.results import to_document
-
-    given, attrs = _pairs(inputs, "-i"), _pairs(attr, "--attr")
-    view_attrs = _pairs(view_attr, "--view-attr")
+    given, attrs = pairs(inputs, "-i"), pairs(attr, "--attr")
+    view_attrs = pairs(view_attr, "--view-attr")
     if view is None and (view_attrs or view_output):
         raise BadParameter("--view-output and --view-attr need it", param_hint="--view")
     with scellis.Workspace(
@@ -61,6 +58,9 @@ def run(
         ask=ask,
     ) as workspace:
         entity = workspace.load_remote(ref) if remote else workspace.load(ref)
+        from scellis.cli import values  # NumPy loads while the worker does.
+        from scellis.engine.results import to_document
+
         shown, write = None, None
         if view is not None:
             from scellis.cli.viewing import View
@@ -83,12 +83,12 @@ def run(
     report(json, document, [f"Wrote {output}"] if output else lines)
 
 
-def _pairs(arguments: list[str] | None, option: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
+def pairs(arguments: list[str] | None, option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
     for argument in arguments or ():
         name, equals, value = argument.partition("=")
-        if not equals or name in pairs:
+        if not equals or name in found:
             fault = f"{name!r} is given twice" if equals else f"{argument!r} is not NAME=VALUE"
             raise BadParameter(fault, param_hint=option)
-        pairs[name] = value
-    return pairs
+        found[name] = value
+    return found

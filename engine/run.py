@@ -1,7 +1,7 @@
 """A run, as the supervisor sees it: consent first, then the worker, within a budget."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -48,6 +48,17 @@ class _Known:
         if why is None and (ref, kernel) not in self.reasons:
             self.reasons[ref, kernel] = reason_for(self.extended, ref, kernel)
         return Call(ref, kernel, tier, why or self.reasons[ref, kernel])
+
+
+class _OnDemand(dict[str, Any]):
+    """Callbacks that are made when the first is asked for, as none is in a warm run."""
+
+    def __init__(self, make: Callable[[], dict[str, Any]]) -> None:
+        self._make = make
+
+    def __missing__(self, name: str) -> Any:
+        self.update(made := self._make())
+        return made[name]
 
 
 class _Job(NamedTuple):
@@ -140,7 +151,7 @@ class Engine(Station):
                 (known.number, self._setting, *call, residence),
                 seconds=job.timeout or budget.seconds,
                 memory=(job.memory or budget.memory) + ledger.nbytes,
-                callbacks=self._callbacks(closure, job.pin, job.consent),
+                callbacks=_OnDemand(lambda: self._callbacks(closure, job.pin, job.consent)),
                 untimed=UNTIMED + DATA_CALLBACKS,
             )
         outputs |= {name: self._handle(f"{key}.{name}", *each) for name, each in types.items()}

@@ -11,10 +11,13 @@ from typing import Any
 
 from cffi.cparser import Parser
 
+# A fifth of wgpu's header names a pointer type for each function, and nothing uses those.
+_POINTER_TYPES = re.compile(r"^typedef [^;(]*\(\*WGPUProc\w+\).*;$", re.MULTILINE)
 _parse_among_all = Parser._parse
 
 
 def _parse_among_mentioned(parser: Any, source: str) -> Any:
+    source = _POINTER_TYPES.sub("", source)
     mentioned = {f"typedef {word}" for word in re.findall(r"[\w$]+", source)}
     narrow = copy.copy(parser)
     narrow._declarations = mentioned & parser._declarations.keys()

@@ -109,7 +109,7 @@ class Worker:
                 child.channel.send(method, payload)
                 child.channel.wait_for_signal()
                 begun = True
-                kind, answer = _converse(child, callbacks or {}, untimed)
+                kind, answer = _converse(child, {} if callbacks is None else callbacks, untimed)
             except BaseException as error:
                 try:
                     raise _explained(error, child, seconds, memory, begun) from error.__cause__

@@ -19,6 +19,7 @@ from msgspec import msgpack
 _ARRAY = 1
 _LARGE = 1 << 16  # what a pipe holds
 _NUMBER_KINDS = "biuf"
+_LAYOUT = msgpack.Decoder(tuple[str, tuple[int, ...]])  # an array's dtype and shape
 
 
 class Oversized(Exception):
@@ -42,7 +43,7 @@ class Channel:
         body = self._encoder.encode(message)
         small, large = self._by_size()
         self._write(b"".join([len(body).to_bytes(8, "little"), body, *small]))
-        if self._slots:
+        if large and self._slots:
             self._send_shared(large)
         else:
             for each in large:
@@ -57,7 +58,7 @@ class Channel:
         small, large = self._by_size()
         for each in small if self._slots else small + large:
             self._fill(each)
-        if self._slots:
+        if large and self._slots:
             self._receive_shared(large)
         return message
 
@@ -125,7 +126,7 @@ class Channel:
     def _make_room(self, _code: int, data: memoryview) -> Any:
         import numpy as np
 
-        name, shape = msgpack.decode(data, type=tuple[str, tuple[int, ...]])
+        name, shape = _LAYOUT.decode(data)
         dtype = np.dtype(name)
         if dtype.kind not in _NUMBER_KINDS:
             raise ValueError(f"an array of {dtype} can't be received")

@@ -59,7 +59,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(workspace, root, ref, 
     before = body.stat()
     edit(body, "1", "2")
     os.utime(body, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert refusal(workspace.run, ref, x=0).problems[0].code == "stale-lock"
+    assert refusal(workspace.run, ref, x=0)[0].code == "stale-lock"
     scellis.Workspace(root, offline=True).lock()
     assert workspace.run(ref, x=0) == 2
 
@@ -74,9 +74,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(workspace, root, ref, 
 )
 def test_the_lock_the_settings_and_new_files_are_seen(workspace, root, code, change):
     change(root)
-    with pytest.raises(scellis.ScellisError) as refused:
-        workspace.run(OWN, x=0)
-    assert refused.value.problems[0].code == code
+    assert refusal(workspace.run, OWN, x=0)[0].code == code
 
 
 def test_nothing_is_kept_while_a_file_has_just_changed(workspace, root, monkeypatch):
