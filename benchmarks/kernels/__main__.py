@@ -33,12 +33,12 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--peers", type=Path, metavar="DIR", help="the peers' environment; made if it is missing")
     add("--home", type=Path, metavar="DIR", help="keep the receipts here for the next time")
-    add("--quick", action="store_true", help="two rows, one round, and nothing to install")
+    add("--quick", action="store_true", help="the small row, one round, and nothing to install")
     options = parser.parse_args()
     if options.rounds < 1 or options.seed < 0:
         parser.error("--rounds starts at 1, and --seed at 0")
     if options.quick:
-        vars(options).update(rows=["sum-square", "small"], against=["wgpu", "numpy"], rounds=1)
+        vars(options).update(rows=["small"], against=["wgpu", "numpy"], rounds=1)
     return options
 
 

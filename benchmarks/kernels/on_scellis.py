@@ -1,10 +1,10 @@
 """Scellis, through its public API, in the workspace that is the current folder."""
 
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 
 import scellis
-from benchmarks.kernels.rows import PEERS, Arrays, Row
+from benchmarks.kernels.rows import ROWS, Arrays, Row
 from benchmarks.kernels.side import HOST, RESIDENT, Way
 
 
@@ -25,11 +25,10 @@ def ways(row: Row, inputs: Arrays) -> dict[str, Way]:
     calls = entity.execute(inputs, row.attrs).calls
     if on_oracle := [call.ref for call in calls if call.kernel == "reference"]:
         raise RuntimeError(f"the NumPy oracle stood in for {', '.join(on_oracle)}")
-    if row.rivals != PEERS:
-        return {HOST: Way(lambda: workspace.run(row.ref, row.attrs, **inputs))}
+    on_host = partial(workspace.run, row.ref) if row is ROWS["small"] else entity
     keeping = entity.on_device()
     held = {name: entity.to_device(x) for name, x in inputs.items()}
     return {
-        HOST: Way(lambda: entity(attrs=row.attrs, **inputs)),
+        HOST: Way(lambda: on_host(attrs=row.attrs, **inputs)),
         RESIDENT: Way(lambda: keeping(attrs=row.attrs, **held)),
     }

@@ -85,7 +85,7 @@ ROWS = {
         weights=minilm.weights,
     ),
     "small": Row(
-        "`Workspace.run` of relu, 256 values",
+        "one small op: relu, 256 values",
         "relu",
         _normal(x=(256,)),
         lambda ops, x: ops.relu(x),

@@ -17,7 +17,7 @@ def test_the_quick_form_gives_both_tables(adapter, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["kernels", "--quick"])
     main()
     printed = capsys.readouterr().out
-    assert printed.count("| row sums") == 2 and ", wgpu | 0.5: " in printed
+    assert printed.count("| one small op") == 2 and ", wgpu | 0.5: " in printed
     assert "can't run" not in printed
 
 
