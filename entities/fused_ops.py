@@ -58,7 +58,7 @@ def fused_op(chain: Chain, source_of: Callable[[str], tuple[Op, str]]) -> Derive
     """Numeric attrs stay attrs, so a value that changes from call to call needs no new kernel."""
     dtypes = {f"x{at}": dtype for at, dtype in enumerate(chain.dtypes)}
     inputs = tuple(_port(name, dtype) for name, dtype in dtypes.items())
-    ops, lines = [], []
+    ops, lines = [], list[str]()
     for position, part in enumerate(chain.parts):
         op, text = source_of(part.pin)
         given = {name: dtypes[operand] for name, operand in part.operands.items()}

@@ -106,7 +106,7 @@ def _described(steps: list[Step]) -> tuple[Chain, Mapping[str, Tensor], dict[str
     """The chain, with the inputs and attrs of this call of it."""
     names: dict[tuple[Cell | None, Shape], str] = {}
     inputs: dict[str, Tensor] = {}
-    parts, attrs = [], {}
+    parts, attrs = [], dict[str, Any]()
     for position, step in enumerate(steps):
         op, binding = _link(step).plan[:2]
         for tensor in step.inputs.values():
