@@ -70,7 +70,7 @@ def application(wanted: str | None = None) -> typer.Typer:
 def _tables(wanted: str | None) -> list[typer.Typer]:
     """One of the most used commands is found without importing the others."""
     for table in map(_table, _MOST_USED):
-        if wanted in map(_name_of, table.registered_commands):
+        if any(_name_of(each) == wanted for each in table.registered_commands):
             return [table]
     return list(map(_table, _MODULES))
 

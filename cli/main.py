@@ -43,7 +43,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # A big lock makes millions of acyclic objects, which frequent collections would walk in vain.
-    gc.set_threshold(200_000, 50, 50)
+    gc.set_threshold(500_000, 50, 50)
     status: list[int] = []
     atexit.register(_leave, status)  # first, so that it runs after all other handlers
     if sys.stderr and sys.stderr.isatty():
