@@ -44,8 +44,10 @@ class Side:
 
     def turn(self, mode: str, seconds: float, result_file: str) -> list[float]:
         """Call for about so long, and leave the last timed result to be checked."""
-        way, times = self._ways[mode], []
-        while sum(times) < seconds:
+        way = self._ways[mode]
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while not times or time.perf_counter() < end:
             start = time.perf_counter()
             result = way.call()
             times.append(time.perf_counter() - start)
