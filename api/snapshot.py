@@ -1,17 +1,16 @@
 """A workspace's files as they are at one moment, with edits that are not yet written."""
 
-import shutil
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from posixpath import join
 
 from scellis.config import CONFIG_FILE, Config, parse_config
 from scellis.entities import limits
-from scellis.entities.blobs import Blob
+from scellis.entities.blobs import CHUNK, Blob
 from scellis.entities.draft import Draft, Written
 from scellis.entities.errors import ScellisError
-from scellis.entities.files import replacing
+from scellis.entities.files import replace_many, replacing
 from scellis.entities.loading import Authored, load_entities
 from scellis.entities.names import pack_name_fault
 from scellis.entities.schema import Fault
@@ -109,15 +108,10 @@ class Snapshot:
 
     def write(self, lock: Lock | None = None) -> None:
         """Write the edits, and then the lock that goes with them."""
-        for name, data in self.edits.items():
-            path = (self.root / name).resolve()
-            path.parent.mkdir(exist_ok=True)
-            with replacing(path, mode=path.stat().st_mode if path.exists() else 0o666) as stream:
-                if isinstance(data, bytes):
-                    stream.write(data)
-                else:
-                    with data.open("rb") as original:
-                        shutil.copyfileobj(original, stream)
+        files = {(self.root / name).resolve(): _chunks(data) for name, data in self.edits.items()}
+        for folder in {path.parent for path in files}:
+            folder.mkdir(exist_ok=True)
+        replace_many(files)
         if lock is not None and [lock] != self.locks:
             with replacing(self.root / LOCK_FILE) as stream:
                 stream.write(format_lock(lock).encode())
@@ -143,3 +137,11 @@ class Snapshot:
             fault = Fault(("sources", name), f"the Pack at {path} is named {meta.name!r}")
             raise ScellisError(self.config_file.problem(fault))
         return meta.pin, load_entities(self.root, self._home, folder=join(path, FOLDER))
+
+
+def _chunks(edit: bytes | Path) -> Iterator[bytes]:
+    if isinstance(edit, bytes):
+        yield edit
+    else:
+        with edit.open("rb") as original:
+            yield from iter(partial(original.read, CHUNK), b"")
