@@ -3,10 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from scellis.engine.budgets import BUDGETS, Budget
 from scellis.engine.results import to_document
 from scellis.entities import limits
+from scellis.entities.digests import digest_of
+from scellis.entities.entity import seal
 
 from support.authoring import TENSOR, block, refusal
 from support.running import composite, op, pin, script, with_tiers
@@ -89,12 +92,14 @@ def test_a_body_that_got_past_the_check_still_reaches_only_its_uses(oracle, buil
     closure = build(
         script("main", 'return ctx.call("user/t/ok");'), script("ok", "return 1;"), TWICE
     )
-    own = closure.nodes[pin("main")].entity.files["main.js"]
+    node = closure.nodes[pin("main")]
     for body, code in [
         (b'try { ctx["op"]("user/t/" + "twice", 1); } catch {} return 1;', "dynamic-call"),
         (b"try { ctx.now(); } catch {} return 1;", "effects"),
     ]:
-        smuggled = replace(closure, read=lambda each, body=body: body if each == own else b"")
+        entity = seal(node.entity.record, {"main.js": digest_of(body)}, node.entity.uses)
+        nodes = {**closure.nodes, pin("main"): structs.replace(node, entity=entity)}
+        smuggled = replace(closure, nodes=nodes, read=lambda _, body=body: body)
         assert refusal(oracle.run, smuggled, pin("main"), {})[0].code == code
 
 
