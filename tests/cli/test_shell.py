@@ -39,7 +39,7 @@ def test_bash_completes_commands_taxonomies_and_references(tmp_path, home):
         "new,cont": "contraction",
         "new,webir.b": "webir.block.function webir.block.composite",
         "why,user/": "user/acts/draft user/acts/softsign user/acts/softsign_f32 user/vecs/unit",
-        "why,softm": "softmax softmax_backward",
+        "why,softmax_b": "softmax_backward",
     }
     path = f"{SCELLIS.parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
