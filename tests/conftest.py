@@ -1,8 +1,10 @@
-import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from support.browser import give_up
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -33,5 +35,22 @@ def adapter():
 
     if profiles := list_profiles():
         return profiles[0]
-    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     return give_up("no wgpu adapter: install a Vulkan driver such as mesa-vulkan-drivers")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium. Playwright keeps an event loop running, so it ends with its module."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        give_up("no Chromium: run `scripts/setup --tests`")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()

@@ -1,0 +1,1 @@
+"""Tells subscribers of each release, and keeps what they report from their own devices."""

@@ -1,0 +1,1 @@
+"""The authoring pages and the MCP server, over the API."""
