@@ -63,11 +63,15 @@ def request_header(digest: str, registry: str, key: Key) -> dict[str, str]:
 def publish_headers(digest: str, url: str, registry: str, key: Key) -> dict[str, str]:
     headers = request_header(digest, registry, key)
     if isinstance(key, JobKey):
-        token = os.environ.get(_TOKEN) or _github_token(registry, digest)
-        headers[IDENTITY_HEADER] = checked_token(token, url, _TOKEN)
+        headers[IDENTITY_HEADER] = identity_token(url, registry, digest)
     elif invitation := os.environ.get(_INVITATION):
         headers[INVITATION_HEADER] = checked_token(invitation, url, _INVITATION)
     return headers
+
+
+def identity_token(url: str, registry: str, purpose: str) -> str:
+    """This CI job's OIDC token: the one that it was given, else a new one for this purpose."""
+    return checked_token(os.environ.get(_TOKEN) or _github_token(registry, purpose), url, _TOKEN)
 
 
 def _github_token(registry: str, digest: str) -> str:
