@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from http import HTTPStatus
 
 import msgspec
 from anyio.to_thread import run_sync
@@ -17,18 +18,20 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scellis.entities.errors import ScellisError
 from scellis.registry.ledger.refusals import BusyError, status_of
+from scellis.registry.pages.rendering import catalog
 from scellis.registry.protocol.wire import decode_request
 from scellis.registry.server import (
     http_catalog,
     http_closures,
     http_content,
+    http_pages,
     http_running,
     http_serving,
     http_writing,
 )
 from scellis.registry.server.access import Access, UnauthorizedError
 from scellis.registry.server.caching import Recent
-from scellis.registry.server.endpoints import JSON, Call, Endpoint, Level, json_response
+from scellis.registry.server.endpoints import HTML, JSON, Call, Endpoint, Level, json_response
 from scellis.registry.server.guard import Guard
 from scellis.registry.server.observing import ENDPOINT, NOTABLE, Observed, tell
 from scellis.registry.server.openapi import openapi_document, template
@@ -37,17 +40,20 @@ from scellis.registry.server.rates import Rates
 from scellis.registry.server.services import Services
 
 _AREAS = (http_serving, http_running, http_closures, http_catalog, http_writing, http_content)
+_PAGE_AREAS = (http_pages,)
 ENDPOINTS: list[Endpoint] = [each for area in _AREAS for each in area.api]
+PAGES: list[Endpoint] = [each for area in _PAGE_AREAS for each in area.api]
 
 # For every answer that doesn't say otherwise. A cached 404 would hide a later publish.
 _FRESH = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_IS_PAGE = "scellis.page"  # in a request's scope
 
 
 def create_app(services: Services) -> ASGIApp:
     settings = services.settings
     rates = Rates(settings) if settings.strict else None
     app = Starlette(
-        routes=[_route(each, services, rates) for each in ENDPOINTS],
+        routes=[_route(each, services, rates) for each in (*ENDPOINTS, *PAGES)],
         exception_handlers=dict.fromkeys(
             (ScellisError, HTTPException, ClientDisconnect, OSError, Exception), _on_error
         ),
@@ -61,6 +67,7 @@ def create_app(services: Services) -> ASGIApp:
 def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route:
     handler, waits = endpoint.handler, inspect.iscoroutinefunction(endpoint.handler)
     level, label = endpoint.level, f"{endpoint.method} {template(endpoint)}"
+    is_page = endpoint.answer == HTML
 
     async def answer(call: Call) -> Response:
         given = await (handler(call) if waits else run_sync(handler, call))
@@ -68,6 +75,7 @@ def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route
 
     async def respond(request: Request) -> Response:
         request.scope[ENDPOINT], request.scope[NOTABLE] = label, level == "write"
+        request.scope[_IS_PAGE] = is_page
         if level != "open":
             if rates:
                 rates.count(level, request.client.host if request.client else "")
@@ -76,7 +84,7 @@ def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route
             services.log.check_writable()
         call = Call(request, services)
         if endpoint.query:
-            call.query = call.parse_query(endpoint.query)
+            call.query = call.parse_query(endpoint.query, form=is_page)
         if isinstance(endpoint.request, type):
             call.body = decode_request(await call.read(endpoint.most), endpoint.request)
         response = await (_recalled(call, answer) if endpoint.by_log else answer(call))
@@ -127,22 +135,32 @@ def _refusal(
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
+    refusal, status, headers = _explained(request, error)
+    # Where no route matched, only the request tells whether a browser sent it.
+    if request.scope.get(_IS_PAGE, HTML in request.headers.get("accept", "")):
+        values = {"status": status, "heading": HTTPStatus(status).phrase}
+        return catalog().page("error.html", status, headers, problems=refusal.problems, **values)
+    return _refusal(refusal, status, headers)
+
+
+def _explained(request: Request, error: Exception) -> tuple[ScellisError, int, Mapping[str, str]]:
+    """The refusal that an exception stands for, with its status and headers."""
     match error:
         case UnauthorizedError():
-            return _refusal(error, 401, {"WWW-Authenticate": "Bearer"})
+            return error, 401, {"WWW-Authenticate": "Bearer"}
         case BusyError():
-            return _refusal(error, 429, {"Retry-After": str(error.seconds)})
+            return error, 429, {"Retry-After": str(error.seconds)}
         case ScellisError():
-            return _refusal(error, status_of(error))
+            return error, status_of(error), {}
         case HTTPException():
             message = f"{request.method} {request.scope['path']!r:.200}: {error.detail}"
             refusal = ScellisError.of("input", message, "/openapi.json lists the endpoints")
-            return _refusal(refusal, error.status_code, error.headers)
+            return refusal, error.status_code, error.headers or {}
         case ClientDisconnect():
-            return _refusal(ScellisError.of("input", "the request ended early"), 400)
+            return ScellisError.of("input", "the request ended early"), 400, {}
         case OSError():
             tell("storage fault", logging.ERROR, error=str(error))
             message = f"the registry can't use its storage: {error.strerror}"
             refusal = ScellisError.of("failed", message, "tell its operator")
-            return _refusal(refusal, 503, {"Retry-After": "1"})
-    return _refusal(ScellisError.of("failed", "the registry failed; its output says why"), 500)
+            return refusal, 503, {"Retry-After": "1"}
+    return ScellisError.of("failed", "the registry failed; its output says why"), 500, {}

@@ -18,6 +18,7 @@ from scellis.registry.ledger.refusals import TooLargeError
 from scellis.registry.server.services import Services
 
 JSON = "application/json"
+HTML = "text/html"  # for browsers: left out of `/openapi.json`, and refused with a page
 
 Level = Literal["open", "read", "run", "write"]  # `open` needs no token even in a private registry
 Content = type | str | tuple[type | str, ...]  # a type that is sent as JSON, or a media type
@@ -47,9 +48,11 @@ class Call:
     async def read(self, most: int, what: str = "this request") -> bytes:
         return b"".join([chunk async for chunk in self.chunks(most, what)])
 
-    def parse_query(self, kind: type) -> Any:
+    def parse_query(self, kind: type, *, form: bool = False) -> Any:
+        """A browser's `form` also sends the fields that were left empty."""
+        given = {k: value for k, value in self.request.query_params.items() if value or not form}
         try:
-            return msgspec.convert(dict(self.request.query_params), kind, strict=False)
+            return msgspec.convert(given, kind, strict=False)
         except (ValueError, OverflowError) as error:
             message = f"the request's query is not as expected: {error!s:.300}"
             raise ScellisError.of("input", message, "/openapi.json describes it") from None
@@ -96,6 +99,9 @@ class Endpoints(list[Endpoint]):
         self, path: str, level: Level, answer: Content, **options: Unpack[_Options]
     ) -> Callable[[Handler], Handler]:
         return self._declare("POST", path, level, answer, options)
+
+    def page(self, path: str, **options: Unpack[_Options]) -> Callable[[Handler], Handler]:
+        return self._declare("GET", path, "read", HTML, options)
 
     def _declare(
         self, method: str, path: str, level: Level, answer: Content, options: _Options
