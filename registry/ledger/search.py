@@ -73,10 +73,10 @@ def _page(now: View, paging: Paging, candidates: Callable[[View, _Place], _Candi
     pins: list[str] = []
     for seen, (place, pin) in enumerate(candidates(view, last)):
         if seen == CANDIDATES or (pin and len(pins) == paging.limit):
-            return Page(_hits(view, pins), f"{view.size}.{last.rank}.{last.key:x}")
+            return Page(hits(view, pins), f"{view.size}.{last.rank}.{last.key:x}")
         pins += [pin] if pin else []
         last = place
-    return Page(_hits(view, pins), None)
+    return Page(hits(view, pins), None)
 
 
 def _resume(now: View, cursor: str | None) -> tuple[View, _Place]:
@@ -113,17 +113,17 @@ def _newest(view: View, pins: set[str]) -> set[str]:
     return pins.intersection([*view.pins(ids), *map(core().newest.get, ids)])
 
 
-def _hits(view: View, pins: Collection[str]) -> list[Hit]:
+def hits(view: View, pins: Collection[str]) -> list[Hit]:
     query = (
         "SELECT cards.pin, license, packs.pin, entities.digest, document FROM cards LEFT JOIN packs"
         " ON packs.position = cards.position LEFT JOIN entities ON entities.pin = cards.pin"
         f" WHERE cards.pin {EACH}"
     )
-    trust, yanked, hits = view.trust(pins), view.yanked(pins), {}
+    trust, yanked, found = view.trust(pins), view.yanked(pins), {}
     for pin, licence, pack, digest, document in view.index.rows(query, pins):
         builtin = core().releases.get(pin)
         entity = builtin.entity if builtin else open_entity(document, digest)
-        hits[pin] = Hit(
+        found[pin] = Hit(
             *split_pin(pin),
             digest=entity.digest,
             summary=entity.record.summary[:SUMMARY_CHARACTERS],
@@ -135,4 +135,4 @@ def _hits(view: View, pins: Collection[str]) -> list[Hit]:
             effects=tuple(sorted(entity.effects)),
             yanked=yanked.get(pin),
         )
-    return [hits[pin] for pin in pins]
+    return [found[pin] for pin in pins]

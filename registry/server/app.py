@@ -1,9 +1,11 @@
-"""The HTTP API: every area's endpoints behind one guard, and the form of a refusal."""
+"""Every area's endpoints and pages behind one guard, and the form of a refusal."""
 
 import inspect
 import json
 import logging
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from http import HTTPStatus
 
 import msgspec
@@ -24,7 +26,10 @@ from scellis.registry.server import (
     http_catalog,
     http_closures,
     http_content,
+    http_dashboard,
+    http_entity_page,
     http_pages,
+    http_relay,
     http_running,
     http_serving,
     http_writing,
@@ -39,8 +44,16 @@ from scellis.registry.server.pieces import Pieces
 from scellis.registry.server.rates import Rates
 from scellis.registry.server.services import Services
 
-_AREAS = (http_serving, http_running, http_closures, http_catalog, http_writing, http_content)
-_PAGE_AREAS = (http_pages,)
+_AREAS = (
+    http_serving,
+    http_running,
+    http_closures,
+    http_catalog,
+    http_writing,
+    http_content,
+    http_relay,
+)
+_PAGE_AREAS = (http_pages, http_dashboard, http_entity_page)
 ENDPOINTS: list[Endpoint] = [each for area in _AREAS for each in area.api]
 PAGES: list[Endpoint] = [each for area in _PAGE_AREAS for each in area.api]
 
@@ -61,7 +74,7 @@ def create_app(services: Services) -> ASGIApp:
     app.router.redirect_slashes = False
     app.state.recent, app.state.pieces = Recent(), Pieces()
     app.state.openapi = msgspec.json.encode(openapi_document(ENDPOINTS))
-    return Observed(_guarded(app, Guard(settings)), settings.log_requests)
+    return Observed(guarded(app, Guard(settings)), settings.log_requests)
 
 
 def _route(endpoint: Endpoint, services: Services, rates: Rates | None) -> Route:
@@ -111,22 +124,32 @@ async def _check_token(access: Access, level: Level, request: Request) -> None:
     if level == "run" and access.guards_runs:
         await run_sync(access.check_run, request.headers.get("authorization"))
     elif access.private:
-        await run_sync(access.check_read, request.headers.get("authorization"))
+        await run_sync(access.check_read, _read_authorization(request))
 
 
-def _guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+def _read_authorization(request: Request) -> str:
+    """A browser can send a token only as a password. It then does so unasked, so only for GET."""
+    given = request.headers.get("authorization", "")
+    scheme, _, encoded = given.partition(" ")
+    if scheme.lower() == "basic" and request.method == "GET":
+        with suppress(ValueError):
+            return f"Bearer {b64decode(encoded).decode().partition(':')[2]}"
+    return given
+
+
+def guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         answering = app
         try:
             guard.check(Headers(scope=scope))
         except ScellisError as error:
-            answering = _refusal(error, status_of(error))
+            answering = refusal(error, status_of(error))
         await answering(scope, receive, send)
 
-    return guarded
+    return checked
 
 
-def _refusal(
+def refusal(
     error: ScellisError, status: int, headers: Mapping[str, str] | None = None
 ) -> Response:
     # A message can quote what a body threw, and JavaScript has strings that UTF-8 hasn't.
@@ -135,12 +158,14 @@ def _refusal(
 
 
 async def _on_error(request: Request, error: Exception) -> Response:
-    refusal, status, headers = _explained(request, error)
+    refused, status, headers = _explained(request, error)
     # Where no route matched, only the request tells whether a browser sent it.
     if request.scope.get(_IS_PAGE, HTML in request.headers.get("accept", "")):
+        if isinstance(error, UnauthorizedError):
+            headers = {"WWW-Authenticate": 'Basic realm="Any name, and a token as the password"'}
         values = {"status": status, "heading": HTTPStatus(status).phrase}
-        return catalog().page("error.html", status, headers, problems=refusal.problems, **values)
-    return _refusal(refusal, status, headers)
+        return catalog().page("error.html", status, headers, problems=refused.problems, **values)
+    return refusal(refused, status, headers)
 
 
 def _explained(request: Request, error: Exception) -> tuple[ScellisError, int, Mapping[str, str]]:
@@ -154,13 +179,13 @@ def _explained(request: Request, error: Exception) -> tuple[ScellisError, int, M
             return error, status_of(error), {}
         case HTTPException():
             message = f"{request.method} {request.scope['path']!r:.200}: {error.detail}"
-            refusal = ScellisError.of("input", message, "/openapi.json lists the endpoints")
-            return refusal, error.status_code, error.headers or {}
+            refused = ScellisError.of("input", message, "/openapi.json lists the endpoints")
+            return refused, error.status_code, error.headers or {}
         case ClientDisconnect():
             return ScellisError.of("input", "the request ended early"), 400, {}
         case OSError():
             tell("storage fault", logging.ERROR, error=str(error))
             message = f"the registry can't use its storage: {error.strerror}"
-            refusal = ScellisError.of("failed", message, "tell its operator")
-            return refusal, 503, {"Retry-After": "1"}
+            refused = ScellisError.of("failed", message, "tell its operator")
+            return refused, 503, {"Retry-After": "1"}
     return ScellisError.of("failed", "the registry failed; its output says why"), 500, {}

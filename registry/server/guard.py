@@ -33,12 +33,12 @@ class Guard:
     def check(self, headers: Headers) -> None:
         host = ",".join(headers.getlist("host")).lower()
         if not self._answers_to(host):
-            message = f"this registry doesn't answer to the host name {host!r:.200}"
+            message = f"this server doesn't answer to the host name {host!r:.200}"
             hint = "call it by its address; its operator can declare a name with --public-url"
             raise ScellisError.of("forbidden", message, hint)
         for origin in headers.getlist("origin"):
             if origin.lower() not in (f"{self._scheme}://{host}", self._public_origin):
-                message = f"this registry doesn't answer pages from {origin!r:.200}"
+                message = f"this server doesn't answer pages from {origin!r:.200}"
                 raise ScellisError.of("forbidden", message)
 
     def _answers_to(self, host: str) -> bool:
