@@ -25,6 +25,8 @@ _MODULES = (
     "operating",
     "mirroring",
     "storing",
+    "relay",
+    "studio",
 )
 _MOST_USED = ("dependencies", "running")
 

@@ -12,6 +12,7 @@ from scellis.cli.output import counted, entities, note, report
 
 if TYPE_CHECKING:
     from scellis.publishing import PackSummary
+    from scellis.registry.protocol.relay import Trial
 
 app = Typer()
 
@@ -35,6 +36,9 @@ def pack(
 def publish(
     file: Annotated[Path | None, Argument(help="A Pack file; by default the workspace.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Run the gates; send nothing.")] = False,
+    candidate: Annotated[
+        bool, Option("--candidate", help="Only let subscribers try it; it takes no version.")
+    ] = False,
     device: Device = "auto",
     timeout: Timeout = None,
     locked: Locked = False,
@@ -47,12 +51,18 @@ def publish(
         summary = workspace.rehearse(file)
         report(json, summary, [*_contents(summary), "It passes the four gates; nothing was sent"])
         return
+    if candidate:
+        trial = workspace.relay().offer(file)
+        report(json, trial, _trial(trial))
+        return
     result = workspace.publish(file)
     for pin, reason in result.notes.items():
         note(f"{pin} is not verified: {reason}")
     verb = "Published" if result.created else "Already published:"
     tiers = [f"  {pin}: {tier}" for pin, tier in result.tiers.items()]
-    report(json, result, [f"{verb} {result.pack} at {result.registry}", *tiers])
+    held = [f"Held back from new locks: {why}" for why in dict.fromkeys(result.held.values())]
+    held += [_follow(result.pack)] * bool(held)
+    report(json, result, [f"{verb} {result.pack} at {result.registry}", *tiers, *held])
 
 
 @app.command()
@@ -71,6 +81,18 @@ def yank(
         for pin, why in result.entities.items()
     ]
     report(json, result, [f"{verbs[result.changed]} {ref} at {result.registry}", *states])
+
+
+def _trial(trial: "Trial") -> Iterator[str]:
+    verb = "Offered" if trial.created else "Nothing new to offer:"
+    yield f"{verb} {trial.pack} as a candidate ({trial.digest}); it takes no version"
+    for job in trial.jobs:
+        yield f"  {job.vouched.subscriber} (L{job.vouched.level}): {job.status.replace('_', ' ')}"
+    yield _follow(trial.pack) if trial.jobs else "No subscriber reports on this owner's Packs"
+
+
+def _follow(pack: str) -> str:
+    return f"`scellis relay status {pack}` shows the checks"
 
 
 def _contents(summary: "PackSummary") -> Iterator[str]:

@@ -11,7 +11,7 @@ from typer import Typer
 from typer.main import get_command
 
 from benchmarks.processes import BenchmarkError, expect
-from benchmarks.sweep import authoring, endpoints, operating, using
+from benchmarks.sweep import authoring, endpoints, operating, relaying, using
 from benchmarks.sweep.trial import Trial
 from scellis.cli.application import application
 from scellis.entities.errors import ScellisError
@@ -23,8 +23,13 @@ PARTS = {
     "authoring": authoring.sweep,
     "operating": operating.sweep,
     "endpoints": endpoints.sweep,
+    "relaying": relaying.sweep,
 }
-UNTIMED = {"bench": "it is a timer itself, and repeats each kernel for a set time"}
+UNTIMED = {
+    "bench": "it is a timer itself, and repeats each kernel for a set time",
+    "studio": "it serves until it is stopped",
+    "mcp": "it serves until it is stopped",
+}
 
 
 def commands(app: Typer) -> Iterator[str]:

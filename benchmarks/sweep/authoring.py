@@ -14,6 +14,7 @@ def sweep(trial: Trial) -> None:
     pins = set(map(workload.pin, workload.graph))
     time("check, first", check=lambda got: set(got["entities"]) == pins)
     time("check, again", check=lambda got: set(got["entities"]) == pins)
+    time("schema", check=lambda got: "$schema" in got)
     time("new", "recipe", "fit", check=lambda got: got["pin"] == "user/me/fit@1")
     _train(trial)
     _release(trial, workload, pins)

@@ -48,6 +48,7 @@ class Published(Struct, frozen=True):
     created: bool  # False if the registry had this very Pack
     tiers: dict[str, Tier]  # by pin, as the log proves them
     notes: dict[str, str]  # by pin: why an entity with proofs is not `verified`
+    held: dict[str, str]  # by pin: the subscribers' checks that keep it out of new locks for now
 
 
 class Registries:
@@ -135,8 +136,8 @@ class Registries:
         from scellis.registry.client.upload import upload
 
         updater = self._connect(route)
-        created, tiers, notes = upload(pack, route.url, self._transport(), updater, self._home)
-        return Published(pack.manifest.pin, pack.digest, route.url, created, tiers, notes)
+        uploaded = upload(pack, route.url, self._transport(), updater, self._home)
+        return Published(pack.manifest.pin, pack.digest, route.url, *uploaded)
 
     def pack_digest(self, pin: str) -> str | None:
         """The digest under which a Pack is published, yanked or not."""

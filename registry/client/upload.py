@@ -1,9 +1,12 @@
 """The client's side of a publish and of a yank."""
 
+import base64
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -19,7 +22,14 @@ from scellis.packs.envelope import sign
 from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE
 from scellis.packs.pack import Pack
-from scellis.registry.client.credentials import JobKey, can_publish, publish_headers, publishing_key
+from scellis.registry.client.credentials import (
+    REQUEST_HEADER,
+    JobKey,
+    can_publish,
+    invitation_header,
+    publish_headers,
+    publishing_key,
+)
 from scellis.registry.client.transport import Transport, retrying
 from scellis.registry.client.updater import Updater
 from scellis.registry.protocol.signing import sign_request
@@ -34,28 +44,63 @@ from scellis.registry.protocol.wire import (
     Review,
 )
 from scellis.registry.protocol.yanks import Yank, is_pack
+from scellis.resolver.source import Release
 
 GATES_SECONDS = 600
 
+T = TypeVar("T")
 
-def upload(
-    pack: Pack, url: str, transport: Transport, updater: Updater, home: Path
-) -> tuple[bool, dict[str, Tier], dict[str, str]]:
-    """Whether the Pack was new, each entity's tier, and why one with proofs isn't `verified`."""
-    owner = pack.manifest.owner  # Without a key, only what is published already will pass.
-    key = pack.key or (publishing_key(home, owner) if can_publish(home, owner) else None)
+
+class Uploaded(NamedTuple):
+    """The part of `Published` that comes from the registry."""
+
+    created: bool
+    tiers: dict[str, Tier]
+    notes: dict[str, str]
+    held: dict[str, str]
+
+
+def upload(pack: Pack, url: str, transport: Transport, updater: Updater, home: Path) -> Uploaded:
+    owner, key = pack.manifest.owner, pack.key
+    if not (key or pack.request) and can_publish(home, owner):
+        key = publishing_key(home, owner)
+    registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
+
+    def headers() -> dict[str, str]:
+        """Without any, only what is published already will pass."""
+        if pack.request:
+            return {
+                REQUEST_HEADER: base64.b64encode(pack.request).decode(),
+                **invitation_header(url),
+            }
+        return publish_headers(pack.digest, url, registry, key) if key else {}
+
+    accepted = send_archive(Accepted, PACKS_PATH, pack, key, headers, url, transport)
+    notes = _await_review(pack, url, transport)
+    fetched = updater.fetch(Query(list(pack.entities)))
+    tiers = _logged_tiers(pack, url, fetched.releases)
+    updater.remember()
+    held = {pin: why for pin, why in fetched.holds.items() if pin in pack.entities}
+    return Uploaded(accepted.created, tiers, notes, held)
+
+
+def send_archive(
+    answer: type[T],
+    path: str,
+    pack: Pack,
+    key: Key | None,
+    headers: Callable[[], Mapping[str, str]],
+    url: str,
+    transport: Transport,
+) -> T:
+    """`headers` is asked once the archive is written, since a CI job's token lasts minutes."""
     if isinstance(key, JobKey) and key.public != pack.signer:
         pack = structs.replace(pack, envelope=sign(MANIFEST_TYPE, pack.document, key))
-    registry = updater.fetch(Query()).key  # Nothing is sent to one whose key or log has changed.
     with tempfile.SpooledTemporaryFile(4 * MIB) as archive:
         write_pack(pack, archive, without=_held(pack, url, transport))
         request = {"body": archive, "content_type": "application/zip", "patience": GATES_SECONDS}
-        request["headers"] = publish_headers(pack.digest, url, registry, key) if key else {}
-        accepted = retrying(lambda: transport.json(Accepted, url, PACKS_PATH, **request))
-    notes = _await_review(pack, url, transport)
-    tiers = _logged_tiers(pack, url, updater)
-    updater.remember()
-    return accepted.created, tiers, notes
+        request["headers"] = headers()
+        return retrying(lambda: transport.json(answer, url, path, **request))
 
 
 def send_yank(
@@ -111,8 +156,7 @@ def _await_review(pack: Pack, url: str, transport: Transport) -> dict[str, str]:
     return {pin: printable(note) for pin, note in review.notes.items() if pin in pack.entities}
 
 
-def _logged_tiers(pack: Pack, url: str, updater: Updater) -> dict[str, Tier]:
-    releases = updater.fetch(Query(list(pack.entities))).releases
+def _logged_tiers(pack: Pack, url: str, releases: Mapping[str, Release]) -> dict[str, Tier]:
     for pin, entity in pack.entities.items():
         if pin not in releases or releases[pin].entity.digest != entity.digest:
             message = f"the registry at {url} accepted the Pack, but its log lacks this {pin}"
