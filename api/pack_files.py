@@ -77,7 +77,7 @@ class PackFiles:
             if pin in locked or (pin in self._locked and pin not in fresh)
         }
         found = self._rest.closures(held, [ref for ref in foreign if ref not in held])
-        return Found({**found.releases, **self._releases}, {**found.newest, **newest})
+        return Found({**found.releases, **self._releases}, {**found.newest, **newest}, found.holds)
 
     def _needs(self, ref: str) -> list[str]:
         return self._releases[ref].entity.needs if ref in self._releases else []

@@ -23,6 +23,7 @@ class Outdated(Struct, frozen=True):
     newest: int | None  # None if there is no version to move to
     yanked: str | None
     held_by: list[str]  # what keeps `upgrade` from moving it: literal references and dependencies
+    skipped: dict[str, str] = {}  # by pin: the registry's check that holds a later version back
 
     def __str__(self) -> str:
         parts = [f"{self.id}@{self.version}" + (f" -> {self.newest}" if self.newest else "")]
@@ -30,6 +31,7 @@ class Outdated(Struct, frozen=True):
             parts.append(f"yanked: {self.yanked}")
         if self.held_by:
             parts.append(f"held by {', '.join(self.held_by)}")
+        parts += (f"{pin} is held back: {check}" for pin, check in self.skipped.items())
         return "; ".join(parts)
 
 
@@ -92,7 +94,9 @@ def _targets(pins: Collection[str], found: Found, latest: float | None) -> dict[
     for pin in pins:
         name, version = split_pin(pin)
         newest = found.releases.get(found.newest.get(name, ""))
-        if newest and pin in found.releases and not too_young_by(newest, latest):
+        if not newest or newest.entity.pin in found.holds:
+            continue
+        if pin in found.releases and not too_young_by(newest, latest):
             target = newest.entity.record.version
             if target > version or found.releases[pin].yanked is not None:
                 targets[pin] = target
@@ -125,12 +129,29 @@ def _behind(
 ) -> Iterator[Outdated]:
     yanked = {pin for pin, release in found.releases.items() if release.yanked is not None}
     moving = {pin for pin, version in targets.items() if split_pin(pin)[1] != version}
-    pins = (moving | yanked) & resolution.nodes.keys()
+    skipped = _skipped(resolution, found)
+    pins = (moving | yanked | skipped.keys()) & resolution.nodes.keys()
     holders = _holders(session, resolution, pins)
     for pin in sorted(pins, key=split_pin):
         reason = found.releases[pin].yanked if pin in yanked else None
         newest = targets[pin] if pin in moving else None
-        yield Outdated(*split_pin(pin), newest, reason, sorted(set(holders[pin])))
+        yield Outdated(
+            *split_pin(pin), newest, reason, sorted(set(holders[pin])), skipped.get(pin, {})
+        )
+
+
+def _skipped(resolution: Resolution, found: Found) -> dict[str, dict[str, str]]:
+    """For each pin, the later versions that a check holds back, with the reasons."""
+    held = defaultdict(list)
+    for pin in found.holds.keys() - resolution.nodes.keys():
+        if found.releases[pin].yanked is None:
+            held[split_pin(pin)[0]].append(pin)
+    skipped: dict[str, dict[str, str]] = {}
+    for pin in resolution.nodes if held else ():
+        name, version = split_pin(pin)
+        for later in (each for each in held[name] if split_pin(each)[1] > version):
+            skipped.setdefault(pin, {})[later] = found.holds[later]
+    return skipped
 
 
 def _holders(session: Session, resolution: Resolution, pins: set[str]) -> dict[str, list[str]]:

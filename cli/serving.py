@@ -42,6 +42,9 @@ def serve(
     read_rate: Rate = _DEFAULT.read_rate,
     run_rate: Rate = _DEFAULT.run_rate,
     write_rate: Rate = _DEFAULT.write_rate,
+    report_rate: Annotated[
+        str, Option(metavar="RATE", help="For each subscriber of the relay, on any address.")
+    ] = _DEFAULT.report_rate,
     run_workers: Annotated[
         int, Option(min=1, help="Runs at once, in each process.")
     ] = _DEFAULT.run_workers,
@@ -83,6 +86,7 @@ def serve(
         read_rate=read_rate,
         run_rate=run_rate,
         write_rate=write_rate,
+        report_rate=report_rate,
         run_workers=run_workers,
         run_queue=run_queue,
         run_memory_mib=run_memory,

@@ -1,4 +1,4 @@
-"""What is refused of a closure that resolves: by the workspace's `[policy]`, or for a yank."""
+"""What is refused of a closure that resolves: by `[policy]`, for a yank, or for a hold."""
 
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
@@ -29,13 +29,16 @@ def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]
 def new_pin_problems(
     resolution: Resolution, held: Held, chosen_before: Collection[str], latest: float | None
 ) -> Iterator[Problem]:
-    """A new pin must date from `latest` or before, and nobody may newly choose a yanked one."""
+    """No new pin is held or younger than `latest`, and nobody may newly choose a yanked one."""
     nodes, releases = resolution.nodes, resolution.found.releases
     for pin, node in nodes.items():
         is_new = node.origin == "registry" and pin not in held.entries
         if is_new and (wait := too_young_by(releases[pin], latest)):
             message = f"{pin} is too new for the policy's min_age, for {_duration(wait)} more"
             yield Problem("policy", message, hint="wait, or lower `min_age` in scellis.toml")
+        if is_new and (check := resolution.found.holds.get(pin)):
+            hint = "wait for the check to pass, or choose another version"
+            yield Problem("policy", f"{pin} is held back: {check}", hint=hint)
     if yanked := yanked_pins(resolution):
         local = (node for node in nodes.values() if node.origin in LOCAL)
         chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}

@@ -25,7 +25,8 @@ def find_published(source: Source, refs: Iterable[Ref], held: Held) -> Found:
         if (entry := held.entries.get(pin)) and pin not in locked and _overclaims(entry, release)
     }
     if behind:
-        return Found({**found.releases, **source.closures(behind, ()).releases}, found.newest)
+        releases = {**found.releases, **source.closures(behind, ()).releases}
+        return msgspec.structs.replace(found, releases=releases)
     return found
 
 

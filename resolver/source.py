@@ -28,6 +28,8 @@ class Release(Struct, frozen=True, gc=False):
 class Found(Struct, frozen=True):
     releases: Mapping[str, Release]  # by pin; closed under `Entity.needs`
     newest: Mapping[str, str]  # for each id that was asked for, its newest pin that isn't yanked
+    # By pin: the registry's check that keeps it from new locks. `newest` is one only if all are.
+    holds: Mapping[str, str] = {}
 
 
 class Source(Protocol):

@@ -2,6 +2,7 @@
 
 The log's length is taken first, and each batch is copied after the blobs and in order. So whatever
 a server commits meanwhile, and wherever a copy is cut short, it holds a whole, earlier log.
+The relay's journal is copied in the same way, and names no release that the copied log lacks.
 No object ever changes, not even for a revoked token, so a copy only adds and never deletes.
 """
 
@@ -16,12 +17,19 @@ from scellis.packs.keys import Key
 from scellis.registry.admin.fsck import audit
 from scellis.registry.ledger import formats
 from scellis.registry.ledger.data import BACKUP_MARK, PROBE, Data, save_key
-from scellis.registry.ledger.objects import Objects, digest_in, numbers_in
+from scellis.registry.ledger.objects import (
+    RELAY,
+    RELAY_BLOBS,
+    RELAY_JOURNAL,
+    Objects,
+    digest_in,
+    numbers_in,
+)
 from scellis.registry.ledger.storage import Storage
 from scellis.registry.protocol.checkpoints import open_checkpoint
 
 THREADS = 8
-_COPIED_APART = {"log", "blobs", "format", BACKUP_MARK, PROBE}
+_COPIED_APART = {"log", "blobs", "relay", "format", BACKUP_MARK, PROBE}
 _FSCK = "run `scellis registry fsck`"
 
 
@@ -94,11 +102,12 @@ def _place_key(key: Key | None, target: Data, option: str) -> None:
 
 
 def _check_continues(source: Data, target: Data) -> None:
-    """The last batch's checkpoint stands for all before it."""
-    for number in numbers_in(target.storage, "log")[-1:]:
-        if target.storage.get(key := f"log/{number}") != source.storage.get(key):
-            message = f"{target.location} has a {key} that {source.location} doesn't have"
-            raise ScellisError.of("conflict", message, "keep it, and choose an empty place")
+    """The last batch's checkpoint stands for all before it, and the last entry's time too."""
+    for folder in ("log", RELAY_JOURNAL):
+        for number in numbers_in(target.storage, folder)[-1:]:
+            if target.storage.get(key := f"{folder}/{number}") != source.storage.get(key):
+                message = f"{target.location} has a {key} that {source.location} doesn't have"
+                raise ScellisError.of("conflict", message, "keep it, and choose an empty place")
 
 
 def _refuse_overwriting(target: Data) -> NoReturn:
@@ -107,15 +116,18 @@ def _refuse_overwriting(target: Data) -> NoReturn:
 
 
 def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied:
+    entries = max(numbers_in(source, RELAY_JOURNAL), default=-1) + 1
     batches = max(numbers_in(source, "log"), default=-1) + 1
     offered, held = set(source.keys()), set(target.keys())
-    blobs = [key for key in offered - held if key.startswith("blobs/")]
+    blobs = [key for key in offered - held if key.startswith(("blobs/", RELAY_BLOBS))]
     others = [key for key in offered - held if key.partition("/")[0] not in _COPIED_APART]
     with ThreadPoolExecutor(THREADS) as pool:
         copied = sum(pool.map(partial(_copy_blob, source, target), blobs))
         copied += sum(pool.map(partial(_copy_other, source, target), others))
-    for number in range(batches):
-        if (key := f"log/{number}") not in held:
+    for folder, length in (("log", batches), (RELAY_JOURNAL, entries)):
+        for key in [f"{folder}/{number}" for number in range(length)]:
+            if key in held:
+                continue
             if (data := source.get(key)) is None:
                 raise ScellisError.of("integrity", f"{key} is missing", _FSCK)
             copied += target.create(key, data)
@@ -126,7 +138,8 @@ def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied
 
 def _copy_blob(source: Storage, target: Storage, key: str) -> bool:
     refusal = ScellisError.of("integrity", f"{key} is damaged, so it was not copied", _FSCK)
-    if (blob := Objects(source).open(digest_in(key), lambda _: refusal)) is None:
+    prefix = RELAY if key.startswith(RELAY) else ""
+    if (blob := Objects(source).open(digest_in(key), lambda _: refusal, prefix)) is None:
         raise refusal
     return target.create(key, blob)
 

@@ -22,6 +22,9 @@ from scellis.registry.ledger.copies import check_copy
 from scellis.registry.ledger.data import Data
 from scellis.registry.ledger.following import Follower, signs
 from scellis.registry.ledger.objects import (
+    RELAY,
+    RELAY_BLOBS,
+    RELAY_JOURNAL,
     Batch,
     Objects,
     blob_key,
@@ -60,6 +63,7 @@ def audit(storage: Storage, key: str) -> Audit:
     auditor = _Auditor(storage, key)
     auditor.check_log(numbers)
     unreferenced = auditor.check_other_blobs()
+    auditor.check_relay()
     refuse_if_any(auditor.problems)
     if isinstance(storage, FolderStorage):
         unreferenced += sorted(storage.drafts())
@@ -102,6 +106,20 @@ class _Auditor:
             with self._noting():
                 self._object(digest_in(key)).verify()
         return others
+
+    def check_relay(self) -> None:
+        """Nothing signs its journal, but a gap would hide all that follows, holds among it."""
+        storage = self._objects.storage
+        numbers = numbers_in(storage, RELAY_JOURNAL)
+        for previous, number in pairwise([-1, *numbers]):
+            key = f"{RELAY_JOURNAL}/{previous + 1}"
+            # A listing can miss an entry that is written meanwhile.
+            if number > previous + 1 and storage.size(key) is None:
+                self._note(f"{key} is missing")
+        for key in sorted(storage.keys(RELAY_BLOBS)):
+            blob = self._objects.open(digest_in(key), prefix=RELAY)
+            if not (blob and blob.is_sound()):
+                self._note(f"{key} is damaged")
 
     def _check_root(self, number: int, batch: Batch, tree: Tree | None) -> None:
         if tree is not None:

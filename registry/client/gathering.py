@@ -59,6 +59,7 @@ class Gathering:
         self._settled: set[str] = set()  # pins that were looked for, found or not
         self._stored: dict[str, Stored] = {}
         self._newest: dict[str, str] = {}
+        self._holds: dict[str, str] = {}
         self.keeper = Keeper(store, vendor, mend=self._mend)
         self.updaters: dict[Route, Updater] = {}
         self.evidence: dict[str, str] = {}  # by pin: the digest of what proves its release
@@ -67,7 +68,7 @@ class Gathering:
 
     @property
     def found(self) -> Found:
-        return Found(self.releases, self._newest)
+        return Found(self.releases, self._newest, self._holds)
 
     def want_locked(self, locked: Mapping[str, Tier]) -> None:
         layer: Collection[str] = locked
@@ -182,6 +183,7 @@ class Gathering:
         mine = {pin: each for pin, each in fetched.releases.items() if self._route(pin) == route}
         answer = Answered(route.url, fetched.key, fetched.evidence, may_lag=route.mirror)
         mine = self._record(answer, mine, transaction)
+        self._holds |= {pin: why for pin, why in fetched.holds.items() if pin in mine}
         self._choose_newest(wanted.refs, mine)
         self._settled.update(wanted.refs)
         self._want_needs(route, mine, fresh=any(wanted.refs.values()))
@@ -259,12 +261,13 @@ class Gathering:
             self._needed.update(pins)
 
     def _choose_newest(self, refs: Iterable[str], releases: Mapping[str, Release]) -> None:
-        best = {ref: (False, 0) for ref in refs if "@" not in ref}
+        best = {ref: (False, False, 0) for ref in refs if "@" not in ref}
         for pin, release in releases.items() if best else ():
             name, version = split_pin(pin)
             aged = self._before is None or (release.published or 0) <= self._before
-            if name in best and (aged, version) > best[name] and release.yanked is None:
-                best[name], self._newest[name] = (aged, version), pin
+            rank = (pin not in self._holds, aged, version)
+            if name in best and rank > best[name] and release.yanked is None:
+                best[name], self._newest[name] = rank, pin
 
     def _refuse_offline(self) -> NoReturn:
         self._store.check()

@@ -16,6 +16,7 @@ import msgspec
 from scellis.entities.blobs import Content
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
+from scellis.entities.terminal import printable
 from scellis.packs.builtins import core
 from scellis.registry.client.downloads import Expected, discard, files_of, read_files
 from scellis.registry.client.known import Head, KnownRegistries, forget_hint
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from scellis.registry.protocol.verifier import Copy, Proven
 
 _DECLARE = "; a mirror needs `mirror = true` in its [registries] entry"
+_HOLD_LENGTH = 1000
 
 Keep = Callable[[str, Content], None]
 
@@ -43,6 +45,7 @@ class Fetched(NamedTuple):
     history: History
     size: int  # of the log
     copies: dict[str, Copy]
+    holds: dict[str, str]  # by pin; only the registry's word, so never stored
 
 
 class Updater:
@@ -145,9 +148,10 @@ class Updater:
                     else:
                         keep(digest, content)
         self.told_owners |= {name: each.position for name, each in proven.history.owners.items()}
-        size = proven.checkpoint.size
+        size, releases = proven.checkpoint.size, proven.releases
+        holds = {pin: printable(why[:_HOLD_LENGTH]) for pin, why in answer.holds.items()}
         fetched = Fetched(
-            proven.key, proven.releases, answer.evidence, proven.history, size, proven.copies
+            proven.key, releases, answer.evidence, proven.history, size, proven.copies, holds
         )
         return fetched, deferred
 

@@ -23,7 +23,7 @@ from scellis.registry.ledger.following import Follower, signs
 from scellis.registry.ledger.objects import RESTORE, Batch, Objects
 from scellis.registry.ledger.refusals import DamagedDataError
 from scellis.registry.ledger.storage import FolderStorage
-from scellis.registry.ledger.view import View
+from scellis.registry.ledger.view import Holds, View
 from scellis.registry.protocol.checkpoints import Checkpoint, sign_checkpoint
 from scellis.registry.protocol.events import Event, encode_event
 from scellis.registry.protocol.merkle import Tree
@@ -55,6 +55,7 @@ class Log:
         self._key = None if isinstance(key, str) else key
         self.public_key = key if isinstance(key, str) else key.public
         self.storage = objects.storage
+        self.holds: Holds | None = None  # Its views ask this which Packs are held.
         self._waiting: deque[_Append] = deque()
         self._writing = threading.Lock()
         self._growing = threading.Lock()
@@ -77,12 +78,17 @@ class Log:
                 if self._follower.index.gone:
                     self._replace_follower()
                 (follower := self._follower).catch_up()
-        return View(follower.index, self._objects, follower.size)
+        return View(follower.index, self._objects, follower.size, self.holds)
 
     def settled_size(self) -> int | None:
-        """The log's size, if a look at a local folder shows that nothing is new. It never waits."""
+        """The log's size, if a look at a local folder shows that nothing is new. It never waits.
+
+        While a Pack is held there is none, since answers then change without the log.
+        """
         follower = self._follower
         batches, size = follower.batches, follower.size  # `take` sets them in the other order.
+        if self.holds and not self.holds.none_at(size):
+            return None
         local = isinstance(self.storage, FolderStorage)
         return size if local and self.storage.size(f"log/{batches}") is None else None
 

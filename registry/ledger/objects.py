@@ -3,6 +3,7 @@
 `log/<n>` is the n-th batch of events, counted from 0, with the checkpoint that follows them.
 Creating it is the commit. `blobs/<hex>` is content by digest: a large file alone, or a bundle of
 small ones, since syncing a thousand files one by one takes seconds. A batch names its bundles.
+The relay keeps its numbered entries and the blobs of candidates under `relay/`.
 """
 
 import re
@@ -21,6 +22,8 @@ from scellis.registry.ledger.storage import Storage
 PIECE_BYTES = 4 * MIB  # In a bucket each is a request.
 BUNDLE_BYTES = 16 * MIB
 RESTORE = "restore the registry's data from a backup"
+RELAY = "relay/"
+RELAY_JOURNAL, RELAY_BLOBS = f"{RELAY}journal", f"{RELAY}blobs"
 
 
 class Batch(Struct):
@@ -54,9 +57,9 @@ class Objects:
         data = self.storage.get(blob_key(digest))
         return intact(data or b"", digest)
 
-    def open(self, digest: str, refuse: Refuse | None = None) -> Blob | None:
+    def open(self, digest: str, refuse: Refuse | None = None, prefix: str = "") -> Blob | None:
         """The blob that is an object by itself, if there is one."""
-        if (size := self.storage.size(key := blob_key(digest))) is None:
+        if (size := self.storage.size(key := prefix + blob_key(digest))) is None:
             return None
 
         def read_at(start: int, most: int) -> bytes:
@@ -123,7 +126,7 @@ def blob_key(digest: str) -> str:
 
 
 def digest_in(key: str) -> str:
-    return "sha256:" + key.removeprefix("blobs/")
+    return "sha256:" + key.rpartition("/")[2]
 
 
 def _decode(data: bytes, kind: type[T], key: str) -> T:

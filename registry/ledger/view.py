@@ -1,8 +1,8 @@
 """Questions to the log as it was at one size."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import NamedTuple, cast
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, Protocol, cast
 
 import msgspec
 
@@ -34,13 +34,30 @@ class Entry(NamedTuple):
     document: bytes
 
 
+class Holds(Protocol):
+    """What keeps Packs from new locks. It is outside the log, and changes without it."""
+
+    def holds(self, view: "View") -> Mapping[str, str]:
+        """The reason for each Pack that is held, by its pin."""
+
+    def none_at(self, size: int) -> bool:
+        """Whether none is known to be held at this size of the log. It never waits."""
+
+
 class View:
-    def __init__(self, index: Index, objects: Objects, size: int) -> None:
-        self.index, self._objects, self.size = index, objects, size
+    def __init__(
+        self, index: Index, objects: Objects, size: int, holds: Holds | None = None
+    ) -> None:
+        self.index, self._objects, self.size, self._holds = index, objects, size, holds
         self.copies = Copies(index.rows, size)
 
+    @property
+    def stamp(self) -> tuple[int, frozenset[str]]:
+        """For the key of a cache. While it stays the same, so does what an id resolves to."""
+        return self.size, frozenset(self._holds.holds(self) if self._holds else ())
+
     def earlier(self, size: int) -> "View":
-        return View(self.index, self._objects, min(size, self.size))
+        return View(self.index, self._objects, min(size, self.size), self._holds)
 
     def owner_events(self, owners: Collection[str]) -> dict[int, bytes]:
         """The leaves that claim these folded owners or change their keys, by position."""
@@ -61,7 +78,7 @@ class View:
         return dict(self.index.rows(query, pins, self.size))
 
     def pins(self, refs: Collection[str], before: int | None = None) -> list[str]:
-        """Each id becomes its newest live pin, by preference one published by `before`."""
+        """Each id becomes its newest live pin: if it can, one not held, and as old as `before`."""
         pins, ids = [ref for ref in refs if "@" in ref], [ref for ref in refs if "@" not in ref]
         query = (
             "SELECT id, entities.pin, time FROM entities JOIN packs USING (position)"
@@ -70,8 +87,25 @@ class View:
         versions = self.index.rows(query, ids, self.size)
         yanked = self.yanked([pin for _, pin, _ in versions])
         live = [row for row in versions if row[1] not in yanked]
-        aged = [row for row in live if before is not None and row[2] <= before]
-        return [*pins, *{name: pin for name, pin, _ in live + aged}.values()]
+        ranked = live + [row for row in live if before is not None and row[2] <= before]
+        if live and (held := self.held(row[1] for row in live)):
+            ranked += [row for row in ranked if row[1] not in held]
+        return [*pins, *{name: pin for name, pin, _ in ranked}.values()]
+
+    def held(self, pins: Iterable[str]) -> dict[str, str]:
+        """The reason for each of these entities that a held Pack has, and no other live one."""
+        if not (reasons := self._holds and self._holds.holds(self)):
+            return {}
+        holders = self.holders(list(pins))
+        yanks = {pack: why for pack, _, why in self.yanks({pack for _, pack in holders})}
+        free = {pin for pin, pack in holders if pack not in reasons and yanks.get(pack) is None}
+        return {pin: reasons[pack] for pin, pack in holders if pack in reasons and pin not in free}
+
+    def first_pack(self, owners: Collection[str], start: int) -> tuple[int, str, str] | None:
+        """The position, pin and digest of these folded owners' first Pack from `start` on."""
+        query = f"SELECT position, pin, digest FROM packs WHERE +owner {EACH}"
+        query += " AND position >= ? AND position < ? ORDER BY position LIMIT 1"
+        return next(iter(self.index.rows(query, owners, start, self.size)), None)
 
     def highest(self, ids: Collection[str]) -> list[str]:
         """The last pin of each id, yanked or not."""

@@ -15,6 +15,7 @@ JOB_SECONDS = 6 * 3600  # from its dispatch
 REQUEST_SECONDS = 600  # the furthest that a subscriber's request may put its `expires`
 REPORT_BYTES = 256 * 1024  # of a signed report, as it is sent
 FAILURES, LINE_LENGTH, MESSAGE_LENGTH = 20, 300, 1000
+MOST_JOBS = 1000  # in one answer
 NOTIFIED, REPORTING, CHECKING, BLOCKING = 1, 2, 3, 4
 
 Level = Annotated[int, Meta(ge=NOTIFIED, le=BLOCKING)]
@@ -49,6 +50,7 @@ class Failure(Struct, frozen=True, forbid_unknown_fields=True):
     entity: _Line  # its pin; the Pack's if no entity is at fault
     check: _Line  # what failed, in words that are the same wherever it fails
     message: Annotated[str, Meta(max_length=MESSAGE_LENGTH)]
+    case: _Line | None = None
 
 
 class Reported(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,8 +84,9 @@ class JobQuery(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=T
     subscriber: _Line | None = None
     owner: _Line | None = None
     pack: _Line | None = None  # a pin
+    digest: _Line | None = None  # of a Pack's manifest
     state: State | None = None
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    limit: Annotated[int, Meta(ge=1, le=MOST_JOBS)] = 100
 
 
 class Jobs(Struct, frozen=True):

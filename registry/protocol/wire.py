@@ -80,6 +80,8 @@ class Answer(Struct, array_like=True, forbid_unknown_fields=True):
     evidence: bytes  # an encoded `Evidence`
     consistency: _Items  # from the query's `since`
     documents: Annotated[list[bytes], Meta(max_length=limits.CLOSURE_ENTITIES)]
+    # By pin: why no new lock may take it for now. It is not in the log, and can only withhold.
+    holds: Annotated[dict[str, str], Meta(max_length=limits.CLOSURE_ENTITIES)] = {}
 
 
 class Accepted(Struct):

@@ -34,7 +34,8 @@ def answer(log: Log, query: Query) -> Iterator[bytes]:
     consistency = prove_consistency(log.tree, query.since, view.size) if provable else []
     evidence = msgspec.msgpack.encode(_evidence(log, view, entries, copied, query))
     sent: list[Entry | Copied] = [*entries, *copied]
-    head = Answer(evidence, consistency, [entry.document for entry in sent])
+    holds = view.held(entry.pin for entry in entries)
+    head = Answer(evidence, consistency, [entry.document for entry in sent], holds)
     files = files_to_send(query, (digest for entry in sent for digest in entry.files.split()))
     deferrable = set(files).difference(query.blobs) if query.defer else ()
     return _chunks(part(msgspec.msgpack.encode(head)), view, files, deferrable)

@@ -3,13 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from msgspec import Struct
 
 from scellis.entities.errors import ScellisError
 from scellis.registry.client.oidc import fetch_json, is_confidential
+from scellis.registry.protocol.events import Repository
 
 ALGORITHMS = ("RS256", "ES256")
 LEEWAY_SECONDS = 30
@@ -84,6 +85,12 @@ class Issuers:
             )
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
             _refuse(f"{error!s:.200}")
+
+
+def repository_in(claims: Mapping[str, Any]) -> Repository:
+    """GitHub calls it `repository`, and GitLab `project_path`."""
+    name = claims.get("repository", claims.get("project_path"))
+    return Repository(claims["iss"], name if isinstance(name, str) else "")
 
 
 def _refuse(fault: str, hint: str | None = None) -> NoReturn:

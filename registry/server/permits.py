@@ -18,10 +18,12 @@ from scellis.registry.client.credentials import (
 )
 from scellis.registry.client.oidc import audience_of
 from scellis.registry.ledger.view import View
-from scellis.registry.protocol.events import Job, Repository
+from scellis.registry.protocol.events import Job
 from scellis.registry.protocol.ownership import Ownership, ownership_in
+from scellis.registry.protocol.relay import CandidateRequest, candidate_purpose
 from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.server.access import Access
+from scellis.registry.server.issuers import repository_in
 
 _INVITE = "ask its operator for `scellis registry invite`, and set SCELLIS_INVITATION to that"
 
@@ -29,12 +31,21 @@ _INVITE = "ask its operator for `scellis registry invite`, and set SCELLIS_INVIT
 class Permit:
     """The credentials that came with one Pack. They are genuine once this exists."""
 
-    def __init__(self, pack: Pack, headers: Mapping[str, str], access: Access, registry: str):
+    def __init__(
+        self,
+        pack: Pack,
+        headers: Mapping[str, str],
+        access: Access,
+        registry: str,
+        *,
+        candidate: bool = False,
+    ) -> None:
         self._pack, self._access = pack, access
         self._invitation = headers.get(INVITATION_HEADER)
         request, token = headers.get(REQUEST_HEADER), headers.get(IDENTITY_HEADER)
-        self._requester = _requester(request, pack, registry) if request else None
-        audiences = [audience_of(registry), audience_of(registry, pack.digest)]
+        self._requester = _requester(request, pack, registry, candidate) if request else None
+        purpose = candidate_purpose(pack.digest) if candidate else pack.digest
+        audiences = [audience_of(registry), audience_of(registry, purpose)]
         self._claims = access.issuers.claims_of(token, audiences) if token else None
 
     def check(self, view: View) -> Job | None:
@@ -50,7 +61,7 @@ class Permit:
             message = f"{by} of {pack.manifest.owner} asks to publish {pack.manifest.pin} here"
             _refuse(message, "run `scellis publish` where a key of the owner is")
         if not owner and self._access.guards_claims:
-            self._invited()
+            _invited(self._access, self._invitation)
         return None
 
     def counts_once(self, *, claiming: bool) -> bool:
@@ -62,24 +73,36 @@ class Permit:
         if claims := self._claims:
             if not spend(f"{claims['iss']}#{claims['jti']}", pack.digest):
                 _refuse("the OIDC token was used for another Pack", "get a new one")
-        elif not spend(self._invited().hash, f"{pack.manifest.owner} {pack.signer}"):
+        else:
+            admit_claim(self._access, self._invitation, pack.manifest.owner, pack.signer)
+
+
+def admit_claim(access: Access, invitation: str | None, owner: str, key: str) -> None:
+    """Where claims are guarded, use up the invitation on this owner and key."""
+    if access.guards_claims:
+        once = _invited(access, invitation).hash
+        if not access.grants.spend(once, f"{owner} {key}"):
             _refuse("the invitation was used for another owner or key", _INVITE)
 
-    def _invited(self) -> Grant:
-        if not self._invitation:
-            _refuse("claiming an owner in this registry needs an invitation", _INVITE)
-        grant = self._access.grants.find(self._invitation)
-        if grant is None or grant.scope != "invitation":
-            _refuse("the invitation is unknown, revoked or past its date", _INVITE)
-        return grant
+
+def _invited(access: Access, invitation: str | None) -> Grant:
+    if not invitation:
+        _refuse("claiming an owner in this registry needs an invitation", _INVITE)
+    grant = access.grants.find(invitation)
+    if grant is None or grant.scope != "invitation":
+        _refuse("the invitation is unknown, revoked or past its date", _INVITE)
+    return grant
 
 
-def _requester(header: str, pack: Pack, registry: str) -> str:
+def _requester(header: str, pack: Pack, registry: str, candidate: bool) -> str:
     try:
         signed = msgspec.json.decode(base64.b64decode(header), type=Signed)
     except (ValueError, RecursionError):
         raise ScellisError.of("input", f"{REQUEST_HEADER} is not a signed request") from None
-    request = open_request(PublishRequest, signed, registry)
+    form: type[CandidateRequest | PublishRequest] = (
+        CandidateRequest if candidate else PublishRequest
+    )
+    request = open_request(form, signed, registry)
     if request.manifest != pack.digest:
         _refuse("the request was signed for another Pack")
     if request.expires < time.time():
@@ -88,9 +111,7 @@ def _requester(header: str, pack: Pack, registry: str) -> str:
 
 
 def _job(claims: Mapping[str, Any], owner: Ownership | None, pack: Pack) -> Job:
-    """GitHub calls it `repository`, and GitLab `project_path`."""
-    name = claims.get("repository", claims.get("project_path"))
-    repository = Repository(claims["iss"], name if isinstance(name, str) else "")
+    repository = repository_in(claims)
     if not (binding := owner and owner.bindings.get(repository)):
         hint = f"a holder of its key can run `scellis key trust {pack.manifest.owner} REPOSITORY`"
         _refuse(f"{pack.manifest.owner} doesn't trust {str(repository)!r:.600}", hint)

@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import IO
 
@@ -16,32 +17,63 @@ from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import verify
 from scellis.packs.manifest import MANIFEST_TYPE
 from scellis.packs.pack import Pack
-from scellis.registry.ledger.log import Log
+from scellis.registry.ledger.log import Decide, Log
 from scellis.registry.ledger.view import View
 from scellis.registry.protocol.events import Event, Job, PackPublished
+from scellis.registry.protocol.relay import MOST_JOBS, JobQuery, Trial
 from scellis.registry.protocol.wire import Accepted
+from scellis.registry.relay.archives import dispatch_candidate
 from scellis.registry.server.admission import admit, check_signer
 from scellis.registry.server.permits import Permit
 from scellis.registry.server.services import Services
+from scellis.registry.server.settings import Settings
 from scellis.registry.server.upstreams import Upstreams, copying
 
 
 def publish(archive: IO[bytes], headers: Mapping[str, str], services: Services) -> Accepted:
-    settings, log = services.settings, services.log
-    most = PackLimits(settings.pack_mib * MIB, settings.pack_files)
-    # Whoever may publish here may also read, so naming a stored file by its digest gains nothing.
-    pack = read_pack(archive, most, lambda digest: log.view().large(digest))
+    pack, log = _read(archive, services), services.log
     permit = Permit(pack, headers, services.access, log.public_key)
     services.reviews.check_room(pack)
     created = commit_pack(pack, log, permit, services.upstreams)
+    services.webhooks.wake()
     services.reviews.request(pack.manifest.pin)
     return Accepted(pack.manifest.pin, pack.digest, created)
+
+
+def try_candidate(archive: IO[bytes], headers: Mapping[str, str], services: Services) -> Trial:
+    """It is refused whenever a publish would be, but adds nothing to the log."""
+    pack, log, relay = _read(archive, services), services.log, services.relay
+    permit = Permit(pack, headers, services.access, log.public_key, candidate=True)
+    with _admitting(pack, log, permit, services.upstreams) as (decide, _):
+        created = bool(decide(log.view())) and dispatch_candidate(relay, pack, archive)
+    services.webhooks.wake()
+    jobs = relay.jobs(JobQuery(pack=pack.manifest.pin, digest=pack.digest, limit=MOST_JOBS))
+    return Trial(pack.manifest.pin, pack.digest, created, jobs)
 
 
 def commit_pack(
     pack: Pack, log: Log, permit: Permit | None = None, upstreams: Upstreams | None = None
 ) -> bool:
     """Whether the Pack was new. Only who holds the registry's own key can do without a permit."""
+    with _admitting(pack, log, permit, upstreams) as (decide, blobs):
+        return log.append(decide, blobs)
+
+
+def pack_limits(settings: Settings) -> PackLimits:
+    return PackLimits(settings.pack_mib * MIB, settings.pack_files)
+
+
+def _read(archive: IO[bytes], services: Services) -> Pack:
+    # Whoever may publish here may also read, so naming a stored file by its digest gains nothing.
+    most = pack_limits(services.settings)
+    return read_pack(archive, most, lambda digest: services.log.view().large(digest))
+
+
+@contextmanager
+def _admitting(
+    pack: Pack, log: Log, permit: Permit | None, upstreams: Upstreams | None
+) -> Iterator[tuple[Decide, Iterator[Content]]]:
+    """What decides the Pack's events, and the blobs that go with them."""
     view = log.view()
     job = permit.check(view) if permit else None
     claiming = check_signer(pack, job, view) is None
@@ -59,7 +91,7 @@ def commit_pack(
         if permit and permit.counts_once(claiming=claiming):
             decide(log.view())  # A refused Pack uses up nothing.
             permit.spend()
-        return log.append(decide, chain(_new_blobs(pack, receipts, view), copies.blobs()))
+        yield decide, chain(_new_blobs(pack, receipts, view), copies.blobs())
 
 
 def publish_event(pack: Pack, receipts: str, now: int, job: Job | None = None) -> PackPublished:

@@ -1,4 +1,4 @@
-"""How often one client may read, run and write. Each process counts for itself."""
+"""How often one client may read, run, write and report. Each process counts for itself."""
 
 import math
 import time
@@ -21,13 +21,37 @@ class Rates:
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def count(self, level: str, address: str) -> None:
-        rate, client = self._rates[level], _client(address)
-        if not self._limiter.hit(rate, level, client):
-            message = f"a client may {level} at most {rate} here"
-            error = BusyError.of("limit", message, "try again later")
-            reset = self._limiter.get_window_stats(rate, level, client).reset_time
-            error.seconds = max(1, math.ceil(reset - time.time()))
-            raise error
+        _count(self._limiter, self._rates[level], level, _client(address))
+
+
+class ReportRate:
+    """By a subscriber's proven identity, so nobody can use up another's share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._rate = _parsed("report", settings.report_rate)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    def count(self, identity: str) -> None:
+        """It fails closed: a request that can't be counted is refused."""
+        try:
+            _count(self._limiter, self._rate, "report", identity)
+        except BusyError:
+            raise
+        except Exception as error:
+            message = "the registry can't count reports now, so it takes none"
+            raise BusyError.of("limit", message, "try again later") from error
+
+
+def _count(
+    limiter: FixedWindowRateLimiter, rate: limits.RateLimitItem, level: str, client: str
+) -> None:
+    if not limiter.hit(rate, level, client):
+        error = BusyError.of(
+            "limit", f"a client may {level} at most {rate} here", "try again later"
+        )
+        reset = limiter.get_window_stats(rate, level, client).reset_time
+        error.seconds = max(1, math.ceil(reset - time.time()))
+        raise error
 
 
 def _parsed(level: str, text: str) -> limits.RateLimitItem:

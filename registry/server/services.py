@@ -8,7 +8,10 @@ from pathlib import Path
 from scellis.proofs.receipts import Receipts
 from scellis.registry.ledger.data import Data
 from scellis.registry.ledger.log import Log
+from scellis.registry.relay.relay import Relay
+from scellis.registry.relay.webhooks import Webhooks
 from scellis.registry.server.access import Access
+from scellis.registry.server.rates import ReportRate
 from scellis.registry.server.reviews import Reviews
 from scellis.registry.server.runs import Runs
 from scellis.registry.server.settings import Settings
@@ -23,6 +26,9 @@ class Services:
     reviews: Reviews
     runs: Runs
     upstreams: Upstreams
+    relay: Relay
+    webhooks: Webhooks
+    reports: ReportRate
 
 
 @contextmanager
@@ -31,6 +37,8 @@ def open_services(settings: Settings) -> Iterator[Services]:
     upstreams = Upstreams(settings.upstreams, data.storage)
     with ExitStack() as stack:
         log = stack.enter_context(closing(data.log(create=True)))
+        relay = log.holds = Relay(log)
+        webhooks = stack.enter_context(closing(Webhooks(relay)))
         reviews = stack.enter_context(closing(Reviews(log, Receipts(data.cache / "receipts"))))
         runs = stack.enter_context(closing(Runs(log, data.cache / "receipts", settings)))
         yield Services(
@@ -45,4 +53,7 @@ def open_services(settings: Settings) -> Iterator[Services]:
             reviews=reviews,
             runs=runs,
             upstreams=upstreams,
+            relay=relay,
+            webhooks=webhooks,
+            reports=ReportRate(settings),
         )

@@ -24,6 +24,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     read_rate: str = "6000/minute"  # for each client; these apply where it is `strict`
     run_rate: str = "600/minute"
     write_rate: str = "120/minute"
+    report_rate: str = "600/minute"  # for each subscriber, and on any address
     run_seconds: float = 30.0
     run_memory_mib: int = 4096
     run_workers: int = 2

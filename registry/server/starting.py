@@ -12,7 +12,7 @@ from scellis.entities.errors import ScellisError
 from scellis.registry.server.guard import Guard
 from scellis.registry.server.observing import log_to_stderr, tell
 from scellis.registry.server.processes import supervise
-from scellis.registry.server.rates import Rates
+from scellis.registry.server.rates import Rates, ReportRate
 from scellis.registry.server.serving import serve_on
 from scellis.registry.server.settings import Settings
 
@@ -53,6 +53,7 @@ def _check(settings: Settings) -> None:
         raise ScellisError.of("input", message, "declare the registry's URL with --public-url")
     Guard(settings)
     Rates(settings)
+    ReportRate(settings)
     if settings.tls_cert or settings.tls_key:
         _check_certificate(settings.tls_cert, settings.tls_key)
 
