@@ -15,7 +15,7 @@ from scellis.packs.keys import Key, key_path, load_key, local_key
 from scellis.registry.client.oidc import GITHUB, audience_of
 from scellis.registry.client.rekeying import Rekeying
 from scellis.registry.protocol.events import OwnerRecovered, Repository
-from scellis.registry.protocol.ownership import Binding, Ownership
+from scellis.registry.protocol.ownership import Binding, Ownership, check_public
 from scellis.session import Session
 
 
@@ -42,7 +42,12 @@ class OwnerKeys:
             return self._signers(remote, home, changed=False)
 
     def add(self, key: str) -> Signers:
-        return self._change(lambda owner: key in owner.keys, add=(key,))
+        """An owner that nobody has yet is first claimed for this machine's key."""
+        check_public(key)
+        with self._open() as (remote, home):
+            claimed = remote.claim(own := load_key(home, self._owner))
+            added = remote.change(own, lambda owner: key in owner.keys, add=(key,))
+            return self._signers(remote, home, changed=claimed or added)
 
     def revoke(self, key: str, *, last: bool = False) -> Signers:
         return self._change(lambda owner: key in owner.revoked, revoke=(key,), last=last)

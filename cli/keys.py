@@ -65,7 +65,7 @@ def list_keys(
 
 @keys.command()
 def add(owner: str, key: PublicKey, offline: Offline = False, json: Json = False) -> None:
-    """Let another key sign for an owner."""
+    """Let another key sign for an owner. This claims an owner that nobody has yet."""
     _report(json, scellis.Workspace(offline=offline).keys(owner).add(key))
 
 

@@ -64,9 +64,14 @@ def publish_headers(digest: str, url: str, registry: str, key: Key) -> dict[str,
     headers = request_header(digest, registry, key)
     if isinstance(key, JobKey):
         headers[IDENTITY_HEADER] = identity_token(url, registry, digest)
-    elif invitation := os.environ.get(_INVITATION):
-        headers[INVITATION_HEADER] = checked_token(invitation, url, _INVITATION)
+    else:
+        headers |= invitation_header(url)
     return headers
+
+
+def invitation_header(url: str) -> dict[str, str]:
+    invitation = os.environ.get(_INVITATION)
+    return {INVITATION_HEADER: checked_token(invitation, url, _INVITATION)} if invitation else {}
 
 
 def identity_token(url: str, registry: str, purpose: str) -> str:

@@ -8,9 +8,10 @@ import msgspec
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner
 from scellis.packs.keys import Key
+from scellis.registry.client.credentials import invitation_header
 from scellis.registry.client.transport import Transport, retrying
 from scellis.registry.client.updater import Updater
-from scellis.registry.protocol.ownership import KeyChange, Ownership, unclaimed
+from scellis.registry.protocol.ownership import UNCLAIMED, KeyChange, Ownership, unclaimed
 from scellis.registry.protocol.signing import KEYS_PATH, sign_request
 from scellis.registry.protocol.wire import Query
 
@@ -22,12 +23,22 @@ class Rekeying:
 
     def look(self) -> tuple[str, Ownership]:
         """The registry's key, and the owner as its log proves it."""
-        folded = fold_owner(self._owner)
-        fetched = self._updater.fetch(Query(owners=[folded]))
-        self._updater.remember()
-        if folded not in fetched.history.owners:
+        registry, owner = self._find()
+        if owner is None:
             raise unclaimed(self._owner)
-        return fetched.key, fetched.history.owners[folded]
+        return registry, owner
+
+    def claim(self, key: Key) -> bool:
+        """Bind the owner to `key`, unless somebody has it. Whether that was asked."""
+
+        def attempt() -> bool:
+            registry, owner = self._find()
+            if owner is None:
+                claim = KeyChange(registry, self._owner, UNCLAIMED)
+                self._send(claim, key, headers=invitation_header(self.url))
+            return owner is None
+
+        return retrying(attempt)
 
     def change(self, key: Key, done: Callable[[Ownership], bool], **fields: Any) -> bool:
         """Send a `KeyChange` unless its aim is `done`. Whether it was sent."""
@@ -37,9 +48,7 @@ class Rekeying:
             registry, owner = self.look()
             if done(owner):
                 return False
-            change = KeyChange(registry, owner.name, owner.position, **fields)
-            body = msgspec.json.encode(sign_request(_checked(change), key))
-            self._transport.json(dict, self.url, KEYS_PATH, body=body)
+            self._send(KeyChange(registry, owner.name, owner.position, **fields), key)
             return True
 
         changed, (_, owner) = retrying(attempt), self.look()
@@ -47,6 +56,16 @@ class Rekeying:
             message = f"the registry at {self.url} accepted the request, but its log lacks it"
             raise ScellisError.of("integrity", message, "tell its operator")
         return changed
+
+    def _find(self) -> tuple[str, Ownership | None]:
+        folded = fold_owner(self._owner)
+        fetched = self._updater.fetch(Query(owners=[folded]))
+        self._updater.remember()
+        return fetched.key, fetched.history.owners.get(folded)
+
+    def _send(self, change: KeyChange, key: Key, **request: Any) -> None:
+        body = msgspec.json.encode(sign_request(_checked(change), key))
+        self._transport.json(dict, self.url, KEYS_PATH, body=body, **request)
 
 
 def _checked(change: KeyChange) -> KeyChange:

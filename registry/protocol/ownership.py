@@ -25,6 +25,7 @@ from scellis.registry.protocol.signing import Request, Signed, open_request
 
 SIGNERS = 100  # keys and repositories of one owner at a time
 TEXT_LENGTH = 500
+UNCLAIMED = -1  # as `previous`: the request claims the owner for its signer, and changes nothing
 
 _Text = Annotated[str, Meta(max_length=TEXT_LENGTH)]
 _Few = Meta(max_length=16)
@@ -113,9 +114,7 @@ class Ownership:
         self.recoveries.append(event)
 
     def _add(self, key: str, time: int) -> None:
-        if not public_bytes(key):
-            hint = "it is `ed25519:` and 64 hex digits, as `scellis key list` shows it"
-            raise ScellisError.of("input", f"{key!r:.100} is not a public key", hint)
+        check_public(key)
         if key in self.keys or key in self.revoked:
             self._refuse(
                 "conflict", f"{key} is or was a key of {self.name}, and is added only once"
@@ -150,9 +149,15 @@ def ownership_in(ledger: OwnerLedger, owner: str) -> Ownership | None:
     return found
 
 
+def check_public(key: str) -> None:
+    if not public_bytes(key):
+        hint = "it is `ed25519:` and 64 hex digits, as `scellis key list` shows it"
+        raise ScellisError.of("input", f"{key!r:.100} is not a public key", hint)
+
+
 def unclaimed(owner: str) -> ScellisError:
     message = f"nobody has published as {owner!r:.100} in this registry"
-    return ScellisError.of("unresolved", message, "the first publish binds an owner to its key")
+    return ScellisError.of("unresolved", message, "a first `publish` or `key add` claims it")
 
 
 def _is_line(text: str) -> bool:
