@@ -5,7 +5,7 @@ the JSON message without them.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -29,6 +29,8 @@ class RunRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     mode: Mode = "prod"
     digest: Digest | None = None  # refuse if `ref` has another
     timeout: Annotated[float, Meta(gt=0)] | None = None  # can only lower the registry's
+    device: Literal["auto", "reference"] = "auto"  # the registry's adapter, or the NumPy oracle
+    picture: bool = False  # The entity is a viewer: refuse unless its output is an inert picture.
 
 
 class RunAnswer(Struct):

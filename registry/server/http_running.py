@@ -1,8 +1,10 @@
-"""The endpoint that runs entities."""
+"""The endpoints that run entities, and tell how to call one."""
 
 from msgspec import Struct
 from starlette.responses import Response
 
+from scellis.registry.pages.entity_facts import release_at
+from scellis.registry.pages.examples import Example, example_of
 from scellis.registry.protocol.run_messages import (
     RUN_PATH,
     SAFETENSORS,
@@ -48,3 +50,10 @@ async def run(call: Call) -> Response:
 
         answer = await runs.run(decode, as_tensors)
     return Response(answer, media_type=SAFETENSORS if as_tensors else JSON)
+
+
+@api.get("/v1/examples/{ref:path}", "read", Example, examples={"ref": "softmax"}, by_log=True)
+def example(call: Call) -> Example:
+    """Small inputs and attrs that an entity's signature accepts."""
+    view = call.services.log.view()
+    return example_of(release_at(view, call.path["ref"]).entity, view.read)

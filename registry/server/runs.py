@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
+from scellis.engine.pictures import picture_of
 from scellis.engine.results import RunResult, to_document
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
@@ -38,7 +40,8 @@ class Runs:
         self._log, self._receipts, self._settings = log, receipts, settings
         self.request_bytes = settings.run_request_mib * MIB
         self._engines: list[Engine] = []
-        self._idle: list[Engine] = []  # a stack, so that the warmest is taken
+        # By device. Each is a stack, so that the warmest is taken.
+        self._idle: dict[str, list[Engine]] = {"auto": [], "reference": []}
         self._turns = anyio.CapacityLimiter(settings.run_workers)
         self._admitted = self._held = 0
         self._draining = self._closed = False
@@ -93,13 +96,13 @@ class Runs:
 
     def _execute(self, request: RunRequest) -> RunResult:
         view, settings = self._log.view(), self._settings
-        pin, closure = self._closure(request.ref, view.size)
+        pin, closure = self._closure(request.ref, view.stamp)
         if request.digest not in (None, digest := closure.nodes[pin].entity.digest):
             message = f"{pin} is {digest} in this registry, and not {request.digest}"
             raise ScellisError.of("conflict", message, "check [registries] and SCELLIS_REGISTRY")
-        engine = self._take_engine()
+        engine = self._take_engine(request.device)
         try:
-            return engine.run(
+            result = engine.run(
                 closure,
                 pin,
                 request.inputs,
@@ -109,19 +112,20 @@ class Runs:
                 memory=settings.run_memory_mib * MIB,
             )
         finally:
-            self._idle.append(engine)
+            self._idle[request.device].append(engine)
+        return _as_picture(result) if request.picture else result
 
-    def _take_engine(self) -> "Engine":
+    def _take_engine(self, device: str) -> "Engine":
         try:
-            return self._idle.pop()
+            return self._idle[device].pop()
         except IndexError:
             from scellis.engine.run import Engine
 
-            self._engines.append(engine := Engine(receipts=self._receipts))
+            self._engines.append(engine := Engine(device, receipts=self._receipts))
             return engine
 
-    def _load_closure(self, ref: str, _log_size: int) -> tuple[str, Closure]:
-        """Cached until the log grows, since a tier or the newest version may have changed then."""
+    def _load_closure(self, ref: str, _stamp: object) -> tuple[str, Closure]:
+        """Cached until the view's stamp moves, as a tier or the newest version may with it."""
         view = self._log.view()
         pin = view.resolve(ref)
         return pin, Closure(nodes_of(view.releases([pin])), view.read)
@@ -139,6 +143,12 @@ class Runs:
             message = f"the answer to a run holds at most {most // MIB:,} MiB"
             raise ScellisError.of("limit", message, "run it on your machine with `scellis run`")
         return answer_as_tensors(result)
+
+
+def _as_picture(result: RunResult) -> RunResult:
+    """The output becomes bytes, also where the viewer gave a string."""
+    picture = picture_of(result.outputs)
+    return replace(result, outputs=dict.fromkeys(result.outputs, picture.data))
 
 
 def _values_in(outputs: Collection[object]) -> int:
