@@ -45,14 +45,13 @@ export class Editing {
   }
 
   #open(base, { record, files } = base) {
-    const recorded = new Set(this.studio.workspace.entities.map(({ id }) => id));
     const changed = () => this.#changed();
     this.#base = base;
     this.#record = record;
-    this.#sources = new Sources({ record, files }, this.schema["x-source"], recorded, changed);
+    this.#sources = new Sources(files, changed);
     this.#saved = { record: base.record, files: base.files };
     const set = (next) => {
-      this.#sources.follow((this.#record = next));
+      this.#record = next;
       changed();
     };
     fill(this.#form, control(this.schema, { value: record, path: [], set }));
@@ -105,6 +104,7 @@ export class Editing {
     const answer = await call("check", this.#draft).catch((error) => ({ error }));
     if (turn !== this.#checks || !this.element.isConnected) return;
     if (answer.error) fill(this.#verdict, refusal(answer.error));
+    else if (this.#sources.follow(answer.code_files, this.#record)) this.#changed();
     else this.#show(answer.problems);
   }
 
@@ -131,6 +131,7 @@ export class Editing {
   /** Returns the notice of a conflict, if there is one. */
   async #write() {
     if (!this.#form.reportValidity()) throw new Refusal({ message: "a field can't be read yet" });
+    this.#sources.follow((await call("check", this.#draft)).code_files, this.#record);
     const sent = this.content;
     try {
       this.#base = await call("write", this.#draft);
@@ -146,7 +147,7 @@ export class Editing {
     }
     this.#saved = sent;
     await this.studio.saved(this.#base.id);
-    this.#describe();
+    this.#changed();
     return null;
   }
 }

@@ -7,7 +7,7 @@ import { button, fill, focusIn, h } from "./dom.js";
 import { checkboxes, choiceInput, jsonInput, plainInput, selectOf, textInput } from "./inputs.js";
 import { pathText, withMember } from "./json.js";
 import { blank, choicesOf, fits, isAnything, isContainer } from "./schema.js";
-import { isNullable, isPlain, membersOf } from "./schema.js";
+import { isNullable, isPlain, isTuple, membersOf } from "./schema.js";
 
 export function control(schema, slot) {
   const members = membersOf(schema);
@@ -73,15 +73,14 @@ function structControl(schema, { value, path, set }) {
     const [member, at] = [known.get(key) ?? {}, [...path, key]];
     const current = Object.hasOwn(object, key) ? object[key] : undefined;
     const input = control(member, { value: current, path: at, set: (next) => put(key, next) });
-    const nested = input.matches(".struct, .items, .cards, .union");
     const remove = !required.has(key) && tool("×", `remove ${pathText(at)}`, () => drop(key));
     const name = h("span", { class: "key", title: member.description }, key, remove);
     name.addEventListener("click", (event) => event.target === name && focusIn(rows.get(key)));
     const help = !path.length && member.description && h("p", { class: "hint" }, member.description);
-    return place(at, nested ? "member nested" : "member", name, input, help);
+    return place(at, "member", name, input, help);
   }
   function draw() {
-    const absent = [...known.keys()].filter((key) => !rows.has(key));
+    const absent = [...known.keys()].filter((key) => !rows.has(key) && !known.get(key).readOnly);
     const offer = (key) => adder(key, [...path, key], () => add(key), known.get(key).description);
     const ordered = [...new Set([...known.keys(), ...rows.keys()])].map((key) => rows.get(key));
     fill(element, ordered, absent.length && h("div", { class: "adders" }, absent.map(offer)));
@@ -104,8 +103,8 @@ function structControl(schema, { value, path, set }) {
 }
 
 function arrayControl(schema, slot) {
-  if (schema.prefixItems) return tupleControl(schema, slot);
-  const items = { "x-picker": schema["x-picker"], ...schema.items };
+  if (isTuple(schema)) return tupleControl(schema, slot);
+  const items = schema.items ?? {};
   const listed = slot.value ?? [];
   const distinct = new Set(listed).size === listed.length;
   const asBoxes = choicesOf(items) && distinct && listed.every((each) => fits(items, each));
@@ -117,10 +116,10 @@ const emptied = (schema) => (isNullable(schema) ? null : "");
 
 function tupleControl(schema, { value, path, set }) {
   let list = value ?? blank(schema);
-  const parts = schema.prefixItems.map((part, at) => {
-    const put = (next) => set((list = list.with(at, next ?? emptied(part))));
-    const slot = { value: list[at], path: [...path, at], set: put };
-    return place(slot.path, "item", control(part, slot));
+  const parts = list.map((current, at) => {
+    const put = (next) => set((list = list.with(at, next ?? emptied(schema.items))));
+    const slot = { value: current, path: [...path, at], set: put };
+    return place(slot.path, "item", control(schema.items, slot));
   });
   return h("div", { class: "items" }, parts);
 }

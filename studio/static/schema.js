@@ -21,10 +21,12 @@ export const isAnything = (schema) => !schema.type && !schema.anyOf && !choicesO
 
 export const isContainer = (schema) => schema.type === "array" || schema.type === "object";
 
+export const isTuple = (schema) => schema.maxItems > 0 && schema.minItems === schema.maxItems;
+
 /** Whether the control for `schema` can show `value`. Its members are judged by their own. */
 export function fits(schema, value) {
   if (choicesOf(schema)) return choicesOf(schema).includes(value);
-  if (schema.prefixItems && value?.length !== schema.prefixItems.length) return false;
+  if (isTuple(schema) && value?.length !== schema.maxItems) return false;
   const type = typeOf(value);
   return type === schema.type || (type === "integer" && schema.type === "number");
 }
@@ -33,8 +35,8 @@ export function fits(schema, value) {
 export function blank(schema) {
   const [member] = membersOf(schema);
   if (choicesOf(member)) return choicesOf(member)[0];
-  if (member.prefixItems) {
-    return member.prefixItems.map((each) => (isNullable(each) ? null : blank(each)));
+  if (isTuple(member)) {
+    return Array(member.maxItems).fill(isNullable(member.items) ? null : blank(member.items));
   }
   const least = member.minimum ?? 0;
   return { array: [], object: {}, boolean: true, integer: least, number: least }[member.type] ?? "";

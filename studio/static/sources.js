@@ -1,9 +1,9 @@
 // The files of a draft. They follow its record: a listed kernel brings one, and a rename keeps it.
 
 import { CodeEditor } from "./code.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 
-const stemOf = (id) => String(id ?? "").split("/").at(-1).split("@")[0];
+const suffixOf = (name) => name.slice(name.indexOf("."));
 const listOf = (value) => (Array.isArray(value) ? value.filter(Boolean) : []);
 
 /** The default ABI for this op, around an empty `main`. */
@@ -26,55 +26,44 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 
 export class Sources {
   element = h("div", { class: "stack" });
-  editors = new Map(); // by name, those that the record has now
-  #shelved = new Map(); // those that it had: undoing an edit brings their text back
-  #wanted;
+  editors = new Map(); // by name, those that the record needs now
+  #shelved = new Map(); // those that it needed, whose text comes back under their or a new name
+  #onchange;
 
-  /** `recorded` has the ids of the workspace's records; such a kernel is edited by itself. */
-  constructor({ record, files }, suffix, recorded, onchange) {
-    const scripted = `${stemOf(record.name)}.ref.js` in files && !record.reference;
-    Object.assign(this, { suffix: scripted ? ".ref.js" : suffix, recorded, onchange });
-    for (const [name, text] of Object.entries(files)) {
-      this.editors.set(name, new CodeEditor(name, text, onchange));
-    }
-    this.#wanted = this.#namesFor(record);
-    this.follow(record);
-    this.#draw();
+  constructor(files, onchange) {
+    this.#onchange = onchange;
+    const opened = ([name, text]) => [name, new CodeEditor(name, text, onchange)];
+    this.#show(Object.entries(files).map(opened));
   }
 
   get files() {
     return Object.fromEntries([...this.editors].map(([name, editor]) => [name, editor.text]));
   }
 
-  #namesFor(record) {
-    const suffix = record.reference === "javascript" ? ".ref.js" : this.suffix;
-    const own = suffix && !record.graph?.length ? [stemOf(record.name) + suffix] : [];
-    const kernels = listOf(record.kernels?.forward).filter(({ id }) => !this.recorded.has(id));
-    return [...new Set([...own, ...kernels.map(({ id }) => `${stemOf(id)}.wgsl`)])];
+  /** `names` are the files that the record needs. Whether that changed anything. */
+  follow(names, record) {
+    const gone = [...this.editors].filter(([name]) => !names.includes(name));
+    if (!gone.length && names.length === this.editors.size) return false;
+    for (const [name, editor] of gone) this.#shelved.set(name, editor);
+    this.#show(names.map((name) => [name, this.editors.get(name) ?? this.#bring(name, record)]));
+    return true;
   }
 
-  follow(record) {
-    const wanted = this.#namesFor(record);
-    const gone = this.#wanted.filter((name) => !wanted.includes(name));
-    const come = wanted.filter((name) => !this.editors.has(name));
-    this.#wanted = wanted;
-    const renamed = gone.length === 1 && come.length === 1 && this.editors.get(gone[0]);
-    for (const name of gone) {
-      if (!renamed) this.#shelved.set(name, this.editors.get(name));
-      this.editors.delete(name);
-    }
-    for (const name of come) {
-      const start = name.endsWith(".wgsl") ? kernelStart(record) : "";
-      const editor = renamed || this.#shelved.get(name) || new CodeEditor(name, start, this.onchange);
-      editor.rename(name);
-      this.#shelved.delete(name);
-      this.editors.set(name, editor);
-    }
-    if (gone.length || come.length) this.#draw();
+  #bring(name, record) {
+    const alike = [...this.#shelved.keys()].findLast((each) => suffixOf(each) === suffixOf(name));
+    const from = this.#shelved.has(name) ? name : alike;
+    const start = name.endsWith(".wgsl") ? kernelStart(record) : "";
+    const editor = this.#shelved.get(from) ?? new CodeEditor(name, start, this.#onchange);
+    this.#shelved.delete(from);
+    editor.rename(name);
+    return editor;
   }
 
-  #draw() {
-    const names = [...new Set([...this.#wanted, ...this.editors.keys()])];
-    fill(this.element, names.map((name) => this.editors.get(name).element));
+  /** An editor that stays is not moved, since that would take its focus. */
+  #show(editors) {
+    this.editors = new Map(editors);
+    const elements = editors.map(([, editor]) => editor.element);
+    for (const child of [...this.element.children]) if (!elements.includes(child)) child.remove();
+    this.element.append(...elements.filter((element) => !element.parentNode));
   }
 }
