@@ -13,7 +13,7 @@ CANDIDATES_PATH = "/v1/relay/candidates"
 
 JOB_SECONDS = 6 * 3600  # from its dispatch
 REQUEST_SECONDS = 600  # the furthest that a subscriber's request may put its `expires`
-REPORT_BYTES = 256 * 1024  # of a signed report, as it is sent
+REPORT_BYTES = 320 * 1024  # of a signed report, as it is sent
 FAILURES, LINE_LENGTH, MESSAGE_LENGTH = 20, 300, 1000
 MOST_JOBS = 1000  # in one answer
 NOTIFIED, REPORTING, CHECKING, BLOCKING = 1, 2, 3, 4

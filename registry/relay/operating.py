@@ -9,7 +9,7 @@ from typing import NoReturn
 from urllib3.util import parse_url
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.names import fold_owner, pack_name_fault
+from scellis.entities.names import fold_owner, name_fault, pack_name_fault
 from scellis.packs.keys import public_bytes
 from scellis.registry.client.oidc import is_confidential
 from scellis.registry.ledger.data import Data
@@ -25,7 +25,6 @@ from scellis.registry.relay.entries import (
 from scellis.registry.relay.relay import Relay, new_job_id, next_dispatch
 from scellis.registry.relay.state import RelayState
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
 _REPOSITORY = re.compile(r"oidc:(?P<issuer>[!-\"$-~]{1,200})#[!-~]{1,200}")
 _URL_LENGTH = 2000
 
@@ -112,8 +111,8 @@ def operating(data: Data) -> Iterator[Operator]:
 
 def _checked(subscription: Subscription) -> Subscription:
     name, identity = subscription.name, subscription.identity
-    if not _NAME.fullmatch(name):
-        _refuse(f"{name!r:.100} is not a subscriber's name", "use up to 64 of a-z, 0-9, - _ and .")
+    if fault := name_fault(name):
+        _refuse(f"{name!r:.100} is not a subscriber's name", fault)
     repository = _REPOSITORY.fullmatch(identity)
     if not (is_confidential(repository["issuer"]) if repository else public_bytes(identity)):
         hint = "give its public key, or oidc:ISSUER#REPOSITORY with an https issuer"

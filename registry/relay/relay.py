@@ -86,8 +86,7 @@ class Relay:
         with self.journal.state() as state:
             if query.subscriber is not None:
                 state.subscription(query.subscriber)
-            among = state.by_pack.get(query.pack, []) if query.pack else state.dispatches
-            return list(islice(_matching(state, reversed(among), query), query.limit))
+            return list(islice(_matching(state, _among(state, query), query), query.limit))
 
     def checks(self, pack: str) -> list[Job]:
         """Those that show on a release."""
@@ -132,6 +131,14 @@ def assign(state: RelayState, pack: str) -> tuple[Assignment, ...]:
 def new_job_id() -> str:
     """Random, so that a registry restored from a backup gives no old id to another job."""
     return secrets.token_hex(8)
+
+
+def _among(state: RelayState, query: JobQuery) -> Iterator[Dispatch]:
+    if query.pack is not None:
+        return reversed(state.by_pack.get(query.pack, []))
+    if query.state in ("dispatched", "in_progress"):
+        return state.recent(time.time())
+    return reversed(state.dispatches)
 
 
 def _matching(state: RelayState, dispatches: Iterable[Dispatch], query: JobQuery) -> Iterator[Job]:

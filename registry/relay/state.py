@@ -1,6 +1,7 @@
 """What the journal's entries add up to. No I/O."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ class RelayState:
         self.holding: set[str] = set()  # the jobs that hold a release
         self.undelivered: dict[str, Delivery] = {}  # by job
         self._jobs: dict[str, Job] = {}
+        self._assigned: dict[Subject, float] = {}  # when each last got a job, in that order
 
     def subscription(self, name: str) -> Subscription:
         if name not in self.subscriptions:
@@ -58,6 +60,13 @@ class RelayState:
         if job.reported is None and now - job.vouched.dispatched >= JOB_SECONDS:
             return replace(job, vouched=replace(job.vouched, state="timed_out"))
         return job
+
+    def recent(self, now: float) -> Iterator[Dispatch]:
+        """Those that can have an open job, newest first. So a poll doesn't cost all history."""
+        for subject, time in reversed(self._assigned.items()):
+            if now - time >= 2 * JOB_SECONDS:  # Replicas' clocks may differ.
+                return
+            yield self.by_subject[subject]
 
     def is_last_attempt(self, job: Job) -> bool:
         return self.by_subject[job.vouched.subject].jobs[job.vouched.subscriber] == job.id
@@ -102,6 +111,7 @@ class RelayState:
         id, name, level = assignment.job, assignment.subscriber, assignment.level
         self._jobs[id] = Job(id, Vouched(name, level, subject, time, attempt))
         self.by_subject[subject].jobs[name] = id
+        self._assigned[subject] = max(time, self._assigned.pop(subject, time))
         if level == BLOCKING and not subject.candidate:
             self.holding.add(id)
         if self.subscriptions[name].webhook:
