@@ -170,7 +170,9 @@ def _kernel_row(offer: Offer, entity: Loaded, call: _Call, expected: dict[str, E
     result, first = _timed(lambda: entity.execute(*call))
     row = Timed(offer.name, offer.source)
     if result.calls[0].kernel == REFERENCE:
-        return replace(row, skipped="; ".join(result.notes) or "a tensor is empty")
+        # What ran in its place is no part of this row.
+        reasons = (note.partition(": ")[2].rpartition("; ")[0] for note in result.notes)
+        return replace(row, skipped="; ".join(filter(None, reasons)) or "a tensor is empty")
     error = max(_error(result.outputs[name], each) for name, each in expected.items())
     if error > 1:
         why = f"on these inputs its error is {error:.3g} times what the op's tolerance allows"

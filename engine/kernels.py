@@ -93,7 +93,7 @@ def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:
     if names := ", ".join(_with_conditions(each) for each in ahead if each.source != "tuned"):
         reasons.append(f"passed over, by its `when` or as `notes` says: {names}")
     if served.source != "tuned" and any(each.source == "tuned" for each in ahead):
-        reasons.append("core's tuned kernels take only large calls, where they measure faster")
+        reasons.append("no tuned kernel of core's fits this call and measured faster here")
     return "; ".join(reasons if reasons[1:] else [*reasons, "no kernel ranks higher"])
 
 
