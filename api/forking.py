@@ -3,14 +3,11 @@
 An op brings its backward block and its kernels along, since they must ship in one Pack with it.
 """
 
-import io
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from scellis.entities.blobs import Content, open_blob
 from scellis.entities.draft import Written, record_calls
@@ -20,6 +17,7 @@ from scellis.entities.names import parse_ref, split_pin, stem_of
 from scellis.entities.record_check import record_faults
 from scellis.entities.records import Op, Origin, has_body
 from scellis.entities.roles import data_files
+from scellis.entities.yaml_writing import record_text
 from scellis.packs.builtins import core
 from scellis.resolver.resolve import Resolution
 from scellis.scaffolding import Created, creating, folder_for, free_name
@@ -29,7 +27,6 @@ from scellis.source_edits import Edit, apply_edits
 from scellis.targets import meaning_of
 
 _FIRST = ("name", "version", "summary", "taxonomy", "origin")
-_ON_ONE_LINE = 100  # characters of JSON, up to which a nested value is written in flow style
 
 
 class Forked(Created, frozen=True):
@@ -91,7 +88,7 @@ class _Copier:
             if has_body(record):
                 source = apply_edits(source, file, list(self._body_edits(entity, source, file)))
             yield stem + file.removeprefix(stem_of(record.name)), source
-        yield f"{stem}.yaml", _as_yaml(self._record(entity))
+        yield f"{stem}.yaml", record_text(self._record(entity)).encode()
 
     def _record(self, entity: Entity) -> dict[str, Any]:
         name = self._names[entity.pin]
@@ -144,28 +141,3 @@ def _renamed_primes(rule: Any, old: str, new: str) -> Any:
     if isinstance(rule, dict):
         return {name: _renamed_primes(each, old, new) for name, each in rule.items()}
     return re.sub(rf"(?<!\w){re.escape(stem_of(old))}(?=\s*')", stem_of(new), rule)
-
-
-def _as_yaml(record: dict[str, Any]) -> bytes:
-    yaml, stream = YAML(), io.BytesIO()
-    yaml.width = 4096
-    yaml.indent(sequence=4, offset=2)
-    yaml.dump({key: _styled(value) for key, value in record.items()}, stream)
-    return stream.getvalue()
-
-
-def _styled(value: Any) -> Any:
-    """Short values on one line, as people write records."""
-    styled: CommentedMap | CommentedSeq
-    if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key != "id")
-        styled = CommentedMap({key: _styled(value[key]) for key in keys})
-    elif isinstance(value, list):
-        styled = CommentedSeq(map(_styled, value))
-    else:
-        return value
-    # In a flow list, a mapping with one key would be written without its braces.
-    pairs = isinstance(value, list) and any(isinstance(e, dict) and len(e) == 1 for e in value)
-    if not pairs and len(msgspec.json.encode(value)) <= _ON_ONE_LINE:
-        styled.fa.set_flow_style()
-    return styled

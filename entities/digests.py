@@ -35,7 +35,7 @@ def canonical(value: object) -> bytes:
         return _SORTING.encode(builtins)
     import rfc8785
 
-    return rfc8785.dumps(_spell_floats(builtins))
+    return rfc8785.dumps(spell_floats(builtins))
 
 
 def _is_plain(value: Any) -> bool:
@@ -54,13 +54,13 @@ def _is_plain(value: Any) -> bool:
     return True
 
 
-def _spell_floats(value: Any) -> Any:
+def spell_floats(value: Any) -> Any:
     if isinstance(value, float):
         return _SPELLINGS.get(repr(value), value)
     if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
         return float(value)  # RFC 8785 writes 1e20 without an exponent, so it reads back as an int.
     if isinstance(value, dict):
-        return {key: _spell_floats(each) for key, each in value.items()}
+        return {key: spell_floats(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_spell_floats(each) for each in value]
+        return [spell_floats(each) for each in value]
     return value
