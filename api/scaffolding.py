@@ -12,9 +12,9 @@ from scellis.config import CONFIG_FILE
 from scellis.entities.blobs import Content, chunks_of
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
+from scellis.entities.json_schema import full_taxonomy
 from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
-from scellis.entities.roles import TAXONOMIES
-from scellis.entities.skeletons import SHORT_TAXONOMIES, skeleton_files
+from scellis.entities.skeletons import skeleton_files
 from scellis.entities.workspace_files import FOLDER
 from scellis.session import Session
 
@@ -50,7 +50,7 @@ def init(folder: str | os.PathLike[str] = ".", name: str | None = None) -> Creat
 
 def new(session: Session, taxonomy: str, name: str) -> Created:
     root = session.snapshot.root
-    taxonomy, name = _full_taxonomy(taxonomy), free_name(session, name)
+    taxonomy, name = full_taxonomy(taxonomy), free_name(session, name)
     folder = folder_for(session, [name])
     files = {f"{folder}/{file}": data for file, data in skeleton_files(taxonomy, name).items()}
     with creating(root, files, "choose another name, or move that file"):
@@ -59,7 +59,7 @@ def new(session: Session, taxonomy: str, name: str) -> Created:
 
 def free_name(session: Session, given: str) -> str:
     """The id of a new entity, which neither the workspace nor its dependencies have."""
-    name = _full_name(given, session.snapshot.config.pack.name)
+    name = full_name(given, session.snapshot.config.pack.name)
     if draft := session.snapshot.drafts.get(name):
         message = f"{name} is already defined"
         raise ScellisError.of("conflict", message, "choose another name", draft.written.place())
@@ -78,15 +78,7 @@ def folder_for(session: Session, names: Sequence[str]) -> str:
     return FOLDER if taken.isdisjoint(map(stem_of, names)) else f"{FOLDER}/{owner_of(names[0])}"
 
 
-def _full_taxonomy(given: str) -> str:
-    for taxonomy in TAXONOMIES:
-        if f".{taxonomy}".endswith(f".{given}"):
-            return taxonomy
-    hint = f"choose one of {', '.join(SHORT_TAXONOMIES)}"
-    raise ScellisError.of("input", f"{given!r} is not a taxonomy", hint)
-
-
-def _full_name(given: str, pack: str) -> str:
+def full_name(given: str, pack: str) -> str:
     if "/" not in given:
         if pack_name_fault(pack):
             message = f"{given!r} has no owner, and [pack] has no valid `name` to take one from"
