@@ -1,6 +1,6 @@
 """From a workspace to proofs, a signed Pack, the gates and a registry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,12 +54,12 @@ def pack_to_file(session: Session, output: Path | None) -> PackSummary:
 
 
 def publish(session: Session, file: Path | None) -> Published:
-    return session.registries.publish(_gated(session, file))
+    return session.registries.publish(gated(session, file))
 
 
 def rehearse(session: Session, file: Path | None) -> PackSummary:
     """Where the registry can be asked, it also finds the conflicts that a publish would meet."""
-    pack = _gated(session, file)
+    pack = gated(session, file)
     if session.options.offline:
         return _summary(pack)
     try:
@@ -74,7 +74,7 @@ def rehearse(session: Session, file: Path | None) -> PackSummary:
     return _summary(pack)
 
 
-def _gated(session: Session, file: Path | None) -> Pack:
+def gated(session: Session, file: Path | None) -> Pack:
     if file is None:
         return _gated_workspace(session)
     pack = read_pack(session.open(file, str(file)))
@@ -84,28 +84,43 @@ def _gated(session: Session, file: Path | None) -> Pack:
 
 
 def _gated_workspace(session: Session) -> Pack:
-    """Every gate is tried, whatever the others say, so one run shows all that is left to do."""
+    meta, keyless = session.snapshot.config.pack, list[Problem]()
+
+    def owners_key() -> Key:
+        if not pack_name_fault(meta.name):
+            with collecting(keyless):
+                return publishing_key(session.options.home, meta.owner)
+        return Key.generate()
+
+    pack, problems = examined(session, owners_key)
+    refuse_if_any([*problems, *keyless])
+    assert pack
+    return pack
+
+
+def examined(
+    session: Session, signer: Callable[[], Key] = Key.generate
+) -> tuple[Pack | None, list[Problem]]:
+    """The workspace's Pack, unless its pins don't resolve; and what keeps it from a registry.
+
+    Every gate is tried, whatever the others say, so one run shows all that is left to do.
+    """
     request = session.request(unpinned="stale-lock")  # A wrong record is no gate's failure.
-    meta, problems = session.snapshot.config.pack, list[Problem]()
+    problems = list[Problem]()
     with _lockfile_gate(problems):
         resolution = session.resolve_locked()
     if problems:
         try:
             resolution = session.resolve(request)
         except ScellisError:
-            raise ScellisError(*problems, *meta_problems(meta)) from None
-    key, keyless = Key.generate(), list[Problem]()
-    if not pack_name_fault(meta.name):
-        with collecting(keyless):
-            key = publishing_key(session.options.home, meta.owner)
-    pack = _build(session, resolution, key)
+            return None, [*problems, *meta_problems(session.snapshot.config.pack)]
+    pack = _build(session, resolution, signer())
     nodes = resolution.nodes
     public = {pin for pin, node in nodes.items() if node.origin in ("core", "registry")}
     problems += gate_problems(
         pack, lambda pin: resolution.found.releases[pin] if pin in public else None
     )
-    refuse_if_any([*problems, *problems_of(pack.receipts), *keyless])
-    return pack
+    return pack, [*problems, *problems_of(pack.receipts)]
 
 
 def _build(session: Session, resolution: Resolution, key: Key) -> Pack:

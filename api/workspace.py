@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from scellis.publishing import PackSummary
     from scellis.registry.client.registries import Published
     from scellis.registry.protocol.listings import Page
+    from scellis.relaying import Relay
     from scellis.reloading import Reloader
     from scellis.remote import Remote
     from scellis.scaffolding import Created
@@ -83,38 +84,38 @@ class Workspace:
         """Write a working skeleton of an entity."""
         from scellis.scaffolding import new
 
-        with self._session() as session:
+        with self.session() as session:
             return new(session, taxonomy, name)
 
     def fork(self, ref: str, name: str | None = None) -> Forked:
         """Copy any entity into the workspace under your own name, with its origin recorded."""
         from scellis.forking import fork
 
-        with self._session() as session:
+        with self.session() as session:
             return fork(session, ref, name)
 
     def check(self) -> list[str]:
         """Run the authoring check, and return the pins of the workspace's entities."""
-        with self._session() as session:
+        with self.session() as session:
             return session.snapshot.check()
 
     def lock(self, *, check: bool = False) -> locking.LockReport:
         """Derive the edges, pin what is new and write the lock. With `check`, only compare."""
-        with self._session() as session:
+        with self.session() as session:
             return locking.lock(session, check=check)
 
     def sync(self) -> Synced:
         """Bring the lock up to date, then fetch and verify all that it names."""
         from scellis.syncing import sync
 
-        with self._session() as session:
+        with self.session() as session:
             return sync(session)
 
     def vendor(self) -> Vendored:
         """Copy all that the lock names, with its signatures and proofs, into `vendor/`."""
         from scellis.vendoring import vendor
 
-        with self._session() as session:
+        with self.session() as session:
             return vendor(session)
 
     def add(
@@ -123,14 +124,14 @@ class Workspace:
         """Require entities, or take a Pack from a file or from another workspace; then lock."""
         from scellis.requiring import add
 
-        with self._session() as session:
+        with self.session() as session:
             return add(session, refs, _path(file), _path(path))
 
     def remove(self, *names: str) -> locking.LockReport:
         """Undo `add`, for entities or for Packs; then lock."""
         from scellis.requiring import remove
 
-        with self._session() as session:
+        with self.session() as session:
             return remove(session, names)
 
     def upgrade(
@@ -144,81 +145,81 @@ class Workspace:
         """Move all pins, or one entity's, to the newest versions and present tiers."""
         from scellis.upgrading import upgrade
 
-        with self._session() as session:
+        with self.session() as session:
             return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
 
     def outdated(self) -> list[Outdated]:
         """The pins that are yanked or have a newer version."""
         from scellis.upgrading import outdated
 
-        with self._session() as session:
+        with self.session() as session:
             return outdated(session)
 
     def tree(self, ref: str | None = None, *, invert: bool = False) -> Graph:
         """What the workspace, or one entity, uses; or with `invert`, what uses it."""
         from scellis.inspecting import tree
 
-        with self._session() as session:
+        with self.session() as session:
             return tree(session, ref, invert=invert)
 
     def why(self, ref: str | None = None, *, effect: Effect | None = None) -> Why:
         """The chains that bring an entity or an effect into the workspace."""
         from scellis.inspecting import why
 
-        with self._session() as session:
+        with self.session() as session:
             return why(session, ref, effect)
 
     def info(self, ref: str) -> Info:
         """Describe an entity: the workspace's, a pinned one, or a registry's."""
         from scellis.inspecting import info
 
-        with self._session() as session:
+        with self.session() as session:
             return info(session, ref)
 
     def search(self, text: str = "", *, registry: str | None = None, **options: object) -> Page:
         """One page of a registry's entities. `options` are the filters, `limit` and `cursor`."""
         from scellis.searching import search
 
-        with self._session() as session:
+        with self.session() as session:
             return search(session, registry, {"q": text, **options})
 
     def dependants(self, ref: str, *, registry: str | None = None, **paging: object) -> Page:
         """One page of the published entities that use this one directly."""
         from scellis.searching import dependants
 
-        with self._session() as session:
+        with self.session() as session:
             return dependants(session, registry, ref, paging)
 
     def audit(self) -> Audit:
         """Yanks, policy, consent and receipts, for the whole closure."""
         from scellis.auditing import audit
 
-        with self._session() as session:
+        with self.session() as session:
             return audit(session)
 
     def sbom(self) -> dict[str, Any]:
         """The closure as a CycloneDX document."""
         from scellis.sbom import sbom
 
-        with self._session() as session:
+        with self.session() as session:
             return sbom(session)
 
     def approve(self) -> Standing:
         """Let `[policy.allow]` count as it stands now, and return it."""
         from scellis.approvals import approve
 
-        with self._session() as session:
+        with self.session() as session:
             return approve(session)
 
     def load(self, ref: str) -> Loaded:
         """An entity at its present pins, as a callable."""
-        return self._reloader.load(ref, self._session)
+        return self._reloader.load(ref, self.session)
 
     def load_remote(self, ref: str) -> Remote:
         """An entity at its present pin, which its registry runs."""
         from scellis.remote import load_remote
 
-        with self._session() as session:
+        with self.session() as session:
             return load_remote(session, ref, self._mode)
 
     def run(self, ref: str, /, attrs: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
@@ -243,7 +244,7 @@ class Workspace:
         """Time a block, or each kernel of an op. Inputs that are left out are made up."""
         from scellis.benching import bench
 
-        with self._session() as session:
+        with self.session() as session:
             return bench(session, ref, self._mode, inputs or {}, attrs or {}, sizes or {}, dtype)
 
     def train(
@@ -258,7 +259,7 @@ class Workspace:
         self._engines.current().start()
         from scellis.training import train
 
-        with self._session() as session:
+        with self.session() as session:
             files = _path(output), _path(plot)
             return train(session, recipe, self._engines, self._mode, clients, *files)
 
@@ -266,63 +267,69 @@ class Workspace:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""
         from scellis.proving import prove
 
-        with self._session() as session:
+        with self.session() as session:
             return prove(session, ref, force=force)
 
     def suite(self, ref: str | None = None, pick: Pick | None = None) -> Suite:
         """What `prove` would prove, to be listed, compiled or run case by case."""
         from scellis.proving import suite_of
 
-        with self._session() as session:
+        with self.session() as session:
             return suite_of(session, ref, pick)
 
     def devices(self) -> Devices:
         """This machine's devices, and what its receipts say of each op on them."""
         from scellis.capabilities import devices
 
-        with self._session() as session:
+        with self.session() as session:
             return devices(session)
 
     def bump(self, *, dry_run: bool = False) -> BumpReport:
         """Raise the version of all that changed since it was published, and lock."""
         from scellis.bumping import bump
 
-        with self._session() as session:
+        with self.session() as session:
             return bump(session, dry_run=dry_run)
 
     def pack(self, output: PathLike | None = None) -> PackSummary:
         """Prove, sign and write the workspace's Pack, by default into `dist/`."""
         from scellis.publishing import pack_to_file
 
-        with self._session() as session:
+        with self.session() as session:
             return pack_to_file(session, _path(output))
 
     def publish(self, file: PathLike | None = None) -> Published:
         """Send the workspace's Pack, or a Pack file, through the four gates to its registry."""
         from scellis.publishing import publish
 
-        with self._session() as session:
+        with self.session() as session:
             return publish(session, _path(file))
 
     def rehearse(self, file: PathLike | None = None) -> PackSummary:
         """Do all that `publish` does, except sending the Pack."""
         from scellis.publishing import rehearse
 
-        with self._session() as session:
+        with self.session() as session:
             return rehearse(session, _path(file))
 
     def yank(self, ref: str, *, reason: str = "", undo: bool = False) -> Yanked:
         """Keep a published entity or Pack out of new locks, or let it in again."""
         from scellis.yanking import yank
 
-        with self._session() as session:
+        with self.session() as session:
             return yank(session, ref, reason, undo=undo)
 
     def keys(self, owner: str) -> OwnerKeys:
         """Who signs for an owner in its registry, and the ways to change that."""
         from scellis.owner_keys import OwnerKeys
 
-        return OwnerKeys(owner, self._session)
+        return OwnerKeys(owner, self.session)
+
+    def relay(self) -> Relay:
+        """Candidates, a release's checks, and a subscriber's work on them."""
+        from scellis.relaying import Relay
+
+        return Relay(self.session)
 
     def close(self) -> None:
         """End the workers now, rather than with this process."""
@@ -341,7 +348,8 @@ class Workspace:
         return Reloader(self._engines, self._mode)
 
     @contextmanager
-    def _session(self) -> Iterator[Session]:
+    def session(self) -> Iterator[Session]:
+        """One operation's view of the files and of the sources, for tools built on Scellis."""
         options = replace(self._options, device=selected(self._options.device))
         with ExitStack() as cleanup:
             yield Session(Snapshot(self.root, options.home), options, cleanup)

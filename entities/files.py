@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -26,10 +26,13 @@ def replacing(path: Path, *, mode: int = 0o666, overwrite: bool = True) -> Itera
     sync_folder(path.parent)
 
 
-def replace_many(files: Mapping[Path, Iterable[bytes]]) -> None:
+def replace_many(
+    files: Mapping[Path, Iterable[bytes]], confirm: Callable[[], None] = lambda: None
+) -> None:
     """`replacing` for each, with the mode that it has. All are durable when this returns.
 
-    Syncs that wait together share a commit of the file system's journal.
+    Syncs that wait together share a commit of the file system's journal. `confirm` is called at
+    the last moment before files are replaced, and may raise.
     """
     if not files:
         return
@@ -46,6 +49,7 @@ def replace_many(files: Mapping[Path, Iterable[bytes]]) -> None:
                 streams[-1].writelines(files[path])
             with ThreadPoolExecutor(_SYNCERS) as pool:
                 list(pool.map(_settle, streams))
+            confirm()
             for path, stream in zip(group, streams, strict=True):
                 Path(stream.name).replace(path)
     for folder in {path.parent for path in files}:

@@ -32,18 +32,18 @@ class RecordFile:
 
         records: list[bytes | None] = []
         problems: list[Problem] = []
-        for index, (_, value) in enumerate(self._values):
+        for index, (_, value) in enumerate(self.values):
             record, faults = parse_record(value)
             records.append(None if record is None else canonical(record))
             problems += map(self.written(index).problem, faults)
-        del self._values, self._yaml  # Many times the text's size, and seldom needed again.
+        del self.values, self._yaml  # Many times the text's size, and seldom needed again.
         return records, problems
 
     def line(self, index: int, field: FieldPath) -> int:
-        return self._yaml.line((*self._values[index][0], *field))
+        return self._yaml.line((*self.values[index][0], *field))
 
     def span(self, index: int, field: FieldPath) -> Span | None:
-        return self._yaml.spans.get((*self._values[index][0], *field))
+        return self._yaml.spans.get((*self.values[index][0], *field))
 
     @cached_property
     def _yaml(self) -> "YamlFile":
@@ -52,7 +52,8 @@ class RecordFile:
         return parse_yaml(self.text, self.name)
 
     @cached_property
-    def _values(self) -> list[tuple[FieldPath, Any]]:
+    def values(self) -> list[tuple[FieldPath, Any]]:
+        """Each record as it is written, with its path in the file."""
         values: list[tuple[FieldPath, Any]] = []
         for number, document in enumerate(self._yaml.documents):
             if isinstance(document, list):

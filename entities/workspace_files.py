@@ -17,13 +17,15 @@ _RECORD_SUFFIXES = (".yaml", ".yml")
 
 class WorkspaceFiles:
     """Names are relative to the root, with `/`. No symbolic link is followed: it could make a
-    cloned workspace publish any file of yours. `edits` stand in for what is on disk."""
+    cloned workspace publish any file of yours. `edits` stand in for what is on disk, or add
+    to it."""
 
     def __init__(
         self, root: Path, folder: str, edits: Mapping[str, bytes], home: Path | None = None
     ) -> None:
         self._root, self._folder, self._edits = os.fspath(root), folder, edits
-        self._entries = dict(self._walk()) if os.path.lexists(root / folder) else {}
+        on_disk = dict(self._walk()) if os.path.lexists(root / folder) else {}
+        self._entries = {name: True for name in edits if name.startswith(f"{folder}/")} | on_disk
         self._texts: dict[str, bytes] = {}
         self._others: dict[str, str] = {}
         self._digests = DigestCache(home)
@@ -37,7 +39,10 @@ class WorkspaceFiles:
         return sorted(name for name in names if not self._is_hidden(name))
 
     def text(self, name: str, limit: int) -> str:
-        return decode_text(self._edits.get(name) or read_bytes(self._path(name), name, limit), name)
+        data = self._edits.get(name)
+        return decode_text(
+            read_bytes(self._path(name), name, limit) if data is None else data, name
+        )
 
     def add_source(self, name: str) -> tuple[str, str]:
         """The text of a reference, kernel or body, and its digest."""

@@ -47,8 +47,12 @@ def signed_bytes(payload_type: str, payload: bytes) -> bytes:
 
 
 def sign(payload_type: str, payload: bytes, key: Key) -> Envelope:
-    signature = Signature(_base64(key.sign(signed_bytes(payload_type, payload))), key.public)
-    return Envelope(_base64(payload), payload_type, (signature,))
+    signature = key.sign(signed_bytes(payload_type, payload))
+    return enveloped(payload_type, payload, key.public, signature)
+
+
+def enveloped(payload_type: str, payload: bytes, signer: str, signature: bytes) -> Envelope:
+    return Envelope(_base64(payload), payload_type, (Signature(_base64(signature), signer),))
 
 
 def open_envelope(envelope: Envelope, payload_type: str) -> Opened:

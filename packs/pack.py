@@ -21,6 +21,7 @@ class Pack(SignedManifest, frozen=True, gc=True):
     receipts: tuple[Receipt, ...]  # the publisher's claims: shown, never trusted
     read: ReadBlob  # for each of `blobs`
     key: Key | None = None  # that signed it here; it also signs the request to publish
+    request: bytes = b""  # that request, signed already by a key that is kept elsewhere
 
     @property
     def files(self) -> list[tuple[str, str]]:

@@ -220,7 +220,7 @@ def test_a_file_outlives_its_session_from_every_source(team, url, tmp_path, monk
     filed.add(file=author.pack(tmp_path / "big.zip").path)
     borrowed.add(path=author.root)
     for workspace in (author, stored, vendored, filed, borrowed):
-        with workspace._session() as session:
+        with workspace.session() as session:
             read = target_of(session, big).closure.read
         assert read.open(DIGEST).peek(MIB, 5) == WEIGHTS[MIB : MIB + 5]
         assert read(DIGEST) == WEIGHTS
