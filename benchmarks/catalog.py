@@ -1,4 +1,4 @@
-"""A registry with 100,000 entities: start-up, search, lookup, memory and publishing."""
+"""A registry with 100,000 entities: start-up, search, lookup, pages, memory and publishing."""
 
 import argparse
 import random
@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -19,9 +19,11 @@ from benchmarks.processes import BenchmarkError, expect, serving, url_of
 from benchmarks.seeding import seed
 from benchmarks.shapes import Shaped
 from scellis.entities.limits import MIB
+from scellis.registry.ledger.data import open_log
 
 ENTITIES, QUICK_ENTITIES = 100_000, 2 * OWNER_PACKS * PACK_ENTITIES
 START_SECONDS, REQUEST_MS, MEMORY_MIB, PUBLISH_RATIO = 2, 20, 500, 2
+PAGE_MS = 100
 SCELLIS = Path(sys.executable).with_name("scellis")
 
 
@@ -93,11 +95,54 @@ def _requests(url: str, pins: list[str], samples: int) -> Iterator[Row]:
     for work, (path, make, right) in works.items():
         times = []
         for _ in range(samples):
-            target, start = url + path + make(), time.perf_counter()
-            response = pool.request("GET", target)
-            times.append(1000 * (time.perf_counter() - start))
-            expect(response.status == 200 and bool(right(response.json())), f"wrong: {target}")
+            taken, answer = _timed_get(pool, target := url + path + make())
+            expect(bool(right(answer.json())), f"wrong: {target}")
+            times.append(taken)
         yield Row(work, median(times), max(times), "ms", REQUEST_MS)
+
+
+def _timed_get(pool: urllib3.PoolManager, target: str) -> tuple[float, urllib3.BaseHTTPResponse]:
+    start = time.perf_counter()
+    response = pool.request("GET", target)
+    taken = 1000 * (time.perf_counter() - start)
+    expect(response.status == 200, f"{response.status} from {target}")
+    return taken, response
+
+
+def _deepest(folder: Path, pins: list[str]) -> tuple[int, str]:
+    """The size of the largest closure in the newest Pack, and whose it is."""
+    with closing(open_log(folder / "data")) as log:
+        return max((len(log.view().closure([pin])), pin) for pin in pins[-PACK_ENTITIES:])
+
+
+def _pages(url: str, pins: list[str], deepest: tuple[int, str], samples: int) -> Iterator[Row]:
+    chance, pool = random.Random(1), urllib3.PoolManager(retries=False)
+    size, deep = deepest
+
+    def any_pack() -> tuple[str, str]:
+        number = chance.randrange(len(pins) // PACK_ENTITIES)
+        return f"/packs/owner{number // OWNER_PACKS}/p{number}", pins[number * PACK_ENTITIES]
+
+    # Each gives a path, and something that its page must hold.
+    works: dict[str, Callable[[], tuple[str, str]]] = {
+        "home": lambda: ("/", "Just published"),
+        "search, a word of every entity": lambda: (f"/search?q={COMMON}", 'rel="next"'),
+        "an owner": lambda: ("/owners/owner1", f"{OWNER_PACKS} Packs"),
+        "any Pack": any_pack,
+        "any entity": lambda: (f"/{(pin := chance.choice(pins))}", pin),
+        f"an entity with a closure of {size:,}": lambda: (f"/{deep}", deep),
+        "a diff of two versions": lambda: (f"/{deep}/diff?from=1&to=2", "summary"),
+        "the most used entity": lambda: ("/core/softmax", "/user/owner"),
+        "its dependants": lambda: ("/core/softmax/dependants", "/user/owner"),
+        "the dashboard, without subscribers": lambda: ("/relay", "subscriber"),
+    }
+    for work, make in works.items():
+        times = []
+        for path, text in (make() for _ in range(samples)):
+            taken, answer = _timed_get(pool, url + path)
+            expect(text.encode() in answer.data, f"{path} lacks {text!r}")
+            times.append(taken)
+        yield Row(f"page: {work}", median(times), max(times), "ms", PAGE_MS)
 
 
 def _publishes(full: str, empty: str, scratch: Path, samples: int) -> Iterator[Row]:
@@ -132,6 +177,7 @@ def measure(folder: Path, scratch: Path, *, quick: bool) -> Iterator[Row]:
     yield Row("start-up to a 200 from `/healthz`", median(starts), max(starts), "s", START_SECONDS)
     with serving(SCELLIS, folder) as port, serving(SCELLIS, scratch / "empty") as other:
         yield from _requests(url_of(port), pins, 2 if quick else 200)
+        yield from _pages(url_of(port), pins, _deepest(folder, pins), 1 if quick else 50)
         yield from _publishes(url_of(port), url_of(other), scratch / "home", 1 if quick else 30)
         yield _memory(port)
 

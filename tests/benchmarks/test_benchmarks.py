@@ -62,5 +62,5 @@ def test_a_row_past_a_limit_fails_the_scaling_check(monkeypatch):
 def test_the_quick_form_of_the_catalog_check_verifies_each_answer(tmp_path):
     table = benchmark("--quick", "--keep", str(tmp_path), module="benchmarks.catalog")
     works = {line.split()[1].rstrip(":") for line in table.splitlines()[2:]}
-    assert works == {"start-up", "search", "lookup", "dependants", "publish", "resident"}
+    assert works == {"start-up", "search", "lookup", "dependants", "page", "publish", "resident"}
     assert len((tmp_path / "pins.txt").read_text().split()) == 400
