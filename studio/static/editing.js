@@ -20,6 +20,7 @@ export class Editing {
   #notice = h("div");
   #form = h("form", { onsubmit: (event) => event.preventDefault() });
   #verdict = h("div");
+  #proofs = h("div", { class: "stack" });
   #checks = 0;
   #checkSoon = debounced(() => this.#check(), CHECK_DELAY);
   #base; // the draft as it was read or last saved; a new one has no `revision`
@@ -45,7 +46,10 @@ export class Editing {
   }
 
   #open(base, { record, files } = base) {
-    const changed = () => this.#changed();
+    const changed = () => {
+      this.#forgetResults();
+      this.#changed();
+    };
     this.#base = base;
     this.#record = record;
     this.#sources = new Sources(files, changed);
@@ -56,6 +60,7 @@ export class Editing {
     };
     fill(this.#form, control(this.schema, { value: record, path: [], set }));
     fill(this.#notice);
+    this.#forgetResults();
     this.#draw();
     this.#describe();
     this.#check();
@@ -64,18 +69,17 @@ export class Editing {
   #draw() {
     const saved = (work) => this.#afterSaving(work);
     const save = async () => (await this.#write()) ?? done("Saved.");
-    const proven = h("div", {}, h("p", { class: "hint" }, "Prove saves, then tests on this device."));
     const actions = [
       action("Save", this.#notice, save, { class: "primary" }),
       action("Lock", this.#notice, saved(lock)),
-      action("Prove", proven, saved(proofs)),
+      action("Prove", this.#proofs, saved(proofs)),
     ];
     const others = this.#base.other_files ?? [];
     const side = [
       panel("Check", this.#verdict),
       panel("Code", this.#sources.element),
       others.length && panel("Other files", h("p", {}, others.join(", "))),
-      panel("Proofs", proven),
+      panel("Proofs", this.#proofs),
       (this.runner = runPanel(saved)).element,
     ];
     const heading = h("div", {}, this.#title, this.#state);
@@ -85,6 +89,12 @@ export class Editing {
       this.#notice,
       h("div", { class: "halves" }, panel("Record", this.#form), h("div", { class: "stack" }, side)),
     );
+  }
+
+  /** They spoke of the entity as it was. */
+  #forgetResults() {
+    this.#notice.querySelector(".ok")?.remove();
+    fill(this.#proofs, h("p", { class: "hint" }, "Prove saves, then tests on this device."));
   }
 
   #describe() {

@@ -11,7 +11,7 @@ export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s
 
 export function problemText({ field, file, line, column, message }) {
   const place = field?.length ? pathText(field) : [file, line, column].filter(Boolean).join(":");
-  return place && !message.startsWith(place) ? `${place}: ${message}` : message;
+  return place && !message.startsWith(`\`${place}\``) ? `${place}: ${message}` : message;
 }
 
 export const problemParts = (problem) => [

@@ -58,8 +58,11 @@ const place = (path, kind, ...children) =>
 const tool = (sign, label, onclick) =>
   button(sign, onclick, { class: "tool", "aria-label": label, title: label });
 
-const adder = (text, path, onclick, title) =>
-  button(`+ ${text}`, onclick, { class: "adder", "aria-label": `add ${pathText(path)}`, title });
+const adder = (text, what, onclick, title) =>
+  button(`+ ${text}`, onclick, { class: "adder", "aria-label": `add ${what}`, title });
+
+const appender = (noun, path, onclick) =>
+  h("div", {}, adder(noun, `${noun} to ${pathText(path)}`, onclick));
 
 /** Required and present fields have a row, and the others a button that adds one. */
 function structControl(schema, { value, path, set }) {
@@ -81,7 +84,8 @@ function structControl(schema, { value, path, set }) {
   }
   function draw() {
     const absent = [...known.keys()].filter((key) => !rows.has(key) && !known.get(key).readOnly);
-    const offer = (key) => adder(key, [...path, key], () => add(key), known.get(key).description);
+    const offer = (key) =>
+      adder(key, pathText([...path, key]), () => add(key), known.get(key).description);
     const ordered = [...new Set([...known.keys(), ...rows.keys()])].map((key) => rows.get(key));
     fill(element, ordered, absent.length && h("div", { class: "adders" }, absent.map(offer)));
   }
@@ -140,7 +144,7 @@ function listControl(items, { value, path, set }) {
   }
   function draw() {
     const add = () => redraw([...list, blank(items)], list.length);
-    fill(element, list.map(item), h("div", {}, adder("item", [...path, list.length], add)));
+    fill(element, list.map(item), appender("item", path, add));
   }
   function redraw(next, focused) {
     set((list = next));
@@ -191,7 +195,7 @@ function pairsControl(values, { value, path, set }) {
     redraw(() => pairs.push([key, blank(values)]), pairs.length);
   }
   function draw() {
-    fill(element, pairs.map(row), h("div", {}, adder("entry", [...path, pairs.length], add)));
+    fill(element, pairs.map(row), appender("entry", path, add));
   }
   function redraw(change, focused) {
     change();

@@ -12,18 +12,18 @@ export async function lock() {
 function row({ obligation, outcome, device, cases, worst }) {
   const { kind, subject, op, dtype } = obligation;
   const mood = { passed: "ok", skipped: "idle" }[outcome] ?? "bad";
-  const where = [dtype, device?.name].filter(Boolean).join(" on ");
+  const where = [dtype, device?.adapter].filter(Boolean).join(" on ");
   return [
     [kind, " ", h("code", {}, subject ?? op), h("div", { class: "hint" }, where)],
     verdict(outcome, mood),
-    String(cases ?? 0),
-    outcome === "passed" ? `${Math.round(100 * (worst ?? 0))}%` : "–",
+    String(cases),
+    outcome === "passed" ? `${Number((100 * worst).toPrecision(2))}%` : "–",
   ];
 }
 
 export async function proofs(ref) {
   const { receipts, problems } = await call("prove", { ref });
-  if (!receipts.length && !problems.length) return done("It has nothing to prove.");
+  if (!receipts?.length) return problemList(problems) || done("It has nothing to prove.");
   const passed = receipts.filter(({ outcome }) => outcome === "passed").length;
   announce(`${passed} of ${counted(receipts.length, "proof")} passed.`);
   const headings = ["Obligation", "Result", "Cases", "Tolerance used"];

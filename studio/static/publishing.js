@@ -31,7 +31,7 @@ function checklist(gates = []) {
   const items = Object.entries(GATES).map(([name, meaning]) => {
     const { passed, problems = [] } = gates.find((gate) => gate.name === name) ?? {};
     const state = verdict(...(VERDICTS.get(passed) ?? ["open", "idle"]));
-    const about = h("span", { class: "hint" }, meaning);
+    const about = h("p", { class: "hint" }, meaning);
     return h("li", {}, state, " ", h("strong", {}, name), " ", about, problemList(problems));
   });
   return h("ul", { class: "rows tight" }, items);

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { checkedChain } from "./chain.js";
 import { h, table, verdict } from "./dom.js";
-import { action, announce, done, problemList } from "./feedback.js";
+import { action, announce, done } from "./feedback.js";
 
 // Fixed here, so that a server can't have the key sign another kind of message.
 const MANIFEST_TYPE = "application/vnd.scellis.pack.v1+json";
@@ -59,15 +59,13 @@ async function signAndPublish({ manifest, request }, { key, sign }) {
 }
 
 // An owner that only this key had claimed would be lost with the browser's storage.
-const NOT_ENROLLED = {
-  message: "This browser's key doesn't sign for the owner yet.",
-  hint: "run the command above, then review again",
-};
+const NOT_ENROLLED =
+  "This browser's key doesn't sign for the owner yet. Run the command above, then review again.";
 
 export async function review(signer, pack) {
   const prepared = await call("prepare", { key: signer.key });
   const chain = chainView(await checkedChain(prepared, pack), prepared.registry);
-  if (!prepared.enrolled) return [chain, problemList([NOT_ENROLLED], "alert")];
+  if (!prepared.enrolled) return [chain, h("p", { class: "notice warn", role: "alert" }, NOT_ENROLLED)];
   const output = h("div", { class: "stack" });
   const publish = () => signAndPublish(prepared, signer);
   announce("The digests hold. Ready to sign.");

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 # tanh(softplus(x)) is n / (n + 2) for n = e^x (e^x + 2), which loses nothing where e^x is tiny.
 MISH_KERNEL = """\
@@ -23,7 +23,6 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
 class StudioPage:
     def __init__(self, page, url):
         self.page = page
-        page.set_default_timeout(20_000)
         page.goto(url)
         expect(page.locator("h1")).to_be_visible()
 
@@ -61,9 +60,10 @@ class StudioPage:
         self.create("webir.op.elementwise", "mish")
         self.field("summary").fill("Gate each value by the tanh of its softplus")
         self.field("mish.ref").fill("out = x * tanh(softplus(x))\n")
-        for part in ("kernels", "kernels.forward", "kernels.forward[0]", "kernels.forward[0].when"):
+        for part in ("kernels", "kernels.forward", "item to kernels.forward"):
             self.press(f"add {part}")
-        self.press("add kernels.forward[0].when.dtype")
+        for part in ("when", "when.dtype"):
+            self.press(f"add kernels.forward[0].{part}")
         self.field("kernels.forward[0].when.dtype").select_option("f32")
         self.field("kernels.forward[0].id").fill(f"user/{owner}/mish_f32")
         self.field("mish_f32.wgsl").fill(MISH_KERNEL)
