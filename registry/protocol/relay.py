@@ -16,7 +16,7 @@ REQUEST_SECONDS = 600  # the furthest that a subscriber's request may put its `e
 REPORT_BYTES = 320 * 1024  # of a signed report, as it is sent
 FAILURES, LINE_LENGTH, MESSAGE_LENGTH = 20, 300, 1000
 MOST_JOBS = 1000  # in one answer
-NOTIFIED, REPORTING, CHECKING, BLOCKING = 1, 2, 3, 4
+NOTIFIED, CHECKING, BLOCKING = 1, 3, 4  # levels; each above the first reports
 
 Level = Annotated[int, Meta(ge=NOTIFIED, le=BLOCKING)]
 State = Literal["dispatched", "in_progress", "completed", "timed_out"]

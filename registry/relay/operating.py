@@ -60,19 +60,16 @@ class Operator:
                 )
             )
 
-        def decide(state: RelayState) -> Entry | None:
-            nonlocal wanted
-            if (wanted := changed(state)) == state.subscriptions.get(name):
-                return None
-            # What is published already belongs to the list as it was.
+        def decide(state: RelayState) -> Entry:
+            # What is published already belongs to the list as it was, so its jobs come first.
             view = self.relay.log.view()
-            return next_dispatch(state, view) or Subscribed(time.time(), wanted, view.size)
+            return next_dispatch(state, view) or Subscribed(time.time(), changed(state), view.size)
 
-        with self.relay.journal.state() as state:
-            wanted = changed(state)
-        while self.relay.journal.append(decide):
-            pass
-        return wanted
+        while True:
+            with self.relay.journal.state() as state:
+                if (wanted := changed(state)) == state.subscriptions.get(name):
+                    return wanted
+            self.relay.journal.append(decide)
 
     def unsubscribe(self, name: str) -> None:
         """Its holds end, and its jobs leave the dashboard."""

@@ -18,10 +18,13 @@ from scellis.registry.admin.fsck import fsck
 from scellis.registry.ledger import bucket
 from scellis.registry.ledger.data import Data, open_log
 from scellis.registry.ledger.objects import Objects
+from scellis.registry.relay.operating import Operator
+from scellis.registry.relay.relay import Relay
 from scellis.registry.server.publishing import commit_pack
 
 from support.buckets import BUCKET, NO_SEAWEEDFS, WEED, shared_seaweedfs, use_endpoint
 from support.drills import race_replicas, resolves, sample_pack, send
+from support.owners import small_pack
 from support.registries import refused, running_registry
 
 
@@ -184,3 +187,19 @@ def test_bad_settings_are_refused_before_any_client_exists(monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     with refused("input", "no credentials"):
         Data("s3://b/c")
+
+
+def test_replicas_in_a_bucket_agree_on_the_relay(place, tmp_path):
+    logs = [open_log(place, tmp_path / "key") for _ in range(2)]
+    relays, pack = [Relay(log) for log in logs], small_pack("ada")
+    Operator(relays[0]).subscribe("lab", identity=pack.signer, owners=["ada"], level=4)
+    commit_pack(pack, logs[0])
+    with ThreadPoolExecutor(2) as pool:
+        assert [[*holds] for holds in pool.map(Relay.holds, relays)] == [["ada/leaf@1"]] * 2
+    assert relays[0].checks("ada/leaf@1") == relays[1].checks("ada/leaf@1")
+    Operator(relays[1]).subscribe("lab", level=3)
+    assert relays[0].holds() == {}
+    back_up(Data(place, tmp_path / "key"), Data(tmp_path / "backup"))
+    assert len(list((tmp_path / "backup/storage/relay/journal").iterdir())) == 3
+    for log in logs:
+        log.close()
