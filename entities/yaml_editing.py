@@ -50,7 +50,7 @@ def with_value(text: str, file: str, path: FieldPath, new: Any) -> str:
         holder, node = holder[step], node.children[int(step)]
     edits = _Editor(text).value(node.children[int(path[-1])], holder[path[-1]], new)
     holder[path[-1]] = new
-    pieces, done = [], 0
+    pieces, done = list[str](), 0
     for edit in sorted(edits, key=lambda each: each[:2]):
         pieces += text[done : edit.start], edit.text
         done = max(done, edit.end)
@@ -111,7 +111,7 @@ class _Editor:
             yield from self._block_list(node, old, new)
 
     def _keeps_form(self, node: _Node, old: Any, new: Any) -> bool:
-        if node.kind is not type(new) or not new:
+        if not (isinstance(new, dict | list) and new and node.kind is type(new)):
             return False
         if node.flow and node.kind is dict:
             return {key.text for key in node.children[::2]} == set(new)

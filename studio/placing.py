@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from posixpath import basename
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from scellis.entities.errors import Problem
 from scellis.entities.schema import FieldPath
@@ -28,12 +28,12 @@ class Placer:
                 self._fields.setdefault(line, path[len(record) :])
 
     def place(self, problem: Problem, code: Container[str]) -> Placed:
-        parts = asdict(problem)
+        placed = Placed(**asdict(problem))
         if problem.file in code:
-            return Placed(**parts | {"file": basename(problem.file or "")})
+            return replace(placed, file=basename(problem.file or ""))
         if problem.file and (problem.file != self._file or problem.line not in self._fields):
-            return Placed(**parts)
+            return placed
         field = self._fields.get(problem.line or 0, ())
         if named := _FIELD.match(problem.message):
             field = tuple(int(index) if index else key for index, key in _STEP.findall(named[1]))
-        return Placed(**parts | {"file": None, "line": None, "column": None}, field=field)
+        return replace(placed, file=None, line=None, column=None, field=field)

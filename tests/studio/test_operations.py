@@ -3,7 +3,9 @@
 import base64
 import codecs
 import json
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -16,8 +18,9 @@ from scellis.scaffolding import init
 from scellis.studio.serving import listen
 
 from support.authoring import block_record, edit, refusal
+from support.commands import SCELLIS
 from support.registries import contents, running_registry
-from support.studios import studio
+from support.studios import RunningStudio, studio
 
 PAIR = """\
 # Two blocks.
@@ -311,3 +314,15 @@ def test_a_key_kept_elsewhere_publishes_what_it_signed_and_nothing_else(
                 places(api.call("check", record=block_record("user/you/far"), files=files))
                 == expected
             )
+
+
+def test_the_command_serves_until_it_is_interrupted(root):
+    command = [SCELLIS, "studio", "--port", "0", "--json"]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as process:
+        try:
+            api = RunningStudio(json.loads(process.stdout.readline())["url"])
+            assert api.call("workspace")["pack"]["name"] == "me/tools"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
