@@ -56,7 +56,7 @@ def test_the_remembered_winner_serves_large_calls_but_none_in_debug(adapter, hom
     assert served(x, mode="debug").kernel == "generated"
 
     remember(3.0)
-    assert (call := served(x)).kernel == "generated" and "measure faster" in call.why
+    assert (call := served(x)).kernel == "generated" and "no tuned kernel" in call.why
 
 
 def test_a_deterministic_mode_is_offered_no_tuned_kernel(build):
