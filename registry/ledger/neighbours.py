@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from scellis.entities.names import MAX_VERSION, split_pin
 from scellis.entities.trust import Effect
 from scellis.packs.builtins import core
 from scellis.registry.ledger.index import EACH
@@ -55,16 +56,20 @@ def effects_of(view: View, pins: Collection[str]) -> dict[str, Collection[Effect
     return found
 
 
-def versions(view: View, entity_id: str, most: int) -> list[Version]:
-    """The highest versions, yanked ones too."""
+def version_before(view: View, entity_id: str, version: int) -> int | None:
+    return next((each.version for each in versions(view, entity_id, 1, version - 1)), None)
+
+
+def versions(view: View, entity_id: str, most: int, last: int = MAX_VERSION) -> list[Version]:
+    """The highest versions up to `last`, yanked ones too."""
     if entity_id in core().newest:
         pins = (pin for pin in core().releases if pin.startswith(f"{entity_id}@"))
-        held = [core().releases[pin] for pin in pins][::-1]
+        held = [core().releases[pin] for pin in pins if split_pin(pin)[1] <= last][::-1][:most]
         return [Version(it.entity.pin, it.entity.record.version, it.pack, None) for it in held]
+    among = "WHERE id = ?1 AND position < ?2 AND version <= ?3"
     query = (
         "SELECT entities.pin, version, packs.pin, time FROM entities JOIN packs USING (position)"
-        " WHERE id = ?1 AND position < ?2 UNION ALL"
-        " SELECT pin, version, NULL, published FROM copies WHERE id = ?1 AND position < ?2"
-        " ORDER BY version DESC LIMIT ?3"
+        f" {among} UNION ALL SELECT pin, version, NULL, published FROM copies {among}"
+        " ORDER BY version DESC LIMIT ?4"
     )
-    return list(map(Version._make, view.index.rows(query, entity_id, view.size, most)))
+    return list(map(Version._make, view.index.rows(query, entity_id, view.size, last, most)))

@@ -29,14 +29,16 @@ class Change(NamedTuple):
     note: str | None = None
 
 
-def changes(old: Entity, new: Entity, read: Blobs) -> list[Change]:
+def changes(old: Entity | None, new: Entity, read: Blobs) -> list[Change]:
+    """Without `old`, all of `new` is added."""
     found = [
-        compared("Record", record_text(old), record_text(new)),
-        compared("Pins", _pins(old), _pins(new)),
+        compared("Record", record_text(old) if old else "", record_text(new)),
+        compared("Pins", _pins(old) if old else "", _pins(new)),
     ]
-    names = sorted(n for n in old.files | new.files if old.files.get(n) != new.files.get(n))
+    files = old.files if old else {}
+    names = sorted(name for name in files | new.files if files.get(name) != new.files.get(name))
     for name in names[:READ_FILES]:
-        before, after = (_text(each.files.get(name), read) for each in (old, new))
+        before, after = (_text(each.get(name), read) for each in (files, new.files))
         if before is None or after is None:
             found.append(Change(name, [], "It changed, and is too large to compare or not text."))
         else:

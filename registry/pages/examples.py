@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from random import Random
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ SIGNATURE_BYTES, MOST_VALUES, SAMPLE_BYTES = 4096, 4096, 16 * 1024
 
 _PLAIN = {"string": "text", "int": 2, "float": 0.5, "bool": False, "json": {}}
 _SCALARS = {"lr": 0.1, "step": 1, "done": 3, "total": 10}  # the ports of the training roles
-_NEEDS_POSITIVE = r"\b(?:log(?:2|10|1p)?|r?sqrt|pow)\(\s*{}\s*[,)]"
+_NEEDS_POSITIVE = r"\b(?:log(?:2|10|1p)?|r?sqrt|pow)\(\s*{0}\s*[,)]|\b{0} ?\*\* ?[A-Za-z]"
 _REACH = 6
 _WHOLE = (-math.inf, math.inf)
 
@@ -77,21 +76,25 @@ def example_of(entity: Entity, read: ReadBlob) -> Example:
     inputs: dict[str, Any] = {p.name: _PLAIN[p.type] for p in needed if p.type in _PLAIN}
     if (binding := _binding(record)) is None:
         return Example(inputs, {})
-    source, random = entity.source(read) if isinstance(record, Op) else "", Random(1)
+    attrs = {
+        attr.name: binding.attrs[attr.name]
+        for attr in record.attrs
+        if attr.default is UNSET or attr.accepted(attr.default) != binding.attrs[attr.name]
+    }
+    source = entity.source(read) if isinstance(record, Op) else ""
+    return Example(inputs | _tensors(record, binding, source), spelled(attrs))
+
+
+def _tensors(record: Runnable, binding: Binding, reference: str) -> dict[str, Any]:
+    random, tensors = Random(1), {}
+    trains = record.taxonomy.startswith("webir.train.")  # Its rates and moments are positive.
     for name, view in binding.inputs.items():
         low, high = binding.domains.get(name, _WHOLE)
-        if record.taxonomy.startswith("webir.train.") or re.search(
-            _NEEDS_POSITIVE.format(name), source
-        ):
-            low = max(low, min(high, 0.1 if view.dtype in FLOATS else 0))
-        fixed = _SCALARS.get(name) if not view.shape else None
-        inputs[name] = fixed or _tensor(view.shape, view.dtype, low, high, random)
-    changed = (
-        a.name
-        for a in record.attrs
-        if a.default is UNSET or a.accepted(a.default) != binding.attrs[a.name]
-    )
-    return Example(inputs, spelled({name: binding.attrs[name] for name in changed}))
+        if view.dtype in FLOATS and (trains or re.search(_NEEDS_POSITIVE.format(name), reference)):
+            low = max(low, min(high, 0.1))
+        usual = trains and not view.shape and _SCALARS.get(name)
+        tensors[name] = usual or _tensor(view.shape, view.dtype, low, high, random)
+    return tensors
 
 
 def _binding(record: Runnable) -> Binding | None:
@@ -101,23 +104,20 @@ def _binding(record: Runnable) -> Binding | None:
         return None
     op = at_bound(record) if isinstance(record, Op) else _as_op(record)
     with suppress(ScellisError):
-        for setting in _settings(op):
-            calls = Calls(op, setting)
-            sizes = dict.fromkeys(calls.symbols, 4) | {
-                n: math.prod(s) for n, s in setting.lists.items()
-            }
-            flat = all(not port.dims for port in calls.ports)
-            binding = calls.near((8,) if flat else () if _has_matrices(calls) else (2,), sizes)
-            if (
-                binding
-                and sum(math.prod(each.shape) for each in binding.inputs.values()) <= MOST_VALUES
-            ):
-                return binding
+        return next(filter(None, (_small_call(op, each) for each in _settings(op))), None)
     return None
 
 
-def _has_matrices(calls: Calls) -> bool:
-    return any(len(port.dims) > 1 for port in calls.ports if port.batched)
+def _small_call(op: Op, setting: Setting) -> Binding | None:
+    calls = Calls(op, setting)
+    lists = {name: math.prod(shape) for name, shape in setting.lists.items()}
+    rank = max((len(port.dims) for port in calls.ports if port.batched), default=0)
+    batch = {0: (8,), 1: (2,)}.get(rank, ())
+    if not (binding := calls.near(batch, dict.fromkeys(calls.symbols, 4) | lists)):
+        return None
+    shapes = (view.shape for view in binding.inputs.values())
+    values = sum(math.prod(max(size, 1) for size in shape) for shape in shapes)
+    return binding if values <= MOST_VALUES else None
 
 
 def _settings(op: Op) -> Iterator[Setting]:
@@ -126,9 +126,9 @@ def _settings(op: Op) -> Iterator[Setting]:
     usual = usual_setting(op, "f32" if "f32" in dtypes else dtypes[0])
     needed = {port.name: usual.dtypes[port.name] for port in op.inputs if not port.optional}
     tidy = [dict.fromkeys(usual.lists, shape) for shape in ((2, 3), (3,))]
-    if len(usual.lists) > 1:
+    if any(len(port.dims) > 1 for port in op.inputs):
         tidy.reverse()
-    for lists in chain(tidy, [usual.lists]):
+    for lists in (*tidy, usual.lists):
         yield usual._replace(dtypes=needed, lists=lists)
     yield usual
 
@@ -140,7 +140,7 @@ def _as_op(block: Runnable) -> Op:
         summary="",
         taxonomy="webir.op.layout",
         inputs=tuple(port for port in block.inputs if port.is_tensor),
-        outputs=(Port(name="out", dtype=("f32",), shape=()),),
+        outputs=(Port(name="out", dtype=("f32",), shape=(4,)),),
         tolerance=Tolerance(level="exact"),
         determinism={"prod": "deterministic"},
         gradients=Gradients(kind="none"),

@@ -4,7 +4,9 @@ In safetensors the tensors are the inputs or the outputs, and the metadata's `sc
 the JSON message without them.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -29,7 +31,7 @@ class RunRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
     mode: Mode = "prod"
     digest: Digest | None = None  # refuse if `ref` has another
     timeout: Annotated[float, Meta(gt=0)] | None = None  # can only lower the registry's
-    device: Literal["auto", "reference"] = "auto"  # the registry's adapter, or the NumPy oracle
+    device: Literal["auto", "webgpu", "reference"] = "auto"
     picture: bool = False  # The entity is a viewer: refuse unless its output is an inert picture.
 
 
@@ -81,6 +83,11 @@ def answer_from_tensors(body: bytes) -> RunAnswer:
     tensors = Tensors(body)
     answer = msgspec.json.decode(tensors.metadata.get(MESSAGE_KEY, ""), type=RunAnswer)
     return replace(answer, outputs=answer.outputs | tensors.arrays())
+
+
+def values_in(outputs: Collection[object]) -> int:
+    """An empty tensor still costs a list for each row."""
+    return sum(math.prod(takewhile(bool, getattr(each, "shape", ()))) for each in outputs)
 
 
 def _apart(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

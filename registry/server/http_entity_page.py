@@ -3,8 +3,8 @@
 from msgspec import Struct, field
 from starlette.responses import Response
 
-from scellis.entities.names import split_pin
 from scellis.entities.records import Version
+from scellis.registry.ledger.neighbours import version_before
 from scellis.registry.ledger.search import dependants
 from scellis.registry.pages import spelling
 from scellis.registry.pages.dashboard import checks_of
@@ -21,8 +21,8 @@ api = Endpoints()
 
 
 class _Between(Struct):
-    old: Version = field(name="from")
-    new: Version = field(name="to")
+    old: Version | None = field(name="from", default=None)  # by default, the one before
+    new: Version | None = field(name="to", default=None)  # by default, the path's
 
 
 @api.page(CORE_PAGE)
@@ -48,8 +48,12 @@ def entity(call: Call) -> Response:
 @api.page(f"{USER_PAGE}/diff", query=_Between)
 def diff(call: Call) -> Response:
     view = call.services.log.view()
-    name = split_pin(release_at(view, _ref(call)).entity.pin)[0]
-    old, new = (release_at(view, f"{name}@{v}").entity for v in (call.query.old, call.query.new))
+    new = release_at(view, _ref(call)).entity
+    name = new.record.name
+    if call.query.new:
+        new = release_at(view, f"{name}@{call.query.new}").entity
+    before = call.query.old or version_before(view, name, new.record.version)
+    old = release_at(view, f"{name}@{before}").entity if before else None
     return catalog().page(
         "entity_diff.html", old=old, new=new, changes=changes(old, new, view.read)
     )

@@ -1,10 +1,10 @@
 """Runs on behalf of requests: published entities only, no effects, in a bounded pool of workers."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Collection
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import lru_cache
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from scellis.entities.limits import MIB
 from scellis.registry.ledger.log import Log
 from scellis.registry.ledger.refusals import BusyError
 from scellis.registry.protocol.describe import nodes_of
-from scellis.registry.protocol.run_messages import RunRequest, answer_as_tensors
+from scellis.registry.protocol.run_messages import RunRequest, answer_as_tensors, values_in
 from scellis.registry.server import metrics
 from scellis.registry.server.settings import Settings
 from scellis.resolver.closure import Closure
@@ -41,7 +41,7 @@ class Runs:
         self.request_bytes = settings.run_request_mib * MIB
         self._engines: list[Engine] = []
         # By device. Each is a stack, so that the warmest is taken.
-        self._idle: dict[str, list[Engine]] = {"auto": [], "reference": []}
+        self._idle: dict[str, list[Engine]] = defaultdict(list)
         self._turns = anyio.CapacityLimiter(settings.run_workers)
         self._admitted = self._held = 0
         self._draining = self._closed = False
@@ -112,7 +112,7 @@ class Runs:
                 memory=settings.run_memory_mib * MIB,
             )
         finally:
-            self._idle[request.device].append(engine)
+            self._put_back(engine, request.device)
         return _as_picture(result) if request.picture else result
 
     def _take_engine(self, device: str) -> "Engine":
@@ -124,6 +124,14 @@ class Runs:
             self._engines.append(engine := Engine(device, receipts=self._receipts))
             return engine
 
+    def _put_back(self, engine: "Engine", device: str) -> None:
+        """Few runs name a device, so only one worker stays alive for each."""
+        if device != "auto" and self._idle[device]:
+            engine.close()
+            self._idle[device].insert(0, engine)
+        else:
+            self._idle[device].append(engine)
+
     def _load_closure(self, ref: str, _stamp: object) -> tuple[str, Closure]:
         """Cached until the view's stamp moves, as a tier or the newest version may with it."""
         view = self._log.view()
@@ -134,7 +142,7 @@ class Runs:
         """A small request can ask for a huge tensor, which would fill the server's memory."""
         outputs = result.outputs.values()
         if not as_tensors:
-            if _values_in(outputs) > JSON_VALUES:
+            if values_in(outputs) > JSON_VALUES:
                 message = f"an answer in JSON holds at most {JSON_VALUES:,} values"
                 raise ScellisError.of("limit", message, "ask for safetensors")
             return msgspec.json.encode(to_document(result))
@@ -149,11 +157,6 @@ def _as_picture(result: RunResult) -> RunResult:
     """The output becomes bytes, also where the viewer gave a string."""
     picture = picture_of(result.outputs)
     return replace(result, outputs=dict.fromkeys(result.outputs, picture.data))
-
-
-def _values_in(outputs: Collection[object]) -> int:
-    """An empty tensor still costs a list for each row."""
-    return sum(math.prod(takewhile(bool, getattr(each, "shape", ()))) for each in outputs)
 
 
 def _busy(message: str) -> BusyError:

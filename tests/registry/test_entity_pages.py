@@ -25,17 +25,20 @@ from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 from scellis.packs.pack import build_pack
 from scellis.proofs.receipts import Obligation, Receipt
+from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.admin.tier_grants import grant
-from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.data import Data, open_log
 from scellis.registry.pages import diffs, drawing, highlighting
+from scellis.registry.protocol.events import Job, Repository
 from scellis.registry.server.admission import admit
-from scellis.registry.server.publishing import publish_event
+from scellis.registry.server.publishing import commit_pack, publish_event
+from scellis.registry.server.upstreams import Upstreams
 from scellis.runtime.devices import Profile
 
 from support.browser import serious_faults, watch
 from support.closures import closure_of
 from support.packing import KEY, Workshop, enter
-from support.registries import running_registry
+from support.registries import client, running_registry
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(2)</script>"
@@ -87,9 +90,9 @@ CLAIM = Receipt(
 )
 
 
-def enter_with_receipts(log, pack):
+def enter_with_receipts(log, pack, job=None):
     receipts = msgspec.json.encode(pack.receipts)
-    event = publish_event(pack, digest_of(receipts), 0)
+    event = publish_event(pack, digest_of(receipts), 0, job)
     blobs = [pack.document, receipts, *map(pack.read, pack.blobs)]
     log.append(lambda view: admit(pack, event, [], view), blobs)
 
@@ -128,6 +131,8 @@ def url(tmp_path_factory):
         enter_with_receipts(log, SHOP.pack(*entities, extras=extras, receipts=[CLAIM]))
         edited = SHOP.block("edited", version=2, summary="New", body="let a = 2;\nreturn x;\n")
         enter(log, SHOP.pack(edited, name="ada/later"))
+        job = Job(Repository("https://ci.test", "bots/tools"), {"ref": "refs/heads/main"})
+        enter_with_receipts(log, SHOP.pack(SHOP.block("user/bot/built"), name="bot/tools"), job)
         grant(log, FETCH.pin, "unverified", "under investigation")
     with running_registry(data) as url:
         url.authored = authored
@@ -229,6 +234,8 @@ def test_provenance_and_the_readme(url):
     assert "Fork of core/softmax@1" in facts
     assert "this registry has that version" in facts
     assert "this registry has no such version" in get(url, "/user/ada/marked")
+    built = text(part(get(url, "/user/bot/built"), "provenance"))
+    assert "bots/tools, as told by https://ci.test ref refs/heads/main" in built
     assert "<strong>sharp</strong>" in part(page, "readme")
     assert 'ctx.call("user/ada/forked@1", x)' in text(page)
 
@@ -246,6 +253,14 @@ def test_versions_and_their_diff(url):
         ("removed", "let a = 1;"),
         ("added", "let a = 2;"),
     ]
+    assert get(url, "/user/ada/edited/diff") == page
+    assert 'class="removed"' not in get(url, "/user/ada/edited@1/diff")
+
+
+def test_an_entity_whose_only_version_is_yanked_says_so(url, home):
+    assert "yanked" not in get(url, "/user/ada/user0")
+    client(url, home).yank("user/ada/user0@1", "It <b>leaks</b>", KEY)
+    assert "This version is yanked: It <b>leaks</b>" in text(get(url, "/user/ada/user0"))
 
 
 @pytest.mark.parametrize(
@@ -321,7 +336,9 @@ def test_an_elementwise_op_is_plotted_against_its_reference(url, page, adapter):
         assert result.locator(f"path.{line}").get_attribute("d").count("L") == 256
     verdict = result.locator("#verdict").inner_text()
     xs = np.linspace(-6, 6, 257)
-    kernel = url.request("POST", "/v1/run", {"ref": "exp", "inputs": {"x": xs.tolist()}}).json()
+    kernel = url.request(
+        "POST", "/v1/run", {"ref": "exp", "device": "webgpu", "inputs": {"x": xs.tolist()}}
+    ).json()
     worst = np.abs(kernel["outputs"]["out"]["data"] - np.exp(xs).astype(np.float32)).max()
     assert float(re.search(r"points is (\S+),", verdict)[1]) == pytest.approx(worst, rel=1e-3)
     page.emulate_media(color_scheme="dark")
@@ -341,6 +358,21 @@ def test_markup_stays_inert_in_fields_errors_and_pictures(url, page):
     page.locator("#viewer").fill("user/ada/worded")
     assert pressed(page, "Run").locator("img").evaluate("picture => picture.naturalWidth") == 90
     assert (page.locator("main img, main script").count(), seen) == (1, [])
+
+
+def test_a_copy_is_run_with_a_token_where_runs_need_one(url, page, tmp_path):
+    data = Data(tmp_path)
+    with closing(open_log(tmp_path)) as log:
+        pack = SHOP.pack(SHOP.block("user/acme/caller", PLAIN), name="acme/tools")
+        commit_pack(pack, log, None, Upstreams([url], data.storage))
+    with running_registry(tmp_path, public_url="https://packs.test") as exposed:
+        page.goto(f"{exposed}/user/ada/plain")
+        expect(page.locator("#provenance")).to_contain_text(url)
+        expect(page.locator("#dependants")).to_contain_text("user/acme/caller@1")
+        page.get_by_label("Run token").fill("wrong")
+        expect(pressed(page, "Run")).to_contain_text("needs a valid run token")
+        page.get_by_label("Run token").fill(Grants(data.storage).issue("run", "test")[1])
+        expect(pressed(page, "Run").locator("#calls")).to_contain_text(PLAIN.pin)
 
 
 def test_the_other_pages_fit_a_phone_and_pass_axe(url, page):

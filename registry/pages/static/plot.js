@@ -61,14 +61,19 @@ export async function plotted(request, along, [low, high]) {
   const xs = Array.from({ length: POINTS }, (_, at) => low + ((high - low) * at) / (POINTS - 1));
   const held = Object.entries(request.inputs).map(([name, value]) => [name, [value?.data ?? value].flat(Infinity)[0]]);
   const inputs = { ...Object.fromEntries(held), [along]: xs };
-  const answers = [await run({ ...request, inputs }), await run({ ...request, inputs, device: "reference" })];
+  // Left to itself, a registry with a software adapter gives so small a call to the reference.
+  const answers = [];
+  for (const device of ["webgpu", "reference"]) answers.push(await run({ ...request, inputs, device }));
+  if (answers[0].calls[0].kernel === "reference") {
+    return [element("p", { class: "notice warn" }, "No kernel took this call, so there is nothing to compare."), ...callsOf(answers[0])];
+  }
   // Number() also reads "NaN", "Infinity" and booleans.
   const [kernel, reference] = answers.map(({ outputs }) => Object.values(outputs)[0].data.map(Number));
   const error = kernel.map((value, at) => (Object.is(value, reference[at]) ? 0 : Math.abs(value - reference[at])));
   const key = (name, text) => element("span", { class: name }, text);
   const fixed = held.filter(([name]) => name !== along).map(([name, value]) => ` ${name} is ${value}.`);
   return [
-    element("p", { class: "cluster legend small" }, key("kernel", "kernel"), key("reference", "reference"), key("error", "|kernel − reference|")),
+    element("p", { class: "cluster keys small" }, key("kernel", "kernel"), key("reference", "reference"), key("error", "|kernel − reference|")),
     panel(xs, { reference, kernel }, 260, `The kernel and the reference over ${along}`),
     panel(xs, { error }, 140, `The absolute error over ${along}`),
     element("p", { id: "verdict" }, verdict(xs, error, along), ...fixed),

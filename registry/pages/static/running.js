@@ -32,10 +32,10 @@ export const run = (request) => ask("/v1/run", request);
 /** Each distinct call of a run, with the kernel that served it. */
 export function callsOf({ calls, device, notes = [] }) {
   const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  const rows = calls.map(({ ref, kernel, trust }) =>
+  const rows = calls.map(({ ref, kernel, trust, why }) =>
     row("td", [
       element("a", { class: "name", href: `/${ref}` }, ref),
-      kernel ?? "none: a block",
+      why ? element("details", {}, element("summary", {}, kernel), why) : (kernel ?? "none: a block"),
       element("span", { class: `badge tier-${trust}` }, trust),
     ]),
   );
