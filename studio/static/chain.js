@@ -13,7 +13,7 @@ const LONGEST_REQUEST = 2 * 3600; // seconds; the server asks for one hour
 
 function insist(holds, message) {
   const hint = "nothing was signed; restart the Studio, and distrust it if this stays";
-  if (!holds) throw new Refusal({ code: "integrity", message: `Refusing to sign: ${message}`, hint });
+  if (!holds) throw new Refusal({ message: `Refusing to sign: ${message}`, hint });
 }
 
 const digestOf = async (bytes) => `sha256:${hex(await crypto.subtle.digest("SHA-256", bytes))}`;

@@ -1,7 +1,7 @@
 // The first view: start an entity, or fork one.
 
 import { call } from "./api.js";
-import { h, labelled, panel } from "./dom.js";
+import { h, labelled, panel, remark } from "./dom.js";
 import { actionForm, problemList } from "./feedback.js";
 import { withPicker } from "./picker.js";
 
@@ -11,7 +11,8 @@ const box = (placeholder, required) =>
 const idOf = ({ pin }) => pin.split("@")[0];
 
 function newPanel(studio) {
-  const taxonomy = h("select", {}, studio.workspace.taxonomies.map((name) => h("option", {}, name)));
+  const options = studio.workspace.taxonomies.map((each) => h("option", {}, each));
+  const taxonomy = h("select", {}, options);
   const [name, output] = [box("mish", true), h("div")];
   async function start() {
     const wish = { taxonomy: taxonomy.value, name: name.value };
@@ -21,7 +22,7 @@ function newPanel(studio) {
     else studio.open(idOf(await call("new", wish)));
   }
   const fields = [labelled("Taxonomy", taxonomy), labelled("Name", name)];
-  const about = h("p", { class: "hint" }, "It starts as a small example that works.");
+  const about = remark("It starts as a small example that works.");
   return panel("New", about, actionForm("Create", output, start, fields), output);
 }
 
@@ -31,7 +32,7 @@ function forkPanel(studio) {
     studio.open(idOf(await call("fork", { ref: ref.value, name: name.value || undefined })));
   }
   const fields = [labelled("Entity", withPicker(ref, "")), labelled("Name of the copy", name)];
-  const about = h("p", { class: "hint" }, "A copy of any entity, which records where it came from.");
+  const about = remark("A copy of any entity, which records where it came from.");
   return panel("Fork", about, actionForm("Fork", output, fork, fields), output);
 }
 

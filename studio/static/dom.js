@@ -28,6 +28,8 @@ export const panel = (title, ...children) =>
 export const labelled = (text, ...controls) =>
   h("label", { class: "field" }, h("span", {}, text), controls);
 
+export const remark = (text) => h("p", { class: "hint" }, text);
+
 export const verdict = (word, mood) => h("span", { class: `badge ${mood}` }, word);
 
 export function table(headings, rows) {

@@ -2,7 +2,7 @@
 
 import { call, Refusal } from "./api.js";
 import { conflictNotice } from "./conflict.js";
-import { button, debounced, fill, h, panel } from "./dom.js";
+import { button, debounced, fill, h, panel, remark } from "./dom.js";
 import { action, announce, counted, done, problemText, refusal } from "./feedback.js";
 import { control } from "./form.js";
 import { same } from "./json.js";
@@ -82,19 +82,20 @@ export class Editing {
       panel("Proofs", this.#proofs),
       (this.runner = runPanel(saved)).element,
     ];
+    const halves = [panel("Record", this.#form), h("div", { class: "stack" }, side)];
     const heading = h("div", {}, this.#title, this.#state);
     fill(
       this.element,
       h("div", { class: "bar cluster spread" }, heading, h("div", { class: "cluster" }, actions)),
       this.#notice,
-      h("div", { class: "halves" }, panel("Record", this.#form), h("div", { class: "stack" }, side)),
+      h("div", { class: "halves" }, halves),
     );
   }
 
   /** They spoke of the entity as it was. */
   #forgetResults() {
     this.#notice.querySelector(".ok")?.remove();
-    fill(this.#proofs, h("p", { class: "hint" }, "Prove saves, then tests on this device."));
+    fill(this.#proofs, remark("Prove saves, then tests on this device."));
   }
 
   #describe() {

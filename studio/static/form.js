@@ -3,7 +3,7 @@
 // A control gets a slot, `{value, path, set}`, and calls `set` only when its user edits it. So a
 // value that nobody touches is saved as it was read, and one that fits no control shows as JSON.
 
-import { button, fill, focusIn, h } from "./dom.js";
+import { button, fill, focusIn, h, remark } from "./dom.js";
 import { checkboxes, choiceInput, jsonInput, plainInput, selectOf, textInput } from "./inputs.js";
 import { pathText, withMember } from "./json.js";
 import { blank, choicesOf, fits, isAnything, isContainer } from "./schema.js";
@@ -79,7 +79,7 @@ function structControl(schema, { value, path, set }) {
     const remove = !required.has(key) && tool("×", `remove ${pathText(at)}`, () => drop(key));
     const name = h("span", { class: "key", title: member.description }, key, remove);
     name.addEventListener("click", (event) => event.target === name && focusIn(rows.get(key)));
-    const help = !path.length && member.description && h("p", { class: "hint" }, member.description);
+    const help = !path.length && member.description && remark(member.description);
     return place(at, "member", name, input, help);
   }
   function draw() {

@@ -33,5 +33,6 @@ export function withMember(object, key, value) {
   return copy;
 }
 
-export const pathText = (path) =>
-  path.map((step, at) => (typeof step === "number" ? `[${step}]` : at ? `.${step}` : step)).join("");
+const stepText = (step) => (typeof step === "number" ? `[${step}]` : `.${step}`);
+
+export const pathText = (path) => path.map(stepText).join("").slice(1);

@@ -1,7 +1,7 @@
 // The steps of a release: the [pack] table, the gates, this browser's key, and the review.
 
 import { call } from "./api.js";
-import { fill, h, panel, verdict } from "./dom.js";
+import { fill, h, panel, remark, verdict } from "./dom.js";
 import { action, announce, done, problemList, refusal } from "./feedback.js";
 import { control } from "./form.js";
 import { same } from "./json.js";
@@ -31,7 +31,7 @@ function checklist(gates = []) {
   const items = Object.entries(GATES).map(([name, meaning]) => {
     const { passed, problems = [] } = gates.find((gate) => gate.name === name) ?? {};
     const state = verdict(...(VERDICTS.get(passed) ?? ["open", "idle"]));
-    const about = h("p", { class: "hint" }, meaning);
+    const about = remark(meaning);
     return h("li", {}, state, " ", h("strong", {}, name), " ", about, problemList(problems));
   });
   return h("ul", { class: "rows tight" }, items);
@@ -54,7 +54,8 @@ function enrolment({ key }, name) {
 }
 
 export function publishing(studio) {
-  const [form, said, gates, key, signed] = [1, 2, 3, 4, 5].map(() => h("div", { class: "stack" }));
+  const area = () => h("div", { class: "stack" });
+  const [form, said, gates, key, signed] = [area(), area(), area(), area(), area()];
   const signer = browserSigner();
   let pack;
 
@@ -95,11 +96,12 @@ export function publishing(studio) {
   );
   const check = action("Check the gates", gates, saved(checkedGates));
   const look = action("Review", signed, saved(async () => review(await signer, pack)));
+  const top = [panel("Pack", form, edits, said), panel("Gates", gates, actions(check))];
   const element = h(
     "div",
     { class: "stack" },
     h("h1", { tabindex: -1 }, "Publish"),
-    h("div", { class: "grid" }, panel("Pack", form, edits, said), panel("Gates", gates, actions(check))),
+    h("div", { class: "grid" }, top),
     panel("This browser's key", key),
     panel("What will be signed", actions(look), signed),
   );

@@ -22,8 +22,10 @@ function fileText(bytes) {
   }
 }
 
-const part = (name, digest, ...content) =>
-  h("details", {}, h("summary", {}, name, " ", h("code", { class: "hint" }, digest)), content);
+function part(name, digest, ...content) {
+  const summary = h("summary", {}, visible(name), " ", h("code", { class: "hint" }, digest));
+  return h("details", {}, summary, content);
+}
 
 const fileView = ({ name, digest, bytes }) => part(name, digest, h("pre", {}, fileText(bytes)));
 
@@ -65,9 +67,12 @@ const NOT_ENROLLED =
 export async function review(signer, pack) {
   const prepared = await call("prepare", { key: signer.key });
   const chain = chainView(await checkedChain(prepared, pack), prepared.registry);
-  if (!prepared.enrolled) return [chain, h("p", { class: "notice warn", role: "alert" }, NOT_ENROLLED)];
+  if (!prepared.enrolled) {
+    return [chain, h("p", { class: "notice warn", role: "alert" }, NOT_ENROLLED)];
+  }
   const output = h("div", { class: "stack" });
   const publish = () => signAndPublish(prepared, signer);
+  const sign = action("Sign and publish", output, publish, { class: "primary" });
   announce("The digests hold. Ready to sign.");
-  return [chain, h("div", {}, action("Sign and publish", output, publish, { class: "primary" })), output];
+  return [chain, h("div", {}, sign), output];
 }

@@ -1,7 +1,7 @@
 // Running the entity on typed values.
 
 import { call, Refusal } from "./api.js";
-import { fill, h, labelled, panel } from "./dom.js";
+import { fill, h, labelled, panel, remark } from "./dom.js";
 import { actionForm, done } from "./feedback.js";
 import { parse, same, typeOf } from "./json.js";
 
@@ -34,18 +34,19 @@ export function runPanel(saved) {
   let signature;
 
   function box({ name, type, shape, default: otherwise }) {
-    const placeholder = JSON.stringify(otherwise ?? shape) ?? type;
+    const placeholder = JSON.stringify(otherwise) ?? type ?? `shape ${JSON.stringify(shape)}`;
     const oninput = (event) => typed.set(name, event.target.value);
-    return labelled(name, h("input", { value: typed.get(name), placeholder, oninput }));
+    return labelled(String(name), h("input", { value: typed.get(name), placeholder, oninput }));
   }
   function values(ports) {
     const given = ports.filter(({ name }) => typed.get(name));
-    return Object.fromEntries(given.map((port) => [port.name, valueOf(port, typed.get(port.name))]));
+    const entry = (port) => [port.name, valueOf(port, typed.get(port.name))];
+    return Object.fromEntries(given.map(entry));
   }
   async function run(ref) {
     const [inputs, attrs] = signature.map(values);
     const { outputs, device, notes = [] } = await call("run", { ref, inputs, attrs });
-    const remarks = notes.map((note) => h("p", { class: "hint" }, note));
+    const remarks = notes.map((note) => remark(note));
     return [done(`Ran on ${device}.`), Object.entries(outputs).map(outputView), remarks];
   }
   const element = panel("Run", actionForm("Run", output, saved(run), boxes), output);

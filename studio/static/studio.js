@@ -8,6 +8,7 @@ import { refusal } from "./feedback.js";
 import { publishing } from "./publishing.js";
 
 const ENTITY = "#/entity/";
+const SKIP_LINK = "#main";
 
 class Studio {
   workspace;
@@ -74,7 +75,7 @@ class Studio {
   }
 
   async route() {
-    if (location.hash === "#main" && this.#view) return this.#rename(this.#address); // the skip link
+    if (location.hash === SKIP_LINK && this.#view) return this.#rename(this.#address);
     // A restarted Studio has a new token. Unsaved work goes on with it.
     const renewed = takeToken();
     if (this.unsaved && (renewed || !confirm("Leave, and lose the unsaved changes?"))) {

@@ -30,9 +30,10 @@ from support.studios import studio
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 MARKUP = '</textarea><img id="planted" src="x" onerror="alert(1)"><script>alert(2)</script>'
 STORED_KEY = """async () => {
-  const settled = (request) => new Promise((ok) => { request.onsuccess = () => ok(request.result) });
+  const settled = (asked) => new Promise((ok) => { asked.onsuccess = () => ok(asked.result) });
   const database = await settled(indexedDB.open("scellis"));
-  const { privateKey } = await settled(database.transaction("keys").objectStore("keys").get("signer"));
+  const store = database.transaction("keys").objectStore("keys");
+  const { privateKey } = await settled(store.get("signer"));
   const exported = (format) => crypto.subtle.exportKey(format, privateKey).catch((e) => e.name);
   return [privateKey.type, privateKey.extractable, await exported("pkcs8"), await exported("jwk")];
 }"""
@@ -89,7 +90,7 @@ def test_mish_from_the_form_to_another_workspace(author, page, registry, tmp_pat
     author.write_mish("ada")
 
     tolerance = author.field("tolerance.class")
-    tolerance.select_option("–")
+    tolerance.select_option(index=0)
     missing = re.compile(r"tolerance\.class.*missing")
     expect(tolerance).to_have_accessible_description(missing)
     expect(page.locator("#announcer")).to_have_text(missing)
