@@ -27,7 +27,7 @@ from scellis.registry.protocol.yanks import Yank
 SAMPLES = 5
 
 
-class _Client:
+class Client:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._pool = trial, urllib3.PoolManager(retries=False)
 
@@ -46,12 +46,12 @@ class _Client:
 
 
 def sweep(trial: Trial) -> None:
-    client = _Client(trial)
+    client = Client(trial)
     for area in (_about, _catalog, _content, _closures, _runs, _writes):
         area(trial, client)
 
 
-def _about(trial: Trial, client: _Client) -> None:
+def _about(trial: Trial, client: Client) -> None:
     events = trial.published.events
     client.time("GET /healthz", "", lambda got: got["key"] == trial.published.registry)
     client.time("GET /openapi.json", "", lambda got: "/healthz" in got["paths"])
@@ -59,7 +59,7 @@ def _about(trial: Trial, client: _Client) -> None:
     client.time("GET /v1/checkpoint", "", lambda got: int(got.split(b"\n")[1]) == events)
 
 
-def _catalog(trial: Trial, client: _Client) -> None:
+def _catalog(trial: Trial, client: Client) -> None:
     workload = trial.published.workload
     first, *_, hub = workload.graph
     digest = trial.published.entities[workload.pin(first)].digest
@@ -67,6 +67,7 @@ def _catalog(trial: Trial, client: _Client) -> None:
     client.time(
         "GET /v1/entities/{ref}", workload.pin(first), lambda got: got["digest"] == digest, 1
     )
+    client.time("GET /v1/examples/{ref}", "softmax", lambda got: "x" in got["inputs"])
     client.time("GET /v1/search", "?q=synthetic&limit=5", lambda got: len(got["results"]) == 5)
     client.time(
         "GET /v1/dependants/{ref}",
@@ -75,7 +76,7 @@ def _catalog(trial: Trial, client: _Client) -> None:
     )
 
 
-def _content(trial: Trial, client: _Client) -> None:
+def _content(trial: Trial, client: Client) -> None:
     bulk, row = trial.published.bulk, "GET /v1/blobs/{digest}"
     digest, absent, middle = digest_of(bulk), digest_of(b"absent"), len(bulk) // 2
     client.time(f"{row}, the large file", digest, lambda got: got == bulk)
@@ -93,7 +94,7 @@ def _content(trial: Trial, client: _Client) -> None:
     client.time("POST /v1/lacking", "", lambda got: got["digests"] == lacking, json=asked)
 
 
-def _closures(trial: Trial, client: _Client) -> None:
+def _closures(trial: Trial, client: Client) -> None:
     workload, published = trial.published.workload, trial.published
     query = {"refs": list(map(workload.pin, workload.roots)), "files": True}
     bodies = [workload.body(node) for node in list(workload.graph)[:: 1 + trial.size // 20]]
@@ -105,7 +106,7 @@ def _closures(trial: Trial, client: _Client) -> None:
     )
 
 
-def _runs(trial: Trial, client: _Client) -> None:
+def _runs(trial: Trial, client: Client) -> None:
     """The median leaves out the first request, which starts a worker and proves."""
     workload, samples = trial.published.workload, 1 if trial.quick else SAMPLES
     x = np.arange(trial.size * 100, dtype=np.float32)
@@ -127,7 +128,7 @@ def _runs(trial: Trial, client: _Client) -> None:
     )
 
 
-def _writes(trial: Trial, client: _Client) -> None:
+def _writes(trial: Trial, client: Client) -> None:
     """A Pack goes through the Python client, which signs the request and verifies the log."""
     published, library = trial.published, Library(own(trial.size, trial.seed, "me"))
     pack = library.pack("me/all", [library.add(node) for node in reversed(library.workload.graph)])

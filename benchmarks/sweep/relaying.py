@@ -2,18 +2,31 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from benchmarks.processes import expect
+from benchmarks.sweep.endpoints import Client
 from benchmarks.sweep.inputs import Library, own
 from benchmarks.sweep.trial import Trial
+from scellis.entities.digests import digest_of
 from scellis.packs.archive import read_pack
 from scellis.packs.keys import Key, load_key
 from scellis.registry.client.registries import Registries
 from scellis.registry.client.relay_link import RelayLink
-from scellis.registry.protocol.relay import JobQuery
+from scellis.registry.ledger.data import Data
+from scellis.registry.pages.dashboard import COLUMNS, ROWS
+from scellis.registry.protocol.relay import (
+    FAILURES,
+    MESSAGE_LENGTH,
+    Failure,
+    JobQuery,
+    Reported,
+    Subject,
+)
 from scellis.registry.protocol.routes import Route
+from scellis.registry.relay import entries
+from scellis.registry.relay.operating import operating
 
 
 def sweep(trial: Trial) -> None:
@@ -27,6 +40,7 @@ def sweep(trial: Trial) -> None:
     time("relay work", "lab", "--once", check=lambda got: got["checks"][0]["status"] == "passed")
     time("relay status", "me/all", check=lambda got: got["checks"][0]["status"] == "passed")
     time("registry unsubscribe", "lab", *data, check=lambda got: got["name"] == "lab")
+    _dashboard(trial)
 
 
 def _endpoints(trial: Trial, key: Key) -> str:
@@ -38,13 +52,13 @@ def _endpoints(trial: Trial, key: Key) -> str:
         trial.seconds[row] = time.perf_counter() - start
 
     home, library = trial.folder / "home", Library(own(trial.size, trial.seed, "me"))
-    entities = [library.add(node) for node in reversed(library.workload.graph)]
-    pack, query = library.pack("me/all", entities), JobQuery(subscriber="lab", state="dispatched")
+    blocks = [library.add(node) for node in reversed(library.workload.graph)]
+    pack, query = library.pack("me/all", blocks), JobQuery(subscriber="lab", state="dispatched")
     with (
         closing(Registries({"default": Route(trial.url)}, home)) as registries,
         tempfile.TemporaryFile() as archive,
     ):
-        registries.publish(library.pack("me/first", entities[:1]))  # which claims the owner
+        registries.publish(library.pack("me/first", blocks[:1]))  # which claims the owner
         link = RelayLink(*registries.link("me", "the sweep"))
         timed("POST /v1/relay/candidates", lambda: link.send_candidate(pack, home).created)
         timed("GET /v1/relay/jobs", lambda: len(link.jobs(query)) == 2)
@@ -59,3 +73,31 @@ def _endpoints(trial: Trial, key: Key) -> str:
 
         timed("POST /v1/relay/archives", downloaded)
     return job.id
+
+
+def _dashboard(trial: Trial) -> None:
+    """At its worst: a full page on which every job has the most failures, all different."""
+    names = [f"lab{number}" for number in range(COLUMNS)]
+    with operating(Data(str(trial.data))) as operator:
+        for name in names:
+            operator.subscribe(name, identity=trial.published.key.public, owners=["you"], level=3)
+        for number in range(trial.size):
+            reported = trial.size - number <= (1 if trial.quick else ROWS)
+            for entry in _round(number, names, reported=reported):
+                operator.relay.journal.append(lambda _, entry=entry: entry)  # type: ignore[misc]
+    client = Client(trial)
+    client.time("GET /relay, all failed", "", lambda got: b"scellis prove user/you/op" in got)
+    client.time("GET /relay, no match", "?owner=nobody", lambda got: b"No results" in got)
+
+
+def _round(number: int, names: list[str], *, reported: bool) -> Iterator[entries.Entry]:
+    """A candidate's entries in the journal."""
+    now, subject = time.time(), Subject("you/ops@1", digest_of(b"%d" % number), True)
+    jobs = [entries.Assignment(f"{number}-{name}", name, 3) for name in names]
+    yield entries.Dispatched(now, subject, tuple(jobs))
+    for each in jobs if reported else ():
+        cases = (f"user/you/op::forward[{each.job}-{case}]" for case in range(FAILURES))
+        failures = (Failure("user/you/op@1", "mismatch", "x" * MESSAGE_LENGTH, c) for c in cases)
+        result = Reported("failed", "vulkan-some-card-0a1b", failures=tuple(failures))
+        yield entries.Started(now + 1, each.job, "")
+        yield entries.Completed(now + 2, each.job, "", result)

@@ -6,10 +6,11 @@ that doesn't have its exact form is left out, which only makes the command prove
 
 import re
 import shlex
+from functools import lru_cache
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner, owner_of, parse_ref
-from scellis.registry.protocol.relay import BLOCKING, Failure, Job, Subject
+from scellis.registry.protocol.relay import BLOCKING, Failure, Job
 
 # The last four digits stand for the driver's version and limits, which differ between machines.
 _DEVICE = re.compile(r"([a-z0-9]+(?:-[a-z0-9]+)+)-[0-9a-f]{4}(?::.*)?", re.DOTALL)
@@ -24,23 +25,28 @@ def failures_of(job: Job) -> list[tuple[Failure, str]]:
     """Each reported failure, with its command for the workspace that the Pack came from."""
     if not (reported := job.reported):
         return []
-    subject = job.vouched.subject
-    return [(each, _command(subject, reported.device, each)) for each in reported.failures]
+    pack, device = job.vouched.subject.pack, reported.device
+    return [
+        (each, f"{_proving(pack, each.entity, device)} {_selection(each.case)}")
+        for each in reported.failures
+    ]
 
 
-def _command(subject: Subject, device: str, failure: Failure) -> str:
-    words = ["scellis", "prove", *_own_id(subject, failure.entity)]
-    if named := _DEVICE.fullmatch(device):
-        words += ["--device", named[1]]
-    case = failure.case or ""
-    words += ["-k", case] if _CASE.fullmatch(case) else ["--force"]
-    return shlex.join(words)
+@lru_cache(256)  # A page of the dashboard asks thousands of times, about a few entities.
+def _proving(pack: str, entity: str, device: str) -> str:
+    named = _DEVICE.fullmatch(device)
+    on = ["--device", named[1]] if named else []
+    return shlex.join(["scellis", "prove", *_own_id(pack, entity), *on])
 
 
-def _own_id(subject: Subject, entity: str) -> list[str]:
+def _selection(case: str | None) -> str:
+    return f"-k {shlex.quote(case)}" if case and _CASE.fullmatch(case) else "--force"
+
+
+def _own_id(pack: str, entity: str) -> list[str]:
     """Without its version, so that the same command shows that a later one is mended."""
     try:
         name = parse_ref(entity).id
     except ScellisError:
         return []
-    return [name] * (fold_owner(owner_of(name)) == fold_owner(subject.pack.partition("/")[0]))
+    return [name] * (fold_owner(owner_of(name)) == fold_owner(pack.partition("/")[0]))

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from contextlib import closing, contextmanager
-from glob import glob
 
 import msgspec
 import pytest
@@ -15,12 +14,9 @@ from scellis.proofs.receipts import Receipts, problems_of
 from scellis.runtime.devices import choose_device
 
 from support.closures import closure_of
+from support.drivers import driver_files
 from support.proving import OP, each_output, op_closure
 
-DRIVERS = {
-    "llvmpipe": "/usr/share/vulkan/icd.d/lvp_icd*.json",
-    "swiftshader": "/usr/lib/chromium/vk_swiftshader_icd.json",
-}
 # exp(x) overflows above 88.72. Mesa's tanh takes what comes of that for 1, SwiftShader's for NaN.
 OVERFLOWING = each_output("let soft = log(exp(a[i]) + 1.0); out[i] = tanh(soft) * a[i];")
 
@@ -28,11 +24,8 @@ OVERFLOWING = each_output("let soft = log(exp(a[i]) + 1.0); out[i] = tanh(soft) 
 @contextmanager
 def driver(name):
     """The profile of this driver, which workers that start meanwhile see alone."""
-    if not (manifests := glob(DRIVERS[name])):  # noqa: PTH207
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"{name} is missing: run `scripts/setup --tests`")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VK_DRIVER_FILES", os.pathsep.join(manifests))
+        patch.setenv("VK_DRIVER_FILES", driver_files(name))
         yield choose_device(f"vulkan-{name}")
 
 

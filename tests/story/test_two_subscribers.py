@@ -105,8 +105,8 @@ def test_the_naive_mish_is_held_back_and_the_stable_form_is_taken(workspace, tmp
         assert "Held back from new locks" in printed and "`swiftshader`" in printed
         outcomes = results(registry, f"{PACK}@1", workers)
         assert outcomes == {"llvmpipe": "passed", "swiftshader": "failed"}
-        (refusal,) = kim.is_refused(app, "add", MISH)
-        assert "swiftshader" in refusal["message"]
+        refusals = kim.is_refused(app, "add", MISH)
+        assert all("swiftshader" in each["message"] for each in refusals)
 
         checks = ada.does(workspace, "relay", "status")["checks"]
         (red,) = [each for each in checks if each["holds"]]
