@@ -149,9 +149,7 @@ def guarded(app: ASGIApp, guard: Guard) -> ASGIApp:
     return checked
 
 
-def refusal(
-    error: ScellisError, status: int, headers: Mapping[str, str] | None = None
-) -> Response:
+def refusal(error: ScellisError, status: int, headers: Mapping[str, str] | None = None) -> Response:
     # A message can quote what a body threw, and JavaScript has strings that UTF-8 hasn't.
     body = json.dumps({"errors": error.errors})
     return Response(body, status, {**_FRESH, **(headers or {})}, media_type="application/json")
