@@ -51,7 +51,7 @@ def changes(old: Entity | None, new: Entity, read: Blobs) -> list[Change]:
 
 
 def compared(name: str, before: str, after: str) -> Change:
-    lines = []
+    lines: list[Line] = []
     for line in _lines(before.splitlines(True), after.splitlines(True)) if before != after else ():
         if len(lines) == SHOWN_LINES:
             return Change(name, lines, f"Only the first {SHOWN_LINES} lines are shown.")

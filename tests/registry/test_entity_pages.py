@@ -172,6 +172,12 @@ def test_every_core_entity_and_every_taxonomy_has_a_page(url):
             assert f"input {port.name} " in text(part(page, "signature"))
 
 
+def test_every_link_of_a_page_leads_somewhere(url):
+    pages = [get(url, path) for path in ("/core/softmax", "/user/ada/edited", "/user/ada/fetch")]
+    for path in {each for page in pages for each in re.findall(r'href="(/[^"]*)"', page)}:
+        assert url.request("GET", html.unescape(path)).status == 200, path
+
+
 def test_the_source_is_shown_as_written_and_coloured(url):
     source = part(get(url, "/user/acts/softsign"), "source")
     for name in ("softsign.ref", "softsign_f32.wgsl"):
