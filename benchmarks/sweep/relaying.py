@@ -84,7 +84,7 @@ def _dashboard(trial: Trial) -> None:
         for number in range(trial.size):
             reported = trial.size - number <= (1 if trial.quick else ROWS)
             for entry in _round(number, names, reported=reported):
-                operator.relay.journal.append(lambda _, entry=entry: entry)  # type: ignore[misc]
+                operator.relay.journal.append(lambda _, entry=entry: entry)
     client = Client(trial)
     client.time("GET /relay, all failed", "", lambda got: b"scellis prove user/you/op" in got)
     client.time("GET /relay, no match", "?owner=nobody", lambda got: b"No results" in got)
