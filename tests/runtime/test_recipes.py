@@ -73,7 +73,7 @@ def launch(gpu, closure, stem, arrays=None, change=("", ""), **fields):
 
 
 def test_each_kernel_proves_and_serves_the_calls_that_it_admits(adapter, closure):
-    with scellis.Workspace(FIXTURES / "abi") as workspace:
+    with scellis.Workspace(FIXTURES / "abi", device="webgpu") as workspace:
 
         def run(stem, inputs):
             result = workspace.load(f"user/abi/{stem}").execute(inputs, {})

@@ -13,9 +13,9 @@ def workshop(root):
     (root / "entities").mkdir(exist_ok=True)
     with ExitStack() as stack:
 
-        def write(files, **options):
+        def write(files, device="webgpu", **options):
             for name, text in files.items():
                 (root / "entities" / name).write_text(text)
-            return stack.enter_context(scellis.Workspace(root, **options))
+            return stack.enter_context(scellis.Workspace(root, device=device, **options))
 
         yield write
