@@ -142,7 +142,8 @@ def test_mish_from_the_form_to_another_workspace(author, page, registry, tmp_pat
 
     kim, folder = User(tmp_path / "home", registry), tmp_path / "kim"
     init(folder, "kim/tools")
-    kim.does(folder, "add", "user/ada/mish")
+    with (folder / "scellis.toml").open("a") as config:
+        config.write('[requires]\n"user/ada/mish" = 1\n')
     kim.does(folder, "lock")
     ran = kim.does(folder, "run", "user/ada/mish", "-i", f"x={x.tolist()}", "--locked")
     assert ran["outputs"]["out"]["data"] == mish
@@ -271,9 +272,10 @@ def test_every_skeleton_opens_and_saves_unchanged(author, page, server, root):
         before = contents(root)
         author.open(name)
         expect(author.field("taxonomy")).to_have_value(taxonomy)
-        author.is_sound()
         author.save()
+        author.is_sound()
         assert contents(root) == before, taxonomy
+        shutil.rmtree(root / "entities")
 
 
 def test_what_the_form_cant_show_is_kept(author, page, server, root):

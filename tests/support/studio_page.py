@@ -33,11 +33,12 @@ class StudioPage:
         return self.page.get_by_role("region", name=title, exact=True)
 
     def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
+        """By keyboard, which also needs no wait for the page to stand still."""
+        self.page.get_by_role("button", name=name, exact=True).press("Enter")
 
     def go(self, address, title):
         self.page.evaluate("address => { location.hash = address }", address)
-        expect(self.page.locator("h1")).to_have_text(title)
+        self.page.locator("h1").get_by_text(title, exact=True).wait_for()
 
     def open(self, entity):
         self.go(f"#/entity/{entity}", entity)
@@ -51,7 +52,7 @@ class StudioPage:
 
     def save(self):
         self.press("Save")
-        expect(self.page.locator("#view").get_by_text("Saved.", exact=True)).to_be_visible()
+        self.page.locator("#view").get_by_text("Saved.", exact=True).wait_for()
 
     def is_sound(self):
         expect(self.panel("Check")).to_contain_text("No problems.")
