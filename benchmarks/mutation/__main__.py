@@ -14,6 +14,7 @@ from benchmarks.mutation.faults import FAULTS, Mutant, mutants_of
 from benchmarks.mutation.generated import prover_of
 from benchmarks.mutation.subjects import SUBJECTS, Bench, Kernel
 from benchmarks.mutation.witness import Witness
+from scellis.entities.errors import ScellisError
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 from scellis.runtime.abi import Shader
@@ -44,7 +45,12 @@ class Trial:
             for key, each in self._mutants.items()
             if isinstance(original, Shader)
         }
-        self._bench = Bench(folder / "mutated", SUBJECTS[name], rivals)
+        try:
+            self._bench = Bench(folder / "mutated", SUBJECTS[name], rivals)
+        except ScellisError as error:  # One that the check refuses counts as not compiling.
+            for key in {Path(each.file or "").stem for each in error.problems}:
+                del rivals[key], self._mutants[key]
+            self._bench = Bench(folder / "checked", SUBJECTS[name], rivals)
         self._witness = Witness(self._bench, profile)
 
     def verdicts(self, fault: str, most: int) -> Iterator[Verdict]:
