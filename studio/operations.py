@@ -23,6 +23,7 @@ from scellis.entities.names import CORE, pack_name_fault
 from scellis.entities.roles import TAXONOMIES
 from scellis.packs.meta import PackMeta
 from scellis.registry.protocol.routes import Router
+from scellis.registry.protocol.run_messages import values_in
 from scellis.studio import drafts, picking, releasing
 from scellis.studio.records import Records
 from scellis.workspace import Workspace
@@ -210,7 +211,7 @@ def run(place: Workspace, given: _Run) -> object:
         message = f"{entity.pin} has effects, and no consent can be given here"
         raise ScellisError.of("consent", message, "run it with `scellis run --allow`")
     result = entity.execute(given.inputs, given.attrs)
-    if sum(getattr(each, "size", 0) for each in result.outputs.values()) > _SHOWN_VALUES:
+    if values_in(result.outputs.values()) > _SHOWN_VALUES:
         message = f"a result has at most {_SHOWN_VALUES:,} values here"
         raise ScellisError.of("limit", message, "write it to a file with `scellis run -o`")
     return to_document(result)
