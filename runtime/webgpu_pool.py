@@ -20,8 +20,10 @@ class Lease:
 
     def __init__(self, pool: "Pool", number: int, raw: Any, size: int) -> None:
         self._pool, self.number, self.raw, self.size = pool, number, raw, size
+        pool.lent[number] = raw
 
     def __del__(self) -> None:
+        del self._pool.lent[self.number]
         if self.size > _LARGEST_KEPT:
             self.raw.destroy()  # A bind group that is remembered would keep its memory.
         else:
@@ -34,6 +36,8 @@ class Pool:
     def __init__(self, create: Callable[[int], Any]) -> None:
         # The collector may end a lease at any point, so that only ever appends here.
         self.returned: deque[tuple[int, Any, int]] = deque()
+        # Held only by a lease in a cycle, a buffer would be finalised along with that lease.
+        self.lent: dict[int, Any] = {}
         self._create, self._numbers = create, count()
         self._free: dict[int, list[tuple[int, Any]]] = {}  # by size, least recently used first
         self._cost = 0

@@ -1,5 +1,7 @@
 """Buffers are used again, on every adapter, and never show what they held before."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -77,3 +79,11 @@ def test_the_sizes_that_went_unused_longest_are_freed(monkeypatch):
         pool.take(size * mib)
     assert destroyed == [2 * mib, 100 * mib]
     assert [pool.take(size * mib)[1] for size in (1, 3, 2)] == [True, True, False]
+
+
+def test_a_buffer_that_the_collector_frees_is_still_usable(gpu):
+    cycle = [gpu.allocate(SIZE)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert values(gpu, added_to_new(gpu, 7)) == {7}
