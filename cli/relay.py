@@ -76,8 +76,8 @@ def rerun(
     with _operating(data) as operator:
         again = operator.rerun(job)
     vouched = again.vouched
-    line = f"Dispatched {vouched.subject.pack} to {vouched.subscriber}, attempt {vouched.attempt}"
-    report(json, again, [line])
+    job = f"L{vouched.level}, job {again.id}, attempt {vouched.attempt}"
+    report(json, again, [f"Dispatched {vouched.subject.pack} to {vouched.subscriber} ({job})"])
 
 
 @relay.command()
@@ -153,6 +153,7 @@ def _lines(check: "Check") -> Iterator[str]:
     yield f"  {vouched.subscriber} (L{vouched.level}, job {check.id}): {state}{holds}"
     if reported:
         yield f"    reported on {_one_line(reported.device)}"
+        yield f"    reported: {reported.passed:,} proven, {reported.failed:,} failed"
         for failure, command in zip(reported.failures, check.reproduce, strict=True):
             yield f"    reported: {_one_line(f'{failure.check}: {failure.message}')}"
             yield f"      reproduce: {command}"

@@ -84,8 +84,10 @@ def yank(
 
 
 def _trial(trial: "Trial") -> Iterator[str]:
-    verb = "Offered" if trial.created else "Nothing new to offer:"
-    yield f"{verb} {trial.pack} as a candidate ({trial.digest}); it takes no version"
+    if trial.created:
+        yield f"Offered {trial.pack} as a candidate ({trial.digest}); it takes no version"
+    else:
+        yield f"Nothing new to offer: {trial.pack} ({trial.digest}) is offered or published already"
     for job in trial.jobs:
         yield f"  {job.vouched.subscriber} (L{job.vouched.level}): {job.status.replace('_', ' ')}"
     yield _follow(trial.pack) if trial.jobs else "No subscriber reports on this owner's Packs"

@@ -37,8 +37,10 @@ def new_pin_problems(
             message = f"{pin} is too new for the policy's min_age, for {_duration(wait)} more"
             yield Problem("policy", message, hint="wait, or lower `min_age` in scellis.toml")
         if is_new and (check := resolution.found.holds.get(pin)):
-            hint = "wait for the check to pass, or choose another version"
-            yield Problem("policy", f"{pin} is held back: {check}", hint=hint)
+            users = [each for each, user in nodes.items() if pin in user.entity.needs]
+            through = f"; {users[0]} uses it" if users else ""
+            hint = "name an earlier version, or wait: a failed check needs the operator's rerun"
+            yield Problem("policy", f"{pin} is held back: {check}{through}", hint=hint)
     if yanked := yanked_pins(resolution):
         local = (node for node in nodes.values() if node.origin in LOCAL)
         chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}
