@@ -15,6 +15,8 @@ LARGEST_EXACT_INTEGER = 2**53 - 1
 # RFC 8785 has no way to write these floats, so they are hashed as strings.
 SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0": -0.0}
 _SPELLINGS = {repr(number): text for text, number in SPELLED_FLOATS.items()}
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_LONG_NUMBER = b"0" * len(str(LARGEST_EXACT_INTEGER))
 _SORTING = msgspec.json.Encoder(order="deterministic")
 
 
@@ -52,6 +54,25 @@ def _is_plain(value: Any) -> bool:
         elif kind is float or (kind is int and abs(each) > LARGEST_EXACT_INTEGER):
             return False
     return True
+
+
+def may_hide_floats(data: bytes) -> bool:
+    """Whether this JSON has digits enough in a row for `restore_floats` to find anything."""
+    return _LONG_NUMBER in data.translate(_DIGITS_AS_ZEROS)
+
+
+def restore_floats(value: Any) -> Any:
+    """RFC 8785 and browsers write floats from 2**53 up to 1e21 as bare digits, which Python reads
+    as ints. Any other large int stays, to be refused rather than rounded."""
+    if isinstance(value, int) and LARGEST_EXACT_INTEGER < abs(value) < 10**21:
+        return float(value) if canonical(float(value)) == b"%d" % value else value
+    if isinstance(value, dict):
+        return {key: restore_floats(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [restore_floats(each) for each in value]
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **restore_floats(msgspec.structs.asdict(value)))
+    return value
 
 
 def spell_floats(value: Any) -> Any:

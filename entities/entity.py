@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from scellis.entities.digests import canonical, digest_of
+from scellis.entities.digests import canonical, digest_of, may_hide_floats, restore_floats
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
 from scellis.entities.records import Block, Kernel, Op, Record, Reducer, has_body
@@ -136,5 +136,7 @@ def decode_record(data: Raw | bytes) -> Record:
     taxonomy = _decoder(_Taxonomy).decode(data).taxonomy
     if not (schema := schema_of(taxonomy)):
         raise ValueError(f"its taxonomy is {taxonomy!r}")
+    if may_hide_floats(bytes(data)):
+        data = msgspec.json.encode(restore_floats(msgspec.json.decode(data)))
     record: Record = _decoder(schema).decode(data)
     return record

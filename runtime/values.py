@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from scellis.entities.binding import Binding, scalar_dtype
-from scellis.entities.digests import SPELLED_FLOATS
+from scellis.entities.digests import SPELLED_FLOATS, restore_floats
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Runnable
 from scellis.entities.signature import FLOATS, DType, Port
@@ -117,7 +117,7 @@ def to_host(values: Mapping[str, Any]) -> dict[str, Any]:
 def plain(value: Any, what: str) -> Any:
     """A copy of `value` that holds only JSON's types and bytes."""
     try:
-        return msgspec.msgpack.decode(msgspec.msgpack.encode(value, enc_hook=_builtin))
+        return msgspec.msgpack.decode(_packed(value))
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ScellisError.of("input", f"{what} is not a plain value: {error}") from None
 
@@ -147,6 +147,13 @@ def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> T
             np.float64 if wide and dtype in FLOATS else NUMPY_DTYPES[dtype], copy=False
         )
     return Tensor.of(cast if dtype in FLOATS else _same(array, cast, dtype, what), dtype)
+
+
+def _packed(value: Any) -> bytes:
+    try:
+        return msgspec.msgpack.encode(value, enc_hook=_builtin)
+    except OverflowError:
+        return msgspec.msgpack.encode(restore_floats(value), enc_hook=_builtin)
 
 
 def _builtin(value: Any) -> Any:

@@ -16,6 +16,8 @@ from typing import IO, Any
 
 from msgspec import msgpack
 
+from scellis.entities.digests import restore_floats
+
 _ARRAY = 1
 _LARGE = 1 << 16  # what a pipe holds
 _NUMBER_KINDS = "biuf"
@@ -40,7 +42,11 @@ class Channel:
 
     def send(self, *message: object) -> None:
         self._arrays = []
-        body = self._encoder.encode(message)
+        try:
+            body = self._encoder.encode(message)
+        except OverflowError:  # Walking every message for such an int would be slow.
+            self._arrays = []
+            body = self._encoder.encode(restore_floats(message))
         small, large = self._by_size()
         self._write(b"".join([len(body).to_bytes(8, "little"), body, *small]))
         if large and self._slots:

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from scellis.entities import limits
-from scellis.entities.digests import spell_floats
+from scellis.entities.digests import restore_floats, spell_floats
 from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replace_many
 from scellis.entities.json_schema import full_taxonomy
@@ -132,7 +132,8 @@ def write(session: Session, draft: Draft) -> Saved:
 
 def _plan(records: Records, draft: Draft) -> _Plan:
     # As the file will give it back, which also applies the limits on depth and on integers.
-    record = spell_floats(parse_yaml(inline(draft.record), "the record").documents[0])
+    written = inline(restore_floats(draft.record))
+    record = spell_floats(parse_yaml(written, "the record").documents[0])
     stored = None if draft.id is None else records.stored(draft.id)
     path: FieldPath
     if stored:

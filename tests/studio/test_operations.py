@@ -326,3 +326,20 @@ def test_the_command_serves_until_it_is_interrupted(root):
             assert process.wait(20) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("digits", [2**53, 10**20, -123456789012345670000])
+def test_a_float_that_json_writes_as_digits_is_saved_and_run(api, digits):
+    record = block_record("user/me/large") | {
+        "inputs": [],
+        "outputs": [{"name": "out", "type": "json"}],
+        "attrs": [{"name": "e", "type": "float", "default": digits}],
+    }
+    saved = api.call("write", record=record, files={"large.js": "return [attrs.e / 2];"})
+    assert saved["problems"] == [] and saved["record"]["attrs"][0]["default"] == float(digits)
+    api.call("lock")
+    for attrs in ({}, {"e": digits}):
+        answer = api.call("run", ref="user/me/large", attrs=attrs)
+        assert float(answer["outputs"]["out"][0]) == float(digits) / 2
+    record["attrs"][0]["default"] = 10**20 + 1
+    assert "largest exact" in api.refusal("check", record=record)["message"]
