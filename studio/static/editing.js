@@ -1,7 +1,7 @@
 // The view of one entity: its form and files, the check as they change, and saving.
 
 import { call, Refusal } from "./api.js";
-import { conflictNotice } from "./conflict.js";
+import { conflictNotice, goneNotice } from "./conflict.js";
 import { button, debounced, fill, h, panel, remark } from "./dom.js";
 import { action, announce, counted, done, problemText, refusal } from "./feedback.js";
 import { control } from "./form.js";
@@ -139,6 +139,14 @@ export class Editing {
     return async () => (this.unsaved && (await this.#write())) || work(this.#base.id);
   }
 
+  /** Null if the workspace no longer has the entity. */
+  #onDisk() {
+    return call("read", { id: this.#base.id }).catch((error) => {
+      if (error.code !== "unresolved") throw error;
+      return null;
+    });
+  }
+
   /** Returns the notice of a conflict, if there is one. */
   async #write() {
     if (!this.#form.reportValidity()) throw new Refusal({ message: "a field can't be read yet" });
@@ -148,12 +156,13 @@ export class Editing {
       this.#base = await call("write", this.#draft);
     } catch (error) {
       if (error.code !== "conflict" || !this.#base.id) throw error;
-      const theirs = await call("read", { id: this.#base.id });
-      if (theirs.revision === this.#base.revision) throw error;
+      const theirs = await this.#onDisk();
+      if (theirs?.revision === this.#base.revision) throw error;
       const reopen = (...versions) => {
         this.#open(...versions);
         this.#title.focus();
       };
+      if (!theirs) return goneNotice(this.#base.id, () => reopen(this.content));
       return conflictNotice(this.#saved, sent, theirs, reopen);
     }
     this.#saved = sent;

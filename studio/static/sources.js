@@ -3,7 +3,7 @@
 import { CodeEditor } from "./code.js";
 import { h } from "./dom.js";
 
-const suffixOf = (name) => name.slice(name.indexOf("."));
+export const suffixOf = (name) => name.slice(name.indexOf("."));
 const listOf = (value) => (Array.isArray(value) ? value.filter(Boolean) : []);
 
 /** The default ABI for this op, around an empty `main`. */

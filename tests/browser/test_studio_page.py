@@ -341,6 +341,28 @@ def test_an_outside_edit_and_unsaved_work_both_survive(author, page, root):
     assert "summary: Mine" in (root / "entities/neg.yaml").read_text()
 
 
+def test_a_draft_survives_renames_on_either_side(author, page, root):
+    author.create("webir.op.elementwise", "before")
+    author.save()
+    author.field("name").fill("user/ada/after")
+    expect(author.field("after.ref")).to_be_visible()
+    (root / "entities/before.ref").write_text("out = x + 7\n")
+    author.press("Save")
+    author.press("Put my changes on top")
+    author.save()
+    assert (root / "entities/after.ref").read_text() == "out = x + 7\n"
+    assert not (root / "entities/before.ref").exists()
+
+    author.field("after.ref").fill("out = x + 8\n")
+    for name in ("before.yaml", "after.ref"):
+        (root / "entities" / name).unlink()
+    author.press("Save")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was saved")
+    author.press("Keep as a new entity")
+    author.save()
+    assert (root / "entities/after.ref").read_text() == "out = x + 8\n"
+
+
 def test_a_users_optimizer_stands_beside_cores(author, page, registry, tmp_path):
     parts = shutil.copytree(FIXTURES / "digits/parts", tmp_path / "parts")
     for unproven in parts.glob("entities/squareplus.*"):
