@@ -4,6 +4,7 @@ import { plotted } from "./plot.js";
 import { ask, callsOf, element, run } from "./running.js";
 
 const SHOWN_CHARACTERS = 20_000;
+const SPELLED_FLOATS = ["Infinity", "-Infinity", "NaN", "-0"]; // A request has them as strings.
 const byId = (id) => document.getElementById(id);
 const form = byId("run");
 const { ref, digest, taxonomy } = form.dataset;
@@ -21,6 +22,7 @@ function spelled(value) {
 async function valueOf(field) {
   if (field.type === "file") return base64(field.files[0]);
   if (isText(field)) return field.value;
+  if (field.dataset.type === "float" && SPELLED_FLOATS.includes(field.value.trim())) return field.value.trim();
   try {
     return JSON.parse(field.value);
   } catch (error) {
