@@ -82,6 +82,8 @@ def base_cases(
         Case(binding, "normal", usual) for binding in shapes.broadcast() + shapes.short_rows()
     ]
     cases += [Case(binding, regime, usual) for binding in shapes.lone() for regime in _FAR_REGIMES]
+    # A row that takes in its neighbour's element shows it only where that one is far larger.
+    cases += [Case(binding, "wide", usual) for binding in shapes.short_rows()]
     for setting in other_settings(op, usual):
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
         if generated or setting.dtypes == usual.dtypes:

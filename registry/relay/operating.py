@@ -122,7 +122,9 @@ def _checked(subscription: Subscription) -> Subscription:
     if not NOTIFIED <= subscription.level <= BLOCKING:
         _refuse(f"there is no level {subscription.level}", "choose 1, 2, 3 or 4")
     if subscription.webhook and not _is_webhook(subscription.webhook):
-        _refuse("the webhook is not an http:// or https:// URL", "give one, with no user name in it")
+        _refuse(
+            "the webhook is not an http:// or https:// URL", "give one, with no user name in it"
+        )
     return subscription
 
 
