@@ -1,12 +1,12 @@
 """The command that times an entity."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option, Typer
 
 import scellis
-from scellis.cli.options import Device, Json, Locked, Offline, Ref, Timeout
+from scellis.cli.options import Allow, Device, Json, Locked, Mode, Offline, Ref, Timeout
 from scellis.cli.output import ask, note, report
 from scellis.cli.running import pairs
 
@@ -30,10 +30,8 @@ def bench(
         list[str] | None, Option(metavar="SYMBOL=N", help="Size a symbol, or ..., of a shape.")
     ] = None,
     dtype: Annotated[str | None, Option(help="The dtype of the made-up inputs.")] = None,
-    allow: Annotated[
-        list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
-    ] = None,
-    mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    allow: Allow = None,
+    mode: Mode = "prod",
     device: Device = "auto",
     timeout: Timeout = None,
     locked: Locked = False,

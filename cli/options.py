@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -21,5 +21,9 @@ Device = Annotated[
         autocompletion=completion.devices,
     ),
 ]
+Allow = Annotated[
+    list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
+]
+Mode = Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", min=0.001, help="The time limit.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change; write nothing.")]

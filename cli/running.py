@@ -1,12 +1,12 @@
 """Commands that use a device."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import BadParameter, Option, Typer
 
 import scellis
-from scellis.cli.options import Device, Json, Locked, Offline, Ref, Timeout
+from scellis.cli.options import Allow, Device, Json, Locked, Mode, Offline, Ref, Timeout
 from scellis.cli.output import ask, note, report
 
 app = Typer()
@@ -32,10 +32,8 @@ def run(
     view_attr: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Set an attr of the viewer.")
     ] = None,
-    allow: Annotated[
-        list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
-    ] = None,
-    mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    allow: Allow = None,
+    mode: Mode = "prod",
     remote: Annotated[bool, Option("--remote", help="Let its registry run it.")] = False,
     device: Device = "auto",
     timeout: Timeout = None,

@@ -2,12 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option, Typer
 
 import scellis
-from scellis.cli.options import Device, Json, Locked, Offline, Ref
+from scellis.cli.options import Allow, Device, Json, Locked, Mode, Offline, Ref
 from scellis.cli.output import ask, counted, note, report
 from scellis.entities.names import parse_ref, stem_of
 from scellis.entities.workspace_files import FOLDER
@@ -28,10 +28,8 @@ def train(
     clients: Annotated[
         int | None, Option(min=1, metavar="N", help="Split the data over simulated clients.")
     ] = None,
-    allow: Annotated[
-        list[str] | None, Option(metavar="EFFECT", help="Consent, such as net=HOST or clock.")
-    ] = None,
-    mode: Annotated[Literal["debug", "prod", "fast"], Option(help="How deterministic.")] = "prod",
+    allow: Allow = None,
+    mode: Mode = "prod",
     device: Device = "auto",
     locked: Locked = False,
     offline: Offline = False,
