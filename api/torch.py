@@ -1,4 +1,4 @@
-"""Loaded entities as PyTorch functions with autograd. It needs the extra `scellis[torch]`."""
+"""Loaded entities as PyTorch functions with autograd. It needs the extra `torch`."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -14,7 +14,7 @@ from scellis.loaded import Loaded
 try:
     import torch
 except ImportError as error:
-    raise ImportError("scellis.torch needs PyTorch: pip install 'scellis[torch]'") from error
+    raise ImportError("scellis.torch needs PyTorch: pip install torch") from error
 
 
 def wrap(loaded: Loaded) -> "Wrapped":

@@ -39,7 +39,6 @@ def studio(
     ] = STUDIO_PORT,
     device: Device = "auto",
     timeout: Timeout = None,
-    offline: Offline = False,
     json: Json = False,
 ) -> None:
     """Write, prove and publish this workspace's entities in a browser."""
@@ -48,7 +47,7 @@ def studio(
     def ready(url: str) -> None:
         report(json, {"url": url}, [f"The Studio is at {url}", "Ctrl-C stops it"])
 
-    with _workspace(device, timeout, offline) as workspace:
+    with _workspace(device, timeout, offline=False) as workspace:
         serve(workspace, port, ready)
 
 
@@ -61,7 +60,7 @@ def mcp(
 ) -> None:
     """Serve this workspace to an assistant, over MCP on stdin and stdout."""
     if find_spec("mcp") is None:
-        hint = "install it with `pip install 'scellis[mcp]'`"
+        hint = "in a clone of Scellis, run `pip install '.[mcp]'`"
         raise ScellisError.of("failed", "`scellis mcp` needs the MCP SDK", hint)
     from scellis.studio.assistants import serve
 

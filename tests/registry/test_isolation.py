@@ -61,7 +61,9 @@ def test_no_command_opens_a_socket_offline(team, tmp_path, monkeypatch, warm):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         monkeypatch.setenv("SCELLIS_REGISTRY", f"http://127.0.0.1:{listener.getsockname()[1]}")
         command = [sys.executable, "-c", _WATCHED, json.dumps(lines)]
-        done = subprocess.run(command, cwd=user.root, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            command, cwd=user.root, input="", capture_output=True, text=True, timeout=120
+        )
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()

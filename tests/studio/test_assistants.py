@@ -87,4 +87,4 @@ def test_a_real_client_drafts_checks_mends_and_proves_an_op(tmp_path, adapter):
 def test_without_the_sdk_it_says_how_to_get_it(monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert invoke(["mcp"]) == 1
-    assert "scellis[mcp]" in capfd.readouterr().err
+    assert ".[mcp]" in capfd.readouterr().err
