@@ -64,10 +64,6 @@ class Passes:
         if condition := unmet_condition(self._recipe.when, launch_names(self._binding, rows)):
             raise ScellisError.of("limit", f"a piece of {rows:,} rows breaks `{condition}`")
 
-    def workgroup_sizes(self, rows: int) -> list[Groups]:
-        numbers = _Numbers(self._params, self._binding, rows)
-        return [self._size(each, numbers.each(each.overrides)) for each in self._wiring.stages]
-
     def _run(self, stage: Stage, numbers: "_Numbers") -> Run:
         wiring, overrides = self._wiring, numbers.each(stage.overrides)
         program = Program(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import uvicorn
 
 from scellis.entities.errors import ScellisError
-from scellis.registry.server.serving import on_signals
+from scellis.registry.server.serving import on_signals, plain_config
 from scellis.studio.app import create_app
 from scellis.workspace import Workspace
 
@@ -39,15 +39,8 @@ def listen(port: int) -> socket.socket:
 def server_for(workspace: Workspace, listener: socket.socket) -> tuple[uvicorn.Server, str]:
     """The token is in the address's fragment, which a browser sends to nobody."""
     token = secrets.token_urlsafe(32)
-    config = uvicorn.Config(
+    config = plain_config(
         create_app(workspace, token),
-        interface="asgi3",
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        server_header=False,
         proxy_headers=False,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )

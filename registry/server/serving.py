@@ -5,8 +5,10 @@ import signal
 import socket
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from scellis.registry.server.app import create_app
 from scellis.registry.server.observing import log_to_stderr, tell
@@ -33,18 +35,26 @@ def on_signals(stop: Callable[[], None]) -> None:
             signal.signal(each, lambda *_: stop())
 
 
+def plain_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
+    """HTTP alone, with no access log or banner of uvicorn's own."""
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        **options,
+    )
+
+
 class _Server(uvicorn.Server):
     def __init__(self, services: Services) -> None:
         settings = services.settings
-        config = uvicorn.Config(
+        config = plain_config(
             create_app(services),
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            server_header=False,
             proxy_headers=bool(settings.proxies),
             forwarded_allow_ips=list(settings.proxies),
             ssl_certfile=settings.tls_cert,

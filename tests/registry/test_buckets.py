@@ -22,6 +22,7 @@ from scellis.registry.relay.operating import Operator
 from scellis.registry.relay.relay import Relay
 from scellis.registry.server.publishing import commit_pack
 
+from support.browser import give_up
 from support.buckets import BUCKET, NO_SEAWEEDFS, WEED, shared_seaweedfs, use_endpoint
 from support.drills import race_replicas, resolves, sample_pack, send
 from support.owners import small_pack
@@ -31,7 +32,7 @@ from support.registries import refused, running_registry
 @pytest.fixture(scope="module")
 def endpoint(tmp_path_factory, worker_id):
     if not WEED:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_SEAWEEDFS)
+        give_up(NO_SEAWEEDFS)
     base = tmp_path_factory.getbasetemp()
     with shared_seaweedfs(base if worker_id == "master" else base.parent) as url:
         yield url
