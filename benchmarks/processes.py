@@ -38,7 +38,8 @@ def install(folder: Path) -> Path:
     source = shutil.copytree(ROOT, folder / "source", ignore=unwanted)
     scripts = folder / "venv" / "bin"
     _succeed([sys.executable, "-m", "venv", folder / "venv"])
-    _succeed([scripts / "python", "-m", "pip", "install", "--quiet", source])
+    pins = ("--constraint", source / "constraints.txt")
+    _succeed([scripts / "python", "-m", "pip", "install", "--quiet", *pins, source])
     return scripts / "scellis"
 
 
