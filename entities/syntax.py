@@ -69,7 +69,7 @@ def number_of(text: str) -> int | float:
 def _parser() -> "Lark":
     from lark import Lark
 
-    grammar = files("scellis.entities").joinpath("syntax.lark").read_text()
+    grammar = files("scellis.entities").joinpath("syntax.lark").read_text("utf-8")
     return Lark(grammar, parser="lalr", lexer="basic", start=["reference", "expression"])
 
 

@@ -59,6 +59,14 @@ def _environment() -> dict[str, str]:
     }
 
 
+def _interpreter() -> tuple[str, dict[str, str]]:
+    """The program, and the variables that it needs."""
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        # A venv's python.exe only launches another process, whose memory would go unwatched.
+        return vars(sys)["_base_executable"], {"__PYVENV_LAUNCHER__": sys.executable}
+    return sys.executable, {}
+
+
 class Child:
     def __init__(self, module: str, defaults: dict[str, str]) -> None:
         self.parent, self._defaults = os.getpid(), defaults
@@ -157,14 +165,15 @@ class Child:
         window = {} if self._window is None else {VARIABLE: str(self._window)}
         # Some builds of Mesa keep device memory in a file there, and crash if they can't.
         scratch = {"XDG_RUNTIME_DIR": str(self._scratch.path)}
+        python, venv = _interpreter()
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "scellis.runtime.confine", *arguments],
+            [python, "-P", "-m", "scellis.runtime.confine", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             bufsize=0,
             pass_fds=[int(each) for each in window.values()],
             cwd=Path(sys.executable).anchor,
-            env=_ALLOCATOR | self._defaults | _environment() | window | scratch,
+            env=_ALLOCATOR | self._defaults | _environment() | venv | window | scratch,
             start_new_session=True,  # Ctrl-C reaches the supervisor alone, which ends the worker.
         )

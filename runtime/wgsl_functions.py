@@ -67,6 +67,7 @@ def definitions_for(code: str) -> list[str]:
 
 @cache
 def _library() -> dict[str, str]:
-    entries = files("scellis.runtime").joinpath("wgsl_library.wgsl").read_text().split("\n\n")
+    library = files("scellis.runtime").joinpath("wgsl_library.wgsl")
+    entries = library.read_text("utf-8").split("\n\n")
     heads = ((re.search(r"^fn (\w+)", entry, re.MULTILINE), entry) for entry in entries)
     return {head[1]: entry.strip() for head, entry in heads if head}

@@ -69,7 +69,7 @@ class Channel:
         return message
 
     def signal(self) -> None:
-        self._writer.write(b".")
+        self._write(b".")
 
     def wait_for_signal(self) -> None:
         if not self._reader.read(1):
@@ -103,8 +103,11 @@ class Channel:
 
     def _write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
-        while rest:
-            rest = rest[self._writer.write(rest) :]
+        try:
+            while rest:
+                rest = rest[self._writer.write(rest) :]
+        except OSError as error:  # On Windows a broken pipe is EINVAL.
+            raise BrokenPipeError from error
 
     def _fill(self, buffer: Any) -> Any:
         rest = memoryview(buffer)

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
 
 # Each nested call may hold a QuickJS stack of 1 MiB. Only the pages that are touched cost memory.
-_STACK_BYTES = (limits.CALL_DEPTH + 56) * limits.MIB
+# Windows takes only sizes below 256 MiB.
+_STACK_BYTES = (limits.CALL_DEPTH + 55) * limits.MIB
 _FRAMES_PER_CALL = 20
 
 
