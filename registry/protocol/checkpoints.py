@@ -17,6 +17,7 @@ from scellis.packs.keys import Key, public_bytes, verify
 
 _ED25519, _COSIGNATURE = b"\x01", b"\x04"
 _MAX_SIGNATURES = 100
+_LAST_TIME = 2**63 - 1
 _NOTE = re.compile(
     r"(?P<text>(?P<origin>[^\0-\x1f]+)\n(?P<size>0|[1-9][0-9]{0,17})\n"
     r"(?P<root>[A-Za-z0-9+/]{43}=)\n(?:[^\0-\x1f]+\n)*)\n"
@@ -48,21 +49,30 @@ def sign_checkpoint(checkpoint: Checkpoint, key: Key) -> bytes:
 
 
 def open_checkpoint(note: bytes, public: str) -> Checkpoint:
-    """Refuse unless both of the registry's signatures hold."""
+    """Refuse unless the registry signed in both ways, and each line by its key holds."""
     try:
         parts = _NOTE.fullmatch(note.decode()) or _refuse("is not a signed note")
         lines = [line.split(" ") for line in parts["signatures"].splitlines()]
         signatures = [_unbase64(data) for _, name, data in lines if name == origin_of(public)]
+        root = _unbase64(parts["root"])
     except ValueError:
         _refuse("is not a signed note")
-    by_id = {signature[:4]: signature[4:] for signature in signatures}
-    plain, timed = (by_id.get(_key_id(public, kind), b"") for kind in (_ED25519, _COSIGNATURE))
-    text, time = parts["text"].encode(), int.from_bytes(timed[:8], "big")
-    if parts["origin"] != origin_of(public) or not verify(public, text, plain):
-        _refuse("is not signed by the registry's key")
-    if not verify(public, _cosigned(text, time), timed[8:]):
+    plain, timed = (
+        [each[4:] for each in signatures if each[:4] == key_id] or [b""]
+        for key_id in (_key_id(public, _ED25519), _key_id(public, _COSIGNATURE))
+    )
+    text = parts["text"].encode()
+    for signature in plain:
+        if parts["origin"] != origin_of(public) or not verify(public, text, signature):
+            _refuse("is not signed by the registry's key")
+    return Checkpoint(int(parts["size"]), root, max(_time_in(each, text, public) for each in timed))
+
+
+def _time_in(cosignature: bytes, text: bytes, public: str) -> int:
+    time = int.from_bytes(cosignature[:8], "big")
+    if time > _LAST_TIME or not verify(public, _cosigned(text, time), cosignature[8:]):
         _refuse("has no time signed by the registry's key")
-    return Checkpoint(int(parts["size"]), b64decode(parts["root"]), time)
+    return time
 
 
 def _key_id(public: str, kind: bytes) -> bytes:

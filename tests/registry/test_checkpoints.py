@@ -1,10 +1,16 @@
 from base64 import b64decode, b64encode
 from hashlib import sha256
 
+import pytest
 from nacl.signing import VerifyKey
 
 from scellis.packs.keys import Key, public_bytes
-from scellis.registry.protocol.checkpoints import Checkpoint, open_checkpoint, sign_checkpoint
+from scellis.registry.protocol.checkpoints import (
+    Checkpoint,
+    open_checkpoint,
+    origin_of,
+    sign_checkpoint,
+)
 
 from support.registries import refused
 
@@ -47,3 +53,48 @@ def test_a_note_needs_its_time_and_the_right_key():
         open_checkpoint(b"".join(NOTE.splitlines(keepends=True)[:-1]), KEY.public)
     with refused("integrity", "not signed by"):
         open_checkpoint(NOTE, Key.generate().public)
+
+
+@pytest.mark.parametrize("forged", [-1, -2])
+@pytest.mark.parametrize("first", [True, False])
+def test_every_line_by_the_known_key_must_hold(forged, first):
+    *head, plain, timed = NOTE.splitlines(keepends=True)
+    wrong = sign_checkpoint(CHECKPOINT._replace(size=8), KEY).splitlines(keepends=True)[forged]
+    lines = [wrong, plain, timed] if first else [plain, timed, wrong]
+    with refused("integrity", "signed by the registry's key"):
+        open_checkpoint(b"".join(head + lines), KEY.public)
+
+
+def test_of_several_times_the_latest_counts():
+    later = CHECKPOINT._replace(time=CHECKPOINT.time + 60)
+    older = NOTE.splitlines(keepends=True)[-1]
+    assert open_checkpoint(sign_checkpoint(later, KEY) + older, KEY.public) == later
+
+
+def test_a_time_has_at_most_63_bits():
+    last = CHECKPOINT._replace(time=2**63 - 1)
+    assert open_checkpoint(sign_checkpoint(last, KEY), KEY.public) == last
+    with refused("integrity", "no time"):
+        open_checkpoint(sign_checkpoint(last._replace(time=2**63), KEY), KEY.public)
+
+
+def signed_text(text):
+    """The note of any text, with both of the key's signatures."""
+    ids = [b64decode(line.split()[2])[:4] for line in NOTE.splitlines()[-2:]]
+    timed = bytes(8) + KEY.sign(b"cosignature/v1\ntime 0\n" + text)
+    lines = (b64encode(each).decode() for each in (ids[0] + KEY.sign(text), ids[1] + timed))
+    return text + "".join(["\n", *(f"— {origin_of(KEY.public)} {x}\n" for x in lines)]).encode()
+
+
+def test_the_text_has_one_form_and_may_have_extension_lines():
+    text = NOTE.partition(b"\n\n")[0] + b"\n"
+    assert open_checkpoint(signed_text(text + b"more\n"), KEY.public)[:2] == CHECKPOINT[:2]
+    for wrong in (
+        text.replace(b"scellis/", b"other/"),
+        text.replace(b"\n7\n", b"\n07\n"),
+        text[:-3] + bytes([text[-3] + 1]) + text[-2:],  # the same root, with a padding bit set
+        text + b"\nmore\n",
+        text + b"a\tb\n",
+    ):
+        with refused("integrity"):
+            open_checkpoint(signed_text(wrong), KEY.public)

@@ -22,8 +22,33 @@ def defined_root(leaves):
     """The recursive definition in section 2.1 of the RFC."""
     if len(leaves) < 2:
         return leaves[0] if leaves else sha256().digest()
+    left, right = halves(leaves)
+    return sha256(b"\x01" + defined_root(left) + defined_root(right)).digest()
+
+
+def halves(leaves):
     split = 1 << (len(leaves) - 1).bit_length() - 1
-    return sha256(b"\x01" + defined_root(leaves[:split]) + defined_root(leaves[split:])).digest()
+    return leaves[:split], leaves[split:]
+
+
+def defined_path(at, leaves):
+    """PATH, of section 2.1.1."""
+    if len(leaves) == 1:
+        return []
+    left, right = halves(leaves)
+    if at < len(left):
+        return [*defined_path(at, left), defined_root(right)]
+    return [*defined_path(at - len(left), right), defined_root(left)]
+
+
+def defined_proof(old, leaves, known=True):
+    """SUBPROOF, of section 2.1.2."""
+    if old == len(leaves):
+        return [] if known else [defined_root(leaves)]
+    left, right = halves(leaves)
+    if old <= len(left):
+        return [*defined_proof(old, left, known), defined_root(right)]
+    return [*defined_proof(old - len(left), right, False), defined_root(left)]
 
 
 def vectors(shared, name):
@@ -50,6 +75,13 @@ def test_public_consistency_vectors(shared):
 def test_every_earlier_root_follows_the_definition():
     for size in range(len(LEAVES) + 1):
         assert TREE.root(size) == defined_root(LEAVES[:size])
+
+
+def test_the_proofs_that_are_made_follow_the_definitions():
+    for size in range(1, 40):
+        for at in range(size):
+            assert prove_inclusion(TREE, [at], size) == defined_path(at, LEAVES[:size])
+            assert prove_consistency(TREE, at + 1, size) == defined_proof(at + 1, LEAVES[:size])
 
 
 def test_a_truncated_tree_grows_as_if_it_had_never_been_longer():
@@ -85,3 +117,11 @@ def test_a_shared_proof_binds_each_leaf_and_each_node(data):
 
 def test_all_leaves_together_need_no_proof():
     assert prove_inclusion(TREE, range(70), 70) == []
+
+
+def test_no_bytes_move_between_a_leaf_and_its_sibling():
+    first, second = LEAVES[:2]
+    root = TREE.root(2)
+    assert check_inclusion({0: first, 1: second}, 2, [], root)
+    assert not check_inclusion({0: first + second[:1], 1: second[1:]}, 2, [], root)
+    assert not check_consistency(1, first[:-1], 2, root, [first[-1:] + second])
