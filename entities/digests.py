@@ -79,7 +79,7 @@ def spell_floats(value: Any) -> Any:
     if isinstance(value, float):
         return _SPELLINGS.get(repr(value), value)
     if isinstance(value, int) and abs(value) > LARGEST_EXACT_INTEGER:
-        return float(value)  # RFC 8785 writes 1e20 without an exponent, so it reads back as an int.
+        return restore_floats(value)  # One that is no float's digits stays, and is refused.
     if isinstance(value, dict):
         return {key: spell_floats(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

@@ -87,9 +87,16 @@ def _check_entity(entity: Entity, read: ReadBlob) -> Draft:
     if (source := source_name(entity.record) or "") in entity.files:  # before it is read whole
         refuse_past(open_blob(read, entity.files[source]).size, limits.SOURCE_BYTES, source)
     draft = check_sealed(entity, read)
-    if seal(entity.record, entity.files, entity.uses).document != entity.document:
+    if _sealed_again(entity) != entity.document:
         raise ScellisError.of("record", "its document is not in canonical form", _REBUILD)
     return draft
+
+
+def _sealed_again(entity: Entity) -> bytes | None:
+    try:
+        return seal(entity.record, entity.files, entity.uses).document
+    except ValueError:  # It has an integer that no double holds, and so no canonical form.
+        return None
 
 
 def _edge_problems(entity: Entity, pack: Pack, members: Mapping[str, Member]) -> Iterator[Problem]:
