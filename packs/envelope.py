@@ -31,6 +31,7 @@ class Envelope(Struct, frozen=True, gc=False, rename="camel"):
 class Opened(NamedTuple):
     payload: bytes
     signer: str
+    signature: bytes
 
 
 _decoder = msgspec.json.Decoder(Envelope)
@@ -63,9 +64,9 @@ def open_envelope(envelope: Envelope, payload_type: str) -> Opened:
         raise ScellisError.of("integrity", f"{message}, not {payload_type!r}", hint)
     payload = _unbase64(envelope.payload)
     signed = signed_bytes(payload_type, payload)
-    for signature in envelope.signatures:
-        if verify(signature.keyid, signed, _unbase64(signature.sig)):
-            return Opened(payload, signature.keyid)
+    for each in envelope.signatures:
+        if verify(each.keyid, signed, signature := _unbase64(each.sig)):
+            return Opened(payload, each.keyid, signature)
     message = f"no signature holds for this {payload_type} message"
     raise ScellisError.of("integrity", message, "it was changed after signing; get it again")
 

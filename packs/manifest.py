@@ -24,10 +24,6 @@ class Manifest(PackMeta, frozen=True, kw_only=True):
     needs: dict[str, Digest]  # by pin: what those entities use directly, outside the Pack
     extras: dict[str, Digest]  # by file name: the README and the LICENSE
 
-    def vouches_for(self, pin: str, digest: str) -> bool:
-        """Whether this is an entity of the Pack, and one that its owner can sign for."""
-        return self.entities.get(pin) == digest and self.may_hold(pin)
-
 
 class SignedManifest(Struct, frozen=True, gc=False):
     manifest: Manifest
@@ -48,10 +44,10 @@ def sign_manifest(manifest: Manifest, key: Key) -> SignedManifest:
 
 def open_manifest(envelope: Envelope) -> SignedManifest:
     """Verify the signature, then parse. The caller checks that `signer` is the owner's key."""
-    document, signer = open_envelope(envelope, MANIFEST_TYPE)
+    document, signer, _ = open_envelope(envelope, MANIFEST_TYPE)
     try:
         manifest = _decoder.decode(document)
     except (ValueError, RecursionError) as error:
         message = f"not a Pack manifest that this Scellis can read: {error}"
-        raise ScellisError.of("integrity", message) from None
+        raise ScellisError.of("integrity", message, "a newer Scellis may have written it") from None
     return SignedManifest(manifest, document, digest_of(document), envelope, signer)

@@ -12,7 +12,7 @@ from scellis.entities.errors import ScellisError
 from scellis.registry.client.oidc import fetch_json, is_confidential
 from scellis.registry.protocol.events import Repository
 
-ALGORITHMS = ("RS256", "ES256")
+ALGORITHMS = {"RS256": "RSA", "ES256": "EC"}  # each with its type of key
 LEEWAY_SECONDS = 30
 KEYS_SECONDS = 300  # for which an issuer's keys are believed
 RETRY_SECONDS = 10  # before an unknown key makes us ask again
@@ -29,22 +29,26 @@ class _KeySet(Struct):
 
 class _Issuer:
     def __init__(self, url: str) -> None:
-        if not is_confidential(url):
-            message = f"the OIDC issuer {url!r} is not an https URL"
+        if not is_confidential(url) or "?" in url or "#" in url:
+            message = f"the OIDC issuer {url!r} is not an https URL without a query or fragment"
             raise ScellisError.of("input", message, "give it as its tokens' `iss` has it")
         self._url, self._lock = url, threading.Lock()
         self._keys: list[dict[str, Any]] = []
         self._fetched = -math.inf
 
-    def key(self, id: object) -> dict[str, Any]:
+    def key(self, header: Mapping[str, Any]) -> dict[str, Any]:
         with self._lock:
-            patience = KEYS_SECONDS if self._find(id) else RETRY_SECONDS
+            patience = KEYS_SECONDS if self._find(header) else RETRY_SECONDS
             if time.monotonic() - self._fetched > patience:
                 self._keys, self._fetched = self._fetch(), time.monotonic()
-            return self._find(id) or _refuse("its issuer has no such key")
+            return self._find(header) or _refuse("its issuer has no such key")
 
-    def _find(self, id: object) -> dict[str, Any] | None:
-        return next((key for key in self._keys if key.get("kid") == id), None)
+    def _find(self, header: Mapping[str, Any]) -> dict[str, Any] | None:
+        """A token needs a `kid` only where several keys could be meant."""
+        keys = [key for key in self._keys if _verifies(key, header["alg"])]
+        if "kid" not in header:
+            return keys[0] if len(keys) == 1 else None
+        return next((key for key in keys if key.get("kid") == header["kid"]), None)
 
     def _fetch(self) -> list[dict[str, Any]]:
         found = fetch_json(f"{self._url.rstrip('/')}/.well-known/openid-configuration", _Discovery)
@@ -76,15 +80,28 @@ class Issuers:
                 _refuse("it is for another audience", f"ask for the audience {min(audiences)}")
             return jwt.decode(
                 token,
-                jwt.PyJWK(self._allowed[url].key(unverified["header"].get("kid"))),
-                algorithms=ALGORITHMS,
+                jwt.PyJWK(self._allowed[url].key(unverified["header"])),
+                algorithms=[*ALGORITHMS],
                 issuer=url,
                 audience=audiences,
                 leeway=LEEWAY_SECONDS,
-                options={"require": ["exp", "iat", "jti", "sub"]},
+                options={
+                    "require": ["exp", "iat", "jti", "sub"],
+                    "enforce_minimum_key_length": True,
+                },
             )
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
             _refuse(f"{error!s:.200}")
+
+
+def _verifies(key: Mapping[str, Any], algorithm: str) -> bool:
+    """A key set may also hold keys for encryption, and keys of other types under the same id."""
+    return (
+        key.get("kty") == ALGORITHMS[algorithm]
+        and key.get("alg", algorithm) == algorithm
+        and key.get("use", "sig") == "sig"
+        and "verify" in key.get("key_ops", ["verify"])
+    )
 
 
 def repository_in(claims: Mapping[str, Any]) -> Repository:

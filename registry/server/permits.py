@@ -25,6 +25,7 @@ from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.server.access import Access
 from scellis.registry.server.issuers import repository_in
 
+_REPOSITORY_IDS = "repository_id", "project_id"  # as GitHub and GitLab call it
 _INVITE = "ask its operator for `scellis registry invite`, and set SCELLIS_INVITATION to that"
 
 
@@ -67,14 +68,25 @@ class Permit:
     def counts_once(self, *, claiming: bool) -> bool:
         return bool(self._claims) or (claiming and self._access.guards_claims)
 
-    def spend(self) -> None:
+    def spend(self, job: Job | None) -> None:
         """Use up the job's token, or the invitation."""
         pack, spend = self._pack, self._access.grants.spend
-        if claims := self._claims:
+        if job and (claims := self._claims):
+            self._hold_to_first_id(job, claims)
             if not spend(f"{claims['iss']}#{claims['jti']}", pack.digest):
                 _refuse("the OIDC token was used for another Pack", "get a new one")
         else:
             admit_claim(self._access, self._invitation, pack.manifest.owner, pack.signer)
+
+    def _hold_to_first_id(self, job: Job, claims: Mapping[str, Any]) -> None:
+        """A repository's name can pass to a stranger. Unless the owner has bound its id, the
+        first publish does."""
+        owner, spend = self._pack.manifest.owner, self._access.grants.spend
+        for claim in (each for each in _REPOSITORY_IDS if each not in job.claims):
+            if not spend(f"{owner} {job.repository} {claim}", found := str(claims.get(claim))):
+                message = f"{job.repository} has another {claim} than at its first publish"
+                trust = f"scellis key trust {owner} REPOSITORY --claim {claim}={found:.40}"
+                _refuse(message, f"if it is still the owner's, a holder of its key runs `{trust}`")
 
 
 def admit_claim(access: Access, invitation: str | None, owner: str, key: str) -> None:

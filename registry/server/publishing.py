@@ -1,6 +1,5 @@
 """The server's side of a publish: read the Pack, let `admission` decide, and commit."""
 
-import base64
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,8 +12,7 @@ from scellis.entities.blobs import Content
 from scellis.entities.digests import digest_of
 from scellis.entities.limits import MIB
 from scellis.packs.archive import PackLimits, read_pack
-from scellis.packs.envelope import signed_bytes
-from scellis.packs.keys import verify
+from scellis.packs.envelope import open_envelope
 from scellis.packs.manifest import MANIFEST_TYPE
 from scellis.packs.pack import Pack
 from scellis.registry.ledger.log import Decide, Log
@@ -90,14 +88,12 @@ def _admitting(
 
         if permit and permit.counts_once(claiming=claiming):
             decide(log.view())  # A refused Pack uses up nothing.
-            permit.spend()
+            permit.spend(job)
         yield decide, chain(_new_blobs(pack, receipts, view), copies.blobs())
 
 
 def publish_event(pack: Pack, receipts: str, now: int, job: Job | None = None) -> PackPublished:
-    signed = signed_bytes(MANIFEST_TYPE, pack.document)
-    offered = (base64.urlsafe_b64decode(each.sig + "==") for each in pack.envelope.signatures)
-    signature = next(each for each in offered if verify(pack.signer, signed, each))
+    signature = open_envelope(pack.envelope, MANIFEST_TYPE).signature
     return PackPublished(now, pack.manifest.pin, pack.digest, pack.signer, signature, receipts, job)
 
 

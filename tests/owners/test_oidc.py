@@ -2,6 +2,7 @@
 
 import time
 
+import msgspec
 import pytest
 
 from scellis.packs.keys import key_path
@@ -9,7 +10,7 @@ from scellis.registry.client.oidc import audience_of
 from scellis.registry.server import issuers
 from scellis.registry.server.issuers import Issuers
 
-from support.issuers import REPOSITORY, RUNNER_SECRET, rsa_key, running_issuer
+from support.issuers import REPOSITORY, RUNNER_SECRET, Issuer, rsa_key, running_issuer
 from support.owners import post_pack, said, small_pack
 from support.registries import client, refused
 
@@ -112,5 +113,53 @@ def test_an_issuers_keys_are_cached_and_follow_its_rotation(monkeypatch):
         own.discovery["issuer"] += "/other"
         with refused("failed", "another issuer"):
             Issuers([own.url]).claims_of(own.token("a"), ["a"])
-    with refused("input", "https"):
-        Issuers(["issuer.test"])
+    for wrong in ("issuer.test", "https://issuer.test?tenant=1", "https://issuer.test#a"):
+        with refused("input", "https"):
+            Issuers([wrong])
+
+
+def claims_from(issuer):
+    return Issuers([issuer.url]).claims_of(issuer.token("a"), ["a"])
+
+
+def test_a_token_needs_a_key_id_only_among_several_keys():
+    with running_issuer() as own:
+        own.kid = None
+        assert claims_from(own)["repository"] == REPOSITORY
+        own.key_set = lambda key: [key, key | {"kid": "second"}]
+        with refused("forbidden", "no such key"):
+            claims_from(own)
+
+
+def test_only_a_key_for_signatures_of_that_kind_verifies():
+    with running_issuer() as own:
+        for other in ({"use": "enc"}, {"key_ops": ["encrypt"]}, {"kty": "EC"}, {"alg": "PS256"}):
+            own.key_set = lambda key, other=other: [key | other]
+            with refused("forbidden", "no such key"):
+                claims_from(own)
+            own.key_set = lambda key, other=other: [key | other, key | {"use": "sig"}]
+            assert claims_from(own)["repository"] == REPOSITORY
+
+
+@pytest.mark.filterwarnings("ignore:The RSA key is 1024 bits")
+def test_a_short_rsa_key_verifies_nothing():
+    with running_issuer() as own, refused("forbidden", "1024 bits"):
+        own.key = rsa_key(1024)
+        claims_from(own)
+
+
+def test_an_https_issuers_keys_never_come_over_plain_http(monkeypatch):
+    url = "https://issuer.test"
+    found = {"issuer": url, "jwks_uri": "http://127.0.0.1/jwks", "keys": []}
+    monkeypatch.setattr(issuers, "fetch_json", lambda _, form: msgspec.convert(found, form))
+    with refused("failed", "plain HTTP"):
+        claims_from(Issuer(url))
+
+
+def test_a_repository_whose_name_has_passed_on_publishes_nothing(team, url, issuer, audience, cli):
+    first, second = (small_pack(team.owner, name) for name in ("first", "second"))
+    assert post(url, first, issuer.token(audience, repository_id="1")).json()["created"]
+    token = issuer.token(audience, repository_id="2")
+    assert "another repository_id" in said(post(url, second, token))
+    cli("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, "--claim=repository_id=2")
+    assert post(url, second, token).json()["created"]

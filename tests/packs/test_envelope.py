@@ -38,7 +38,7 @@ def test_an_envelope_opens_in_either_base64_alphabet(payload, url_safe):
         fields["payload"] = fields["payload"].translate(alphabet)
         fields["signatures"][0]["sig"] = fields["signatures"][0]["sig"].translate(alphabet)
     envelope = decode_envelope(json.dumps(fields | {"later": "is ignored"}).encode())
-    assert open_envelope(envelope, NOTE) == (payload, KEY.public)
+    assert open_envelope(envelope, NOTE)[:2] == (payload, KEY.public)
 
 
 GOOD = sign(NOTE, b"yes", KEY)
@@ -65,7 +65,7 @@ def test_a_changed_envelope_is_refused(envelope):
 
 def test_the_signer_is_a_key_whose_signature_holds():
     envelope = replace(GOOD, signatures=(FORGED, *GOOD.signatures))
-    assert open_envelope(envelope, NOTE).signer == KEY.public
+    assert open_envelope(envelope, NOTE)[1:] == (KEY.public, KEY.sign(signed_bytes(NOTE, b"yes")))
 
 
 def test_what_is_no_envelope_is_refused():
@@ -85,15 +85,6 @@ def test_the_first_manifest_format_keeps_its_bytes():
     )
     assert signed.envelope.payload_type == "application/vnd.scellis.pack.v1+json"
     assert open_manifest(signed.envelope) == signed
-
-
-def test_a_manifest_vouches_only_for_its_owners_entities():
-    entities = {"user/a_b/x@1": DIGEST, "user/kim/x@1": DIGEST}
-    manifest = Manifest(name="a-b/p", format=1, entities=entities, needs={}, extras={})
-    assert manifest.vouches_for("user/a_b/x@1", DIGEST)
-    assert not manifest.vouches_for("user/a_b/x@1", DIGEST.replace("0", "1"))
-    assert not manifest.vouches_for("user/a_b/x@2", DIGEST)
-    assert not manifest.vouches_for("user/kim/x@1", DIGEST)
 
 
 @pytest.mark.parametrize("change", [{"format": 2}, {"more": 1}, {"extras": {"README": "md5:0"}}])

@@ -16,8 +16,8 @@ REPOSITORY = "acme/kernels"
 RUNNER_SECRET = "the-runners-secret"
 
 
-def rsa_key():
-    return rsa.generate_private_key(65537, 2048)
+def rsa_key(bits=2048):
+    return rsa.generate_private_key(65537, bits)
 
 
 class Issuer:
@@ -25,6 +25,7 @@ class Issuer:
         self.url, self.key, self.kid = url, rsa_key(), "first"
         self.discovery = {"issuer": url, "jwks_uri": f"{url}/jwks"}
         self.asked = []
+        self.key_set = lambda own: [own]
 
     def token(self, audience, *, key=None, algorithm="RS256", **claims):
         """A claim that is None is left out."""
@@ -34,7 +35,7 @@ class Issuer:
         usual |= {"repository": REPOSITORY, "ref": "refs/heads/main"}
         payload = {name: value for name, value in (usual | claims).items() if value is not None}
         key = None if algorithm == "none" else key or self.key
-        return jwt.encode(payload, key, algorithm, {"kid": self.kid})
+        return jwt.encode(payload, key, algorithm, self.kid and {"kid": self.kid})
 
     def answer(self, target, authorization):
         self.asked.append(target)
@@ -43,7 +44,7 @@ class Issuer:
             return self.discovery
         if parts.path == "/jwks":
             public = RSAAlgorithm.to_jwk(self.key.public_key(), as_dict=True)
-            return {"keys": [public | {"kid": self.kid}]}
+            return {"keys": self.key_set(public | {"kid": self.kid or "first"})}
         if authorization == f"Bearer {RUNNER_SECRET}":
             return {"value": self.token(parse_qs(parts.query)["audience"][0])}
         return None
