@@ -18,6 +18,7 @@ _MODULES = (
     "training",
     "proving",
     "devices",
+    "doctor",
     "keys",
     "releasing",
     "serving",

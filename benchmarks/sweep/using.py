@@ -40,6 +40,13 @@ def _inspect(trial: Trial, total: int) -> None:
         "devices",
         check=lambda got: all(ops <= each["capabilities"].keys() for each in got["devices"][:-1]),
     )
+    time(
+        "doctor",
+        check=lambda got: (
+            {"store", "workspace", "registry"}
+            <= {each["name"] for each in got["checks"] if each["state"] == "ok"}
+        ),
+    )
     wanted = [1 + workload.added_by(next(iter(workload.graph)))]
     time(
         "run, on NumPy",
