@@ -21,6 +21,7 @@ ROOT = FIXTURES.parent
 FENCE = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if re.search(r"```(console|python)", page.read_text())]
+WITH_EXAMPLES.remove(ROOT / "docs" / "tutorial.md")  # test_tutorial.py holds it to more
 
 
 def run(command, folder):
