@@ -1,5 +1,7 @@
 """A kernel is given each float attr as an f32. What follows from that for a run."""
 
+from math import isinf
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,8 +19,12 @@ def as_kernels_see(op: Op, binding: Binding) -> Binding:
 
 
 def check_exact(op: Op, text: str, binding: Binding) -> None:
-    """Refuse a float attr that the reference takes as an integer, unless it arrives unchanged."""
+    """Refuse a float attr that overflows, or that changes where it is taken as an integer."""
     narrow = _narrowed(op, binding)
+    for name, held in narrow.items():
+        if isinf(held) and held != (given := binding.attrs[name]):
+            message = f"{describe(op, 'attr', name)} is {given}, which doesn't fit f32"
+            raise ScellisError.of("input", message, "give a value within ±3.4e38, or an infinity")
     if not narrow or not op.in_grammar or op.taxonomy == REDUCER:
         return
     nodes = reference_for(op, text, binding).formula.nodes

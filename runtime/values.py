@@ -141,12 +141,18 @@ def numbers(value: Any, what: str, shape: Sequence[int] | None = None) -> Array:
 
 
 def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> Tensor:
-    """Floats round to the nearest; any other value must fit."""
-    with np.errstate(all="ignore"):
+    """Floats round to the nearest, but not to an infinity; any other value must fit."""
+    overflows: list[object] = []  # NumPy tells of one, so no second pass looks for it.
+    with np.errstate(all="ignore", over="call", call=lambda *told: overflows.append(told)):
         cast = array.astype(
             np.float64 if wide and dtype in FLOATS else NUMPY_DTYPES[dtype], copy=False
         )
-    return Tensor.of(cast if dtype in FLOATS else _same(array, cast, dtype, what), dtype)
+    if dtype not in FLOATS:
+        _same(array, cast, dtype, what)
+    elif overflows:
+        lost = np.isinf(cast)
+        _same(array[lost], cast[lost], dtype, what)
+    return Tensor.of(cast, dtype)
 
 
 def _packed(value: Any) -> bytes:
