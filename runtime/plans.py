@@ -25,6 +25,7 @@ from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
 from scellis.runtime.float_attrs import as_kernels_see, check_exact
 from scellis.runtime.host import Candidate, Code, Host
 from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
+from scellis.runtime.rounded_integers import WHOLE_IN_F32, rounds_integers
 from scellis.runtime.tensors import Array, Cell, Compute, Fusable, Step, Tensor
 from scellis.runtime.trimming import trimmed
 from scellis.runtime.values import to_host
@@ -198,6 +199,9 @@ class Planner:
         name = kernel.entity.record.name if kernel else GENERATED
         if not kernel and (sources := passes_through(at_bound(op), code.source, binding)):
             return Plan(op, binding, partial(_shared, sources), name, code.tier)
+        rounds = rounds_integers(at_bound(op), code.source, binding)
+        if rounds and not kernel:
+            return _passed_over(name, "it would compute integers in f32; `1` and `//` keep them")
         launch = self._admitted(gpu, code, at_bound(op), binding, candidate)
         if isinstance(launch, str):
             return _passed_over(name, launch)
@@ -205,6 +209,8 @@ class Planner:
         guards = list(_skip_guards(skips, binding))
         if not self.host.takes_nonfinite(op.pin, candidate.pin, binding):
             guards += _finite_guards(binding)
+        if rounds:
+            guards += _whole_guards(binding)
         compute = partial(_on_device, gpu, launch)
         plan = Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
         return plan._replace(is_pointwise=not (kernel or guards) and _can_fuse(code, op, binding))
@@ -269,6 +275,12 @@ def _finite_guards(binding: Binding) -> Iterator[Guard]:
         if view.dtype == "f32":
             what = f"{name} holds a value past ±{ORDINARY:g}, for which it is not proven"
             yield Guard(name, as_held((-ORDINARY, ORDINARY), "f32"), what)
+
+
+def _whole_guards(binding: Binding) -> Iterator[Guard]:
+    for name in (name for name, view in binding.inputs.items() if view.dtype != "bool"):
+        what = f"{name} holds an integer past ±{WHOLE_IN_F32:,}, for which it is not proven"
+        yield Guard(name, (-WHOLE_IN_F32, WHOLE_IN_F32), what)
 
 
 def _passed_over(kernel: str, reason: str) -> str:
