@@ -109,6 +109,8 @@ def _trained(
     weights = {x: changed[x] if x in changed else stored[x].unconverted() for x in stored}
     bfloats = [x for x in stored if x not in changed and stored[x].entry.encoding == "BF16"]
     notes = [f"{x!r:.80} holds NaN or an infinity, and is frozen" for x in chosen if x not in base]
+    if halves := [x for x in stored if stored[x].dtype == "f16" and not recipe.weights]:
+        notes.append(f"only f32 weights train, so {', '.join(halves):.200} stayed frozen")
     adapted, notes = params if adapter else {}, [*notes, *stages.notes]
     trained = Trained(recipe.pin, stages.device, weights, adapted, loop.losses, metrics, notes)
     return trained, bfloats

@@ -1,7 +1,8 @@
 """Steps, epochs and rounds. Parameters and the optimizer's state stay on the device."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from math import isfinite, isnan
 
@@ -27,6 +28,7 @@ class _Client:
     state: Values
     total: int  # of its steps
     done: int = 0
+    steps: Counter[str] = field(default_factory=Counter)  # of each parameter
 
     @property
     def step(self) -> str:
@@ -111,14 +113,23 @@ class Loop:
             message = f"the loss of {self._recipe.pin} is {_spelled(loss)} at {client.step}"
             raise ScellisError.of("failed", message, _DIVERGED)
         self.losses.append(loss)
-        # As tensors, these can change at each step under the same plans and proofs.
-        done = client.done
-        clock = {"lr": self._recipe.lr, "step": done + 1, "done": done, "total": client.total}
-        inputs: Values = {name: np.array(each, np.float32) for name, each in clock.items()}
         # As in PyTorch, a tensor that the loss doesn't depend on is not stepped, and can't decay.
-        if reached := tuple(name for name in self._first if param_key(name) in gradients):
+        # So each counts its own steps, which Adam's correction needs.
+        by_step: dict[int, list[str]] = {}
+        for name in (name for name in self._first if param_key(name) in gradients):
+            client.steps[name] += 1
+            by_step.setdefault(client.steps[name], []).append(name)
+        for step, reached in by_step.items():
+            # As tensors, these can change at each step under the same plans and proofs.
+            clock = {
+                "lr": self._recipe.lr,
+                "step": step,
+                "done": client.done,
+                "total": client.total,
+            }
+            inputs: Values = {name: np.array(each, np.float32) for name, each in clock.items()}
             inputs |= {grad_key(name): gradients[param_key(name)] for name in reached}
-            renewed = self._update(reached)(inputs | params | client.state)
+            renewed = self._update(tuple(reached))(inputs | params | client.state)
             if RATE in renewed:
                 self._check_rate(np.asarray(renewed.pop(RATE)).item(), client)
             params = {key: renewed.pop(key, each) for key, each in params.items()}

@@ -17,6 +17,8 @@ from scellis.entities.views import Shape
 from scellis.runtime.oracle import NUMPY_DTYPES
 from scellis.runtime.tensors import Array
 
+_BUFFERS = {"running_mean", "running_var", "moving_mean", "moving_variance", "inv_freq"}
+
 
 class Chosen(NamedTuple):
     """A part of a recipe, at its pin."""
@@ -24,6 +26,11 @@ class Chosen(NamedTuple):
     ref: str
     record: Runnable
     attrs: Mapping[str, Any]
+
+
+def is_buffer(name: str) -> bool:
+    """A file doesn't tell a parameter from a statistic or a table, but these names do."""
+    return name.rpartition(".")[2] in _BUFFERS
 
 
 def chosen_weights(
@@ -38,6 +45,7 @@ def chosen_weights(
             raise ScellisError.of("input", message, hint)
     if recipe.weights:
         return [name for name in names if any(fnmatchcase(name, x) for x in recipe.weights)]
+    names = [name for name in names if not is_buffer(name)]
     if found := [name for name in names if not adapter or _fits(adapter, shapes[name])]:
         return found
     what = f"that {adapter.record.pin} takes" if adapter else "to train"

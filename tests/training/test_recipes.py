@@ -2,6 +2,7 @@
 
 import json
 import xml.etree.ElementTree as ET
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -207,6 +208,34 @@ def test_what_is_not_trained_is_copied_byte_for_byte(train, with_weights, tmp_pa
     written = dict(safetensors.deserialize(output.read_bytes()))
     assert all(written[name] == stored[name] for name in extra)
     assert written["brain"] == {"dtype": "BF16", "shape": [2], "data": b"\xc0\x3f\x00\xc0"}
+
+
+def test_a_statistic_or_an_f16_weight_that_the_model_reads(train, with_weights, entities):
+    with_weights(**{"norm.running_mean": np.float32([1, 0, 0]), "half": np.float16([1])})
+    with shifted(entities, 'weights["norm.running_mean"]'):
+        trained, named = train(), train(weights=["*"])
+    assert trained.weights["norm.running_mean"].tolist() == [1, 0, 0]
+    assert trained.notes == ["only f32 weights train, so half stayed frozen"]
+    assert named.weights["norm.running_mean"][0] != 1
+
+
+def test_each_tensor_counts_its_own_steps(train, with_weights, entities):
+    """Adam's first step is as long as the rate. Only the last, smaller batch reaches `rare`."""
+    with_weights(rare=np.float32([0, 0, 0]))
+    with shifted(entities, "x.shape[0] < 40 ? weights.rare : 0"):
+        trained = train(optimizer="adamw", epochs=1, batch_size=40)
+    np.testing.assert_allclose(abs(trained.weights["rare"]), 0.5, rtol=1e-4)
+
+
+@contextmanager
+def shifted(entities, term):
+    """The model, with this added to its scores."""
+    before = (path := entities / "fit_model.js").read_text()
+    path.write_text(f"return ctx.tensor.add((() => {{ {before} }})(), {term});")
+    try:
+        yield
+    finally:
+        path.write_text(before)
 
 
 def test_a_mask_stays_frozen_and_cannot_be_named(train, with_weights):
