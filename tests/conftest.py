@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from support.browser import give_up
+from support.registries import running_registry
+from support.teams import Team
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -36,6 +38,19 @@ def adapter():
     if profiles := list_profiles():
         return profiles[0]
     return give_up("no wgpu adapter: install a Vulkan driver such as mesa-vulkan-drivers")
+
+
+@pytest.fixture(scope="session")
+def public(tmp_path_factory):
+    """One registry for the tests that keep to an owner of their own."""
+    with running_registry(tmp_path_factory.mktemp("public")) as url:
+        yield url
+
+
+@pytest.fixture
+def team(public, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("SCELLIS_REGISTRY", public)
+    return Team(tmp_path, home)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from scellis.cli.main import invoke
 
 from support.issuers import running_issuer
 from support.registries import running_registry
-from support.teams import Team
 
 
 @pytest.fixture(scope="package")
@@ -17,10 +16,13 @@ def issuer():
 
 @pytest.fixture(scope="package")
 def url(tmp_path_factory, issuer):
-    data = tmp_path_factory.mktemp("owners")
-    with running_registry(data, oidc_issuers=[issuer.url]) as url:
-        url.data = data
+    with running_registry(tmp_path_factory.mktemp("owners"), oidc_issuers=[issuer.url]) as url:
         yield url
+
+
+@pytest.fixture
+def public(url):
+    return url
 
 
 @pytest.fixture(scope="package")
@@ -30,10 +32,8 @@ def elsewhere(tmp_path_factory):
 
 
 @pytest.fixture
-def team(url, tmp_path, home, monkeypatch):
+def team(team):
     """An owner that has published `lib@1` with the key in this test's home."""
-    monkeypatch.setenv("SCELLIS_REGISTRY", url)
-    team = Team(tmp_path, home)
     team.publish("lib")
     return team
 

@@ -23,7 +23,7 @@ serve(msgspec.json.decode(sys.argv[1], type=Settings), lambda url, key: print(ur
 
 
 class RunningRegistry(str):
-    """The URL, which also knows its process and its key."""
+    """The URL, which also knows its process, its key and its `data`."""
 
     @property
     def port(self):
@@ -55,7 +55,7 @@ def running_registry(data, port=0, env=None, stderr=None, **settings):
         announced = process.stdout.readline().split()
         assert announced, "the registry did not start"
         registry = RunningRegistry(announced[0])
-        registry.key, registry.process = announced[1], process
+        registry.key, registry.process, registry.data = announced[1], process, data
         try:
             yield registry
         finally:
