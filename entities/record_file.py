@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
-from scellis.entities.errors import Problem
+from scellis.entities.errors import Place, Problem
 from scellis.entities.schema import FieldPath
 from scellis.entities.text import Span
 
@@ -30,6 +30,9 @@ class RecordFile:
         """Each record as canonical JSON, or None where it is refused; and the reasons."""
         from scellis.entities.record_check import parse_record
 
+        if all(document is None for document in self._yaml.documents):
+            hint = "restore it or delete it; `[]` says that it holds none on purpose"
+            return [None], [Place(self.name, 1).problem("record", "it holds no record", hint)]
         records: list[bytes | None] = []
         problems: list[Problem] = []
         for index, (_, value) in enumerate(self.values):

@@ -22,6 +22,14 @@ def activations(tmp_path):
     return copy_of(FIXTURES / "activations", tmp_path)
 
 
+@pytest.mark.parametrize("text", ["", "\n", "# yaml-language-server: $schema=x\n", "---\n"])
+def test_an_emptied_record_file_is_refused_each_time(tmp_path, home, text):
+    write_files(tmp_path / "entities", {"lost.yaml": text, "none.yaml": "[]\n"})
+    for _ in range(2):
+        (problem,) = refusal(load_entities, tmp_path, home)
+        assert (problem.code, problem.file) == ("record", "entities/lost.yaml")
+
+
 def test_every_wrong_field_is_listed_at_once(tmp_path):
     record = """\
         name: user/Ada/op
