@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scellis.config import CONFIG_FILE
-from scellis.entities.digest_cache import SETTLED_SECONDS
+from scellis.entities.digest_cache import SETTLED_SECONDS, flush
 from scellis.entities.records import Mode
 from scellis.entities.workspace_files import FOLDER as ENTITIES
 from scellis.loaded import Loaded, load
@@ -28,6 +28,7 @@ _SECOND = 10**9
 _FINE_TICK = _SECOND // 20  # well above a tick of any clock that stamps parts of a second
 _KEPT = 256
 _VENDOR = "vendor"
+_TEXTS = (".yaml", ".yml", ".js", ".ref", ".wgsl", ".toml", ".lock")  # which nobody maps
 _IN_HOME = (f"{STORE}/store.sqlite", KNOWN_REGISTRIES)  # where a yank or a new key is learnt
 
 
@@ -67,6 +68,11 @@ def _look(session: Session, started: int) -> _Seen | None:
     if os.name != "posix":
         return None  # Windows doesn't tell the time of the last change.
     paths = [path for top in _read_by(session) for path in _under(os.fspath(top))]
+    for path in paths:
+        if not path.endswith(_TEXTS) and Path(path).is_file():
+            flush(path)
+    if root := session.snapshot.folder:
+        paths += _under(os.fspath(root / _VENDOR))
     paths += [os.fspath(session.options.home / name) for name in _IN_HOME]
     stamps = list(map(_stamp, paths))
     settled = all(stamp[0] + _tick(stamp[0]) < started for stamp in stamps if stamp)
@@ -75,7 +81,7 @@ def _look(session: Session, started: int) -> _Seen | None:
 
 def _read_by(session: Session) -> Iterator[Path]:
     if root := session.snapshot.folder:
-        yield from (root / name for name in (CONFIG_FILE, LOCK_FILE, ENTITIES, _VENDOR))
+        yield from (root / name for name in (CONFIG_FILE, LOCK_FILE, ENTITIES))
         for source in session.snapshot.config.sources.values():
             if source.file:
                 yield root / source.file

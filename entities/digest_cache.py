@@ -28,6 +28,8 @@ class DigestCache:
             entry = self._entry(path) if status.st_size >= LARGE_BLOB else None
             if entry and (known := _recalled(entry, _stamp(status))):
                 return known
+            if entry:
+                flush(path)
             digest = "sha256:" + hashlib.file_digest(stream, "sha256").hexdigest()
         # A change during the hashing gives the file another stamp than this one.
         if entry and started - status.st_ctime > SETTLED_SECONDS:
@@ -44,6 +46,16 @@ class DigestCache:
 
     def _entry(self, path: Path) -> Path | None:
         return self._folder and self._folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+
+def flush(path: str | Path) -> None:
+    """Writes to a dirty page of a memory map leave no mark; once it is clean, the next one does."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _stamp(status: os.stat_result) -> str:

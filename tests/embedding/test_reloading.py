@@ -1,5 +1,6 @@
 """`Workspace.run` keeps what it loaded, and still sees each edit."""
 
+import mmap
 import os
 import shutil
 import time
@@ -81,3 +82,13 @@ def test_nothing_is_kept_while_a_file_has_just_changed(workspace, root, monkeypa
     monkeypatch.setattr(reloading, "_FINE_TICK", 60 * 10**9)
     (root / "scellis.lock").touch()
     assert workspace.load(OWN) is not workspace.load(OWN)
+
+
+def test_an_edit_through_a_memory_map_is_seen(workspace, root):
+    (data := root / "entities" / "table.bin").write_bytes(bytes(8))
+    with data.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as mapped:
+        mapped[0] = 1  # From here on the page is dirty, and a write to it sets no time.
+        time.sleep(0.1)
+        loaded = workspace.load(OWN)
+        mapped[0] = 2
+        assert workspace.load(OWN) is not loaded
