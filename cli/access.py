@@ -71,7 +71,7 @@ def new(
 @tokens.command("list")
 def list_tokens(data: DataOption = None, json: Json = False) -> None:
     """List the tokens and invitations. Their secrets are not kept."""
-    with _grants(data) as grants:
+    with _grants(data, writing=False) as grants:
         states = grants.states()
     shown = ("id", "scope", "label", "created", "expires")
     rows = [{name: getattr(each, name) for name in shown} | {"state": now} for each, now in states]
@@ -98,11 +98,13 @@ def _issue(scope: "Scope", label: str, days: int | None, data: str | None, json:
 
 
 @contextmanager
-def _grants(data: str | None) -> "Iterator[Grants]":
+def _grants(data: str | None, *, writing: bool = True) -> "Iterator[Grants]":
     from scellis.registry.admin.access_tokens import Grants
     from scellis.registry.ledger.data import Data
 
     place = Data(data)
     with place.refusing_faults():
         place.public_key()  # It refuses a place that holds no registry.
+        if writing:
+            place.refuse_if_backup()
         yield Grants(place.storage)

@@ -59,14 +59,21 @@ def restore(
     data: DataOption = None,
     key_file: KeyFile = None,
     backup_key_file: _BackupKeyFile = None,
+    keep_tokens: Annotated[
+        bool, Option("--keep-tokens", help="Keep its tokens, also those revoked after the backup.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Make a registry from a backup, in a place that holds none."""
     from scellis.registry.admin import backups
     from scellis.registry.ledger.data import Data
 
-    done = backups.restore(Data(source, backup_key_file), target := Data(data, key_file))
-    report(json, done, [f"{target.location} holds {_summary(done.events, done.copied)}"])
+    target = Data(data, key_file)
+    done = backups.restore(Data(source, backup_key_file), target, keep_tokens=keep_tokens)
+    lines = [f"{target.location} holds {_summary(done.events, done.copied)}"]
+    if done.revoked:
+        lines.append(f"Revoked its {done.revoked:,} tokens and invitations; issue new ones")
+    report(json, done, lines)
 
 
 @registry.command()

@@ -63,6 +63,10 @@ class Grants:
             raise ScellisError.of("unresolved", message, "see `scellis registry token list`")
         return self._storage.create(_REVOKED + id, b"%d" % time.time())
 
+    def revoke_all(self) -> int:
+        """How many were live."""
+        return sum(self.revoke(grant.id) for grant, state in self.states() if state == "live")
+
     def states(self) -> list[tuple[Grant, State]]:
         """Oldest first."""
         found = (

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key
+from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.admin.fsck import audit
 from scellis.registry.ledger import formats
 from scellis.registry.ledger.data import BACKUP_MARK, PROBE, Data, save_key
@@ -37,6 +38,7 @@ class Copied(Struct):
     key: str
     events: int
     copied: int  # objects
+    revoked: int = 0  # tokens and invitations, by a restore
 
 
 def back_up(registry: Data, backup: Data) -> Copied:
@@ -59,13 +61,17 @@ def back_up(registry: Data, backup: Data) -> Copied:
         _check_continues(registry, backup)
         _place_key(key, backup, "--backup-key-file")
         backup.storage.create(BACKUP_MARK, b"")
-        copied = _copy(registry.storage, backup.storage, formats.current_version(), public)
+        copied = _copy(registry.storage, backup.storage, public)
+        formats.mark(backup.storage, formats.current_version(), public)
         audit(backup.storage, public)
         return copied
 
 
-def restore(backup: Data, registry: Data) -> Copied:
-    """The format's mark comes last, so no server starts on a half, and a restore can be resumed."""
+def restore(backup: Data, registry: Data, *, keep_tokens: bool = False) -> Copied:
+    """The format's mark comes last, so no server starts on a half, and a restore can be resumed.
+
+    A backup doesn't know which of its tokens were revoked or spent after it, so they all end.
+    """
     _refuse_nesting(backup, registry)
     with backup.refusing_faults():
         version = formats.stored_version(backup.storage) or backup.refuse_absent()
@@ -78,7 +84,10 @@ def restore(backup: Data, registry: Data) -> Copied:
         if version == formats.current_version():
             audit(backup.storage, public)
         _place_key(key, registry, "--key-file")
-        return _copy(backup.storage, registry.storage, version, public)
+        copied = _copy(backup.storage, registry.storage, public)
+        copied.revoked = 0 if keep_tokens else Grants(registry.storage).revoke_all()
+        formats.mark(registry.storage, version, public)
+        return copied
 
 
 def _refuse_nesting(first: Data, second: Data) -> None:
@@ -115,7 +124,7 @@ def _refuse_overwriting(target: Data) -> NoReturn:
     raise ScellisError.of("conflict", message, "choose an empty place")
 
 
-def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied:
+def _copy(source: Storage, target: Storage, public: str) -> Copied:
     entries = max(numbers_in(source, RELAY_JOURNAL), default=-1) + 1
     batches = max(numbers_in(source, "log"), default=-1) + 1
     offered, held = set(source.keys()), set(target.keys())
@@ -131,7 +140,6 @@ def _copy(source: Storage, target: Storage, version: int, public: str) -> Copied
             if (data := source.get(key)) is None:
                 raise ScellisError.of("integrity", f"{key} is missing", _FSCK)
             copied += target.create(key, data)
-    formats.mark(target, version, public)
     last = Objects(target).batch(batches - 1) if batches else None
     return Copied(public, open_checkpoint(last.checkpoint, public).size if last else 0, copied)
 

@@ -71,6 +71,10 @@ def audit(storage: Storage, key: str) -> Audit:
     return Audit(key, len(numbers), len(auditor.events), objects, unreferenced)
 
 
+class _InLostBundleError(Exception):
+    pass
+
+
 class _Auditor:
     def __init__(self, storage: Storage, key: str) -> None:
         self._objects, self._key = Objects(storage), key
@@ -84,6 +88,7 @@ class _Auditor:
         self._bundle = lru_cache(4)(self._open_bundle)
         self._read = Blobs(self._open)
         self._sound: set[str] = set()  # so that many versions of one model cost one reading
+        self._lost_bundle = False  # Any blob that isn't found may then be one of its own.
 
     def check_log(self, numbers: list[int]) -> None:
         for previous, number in pairwise([-1, *numbers]):
@@ -131,8 +136,10 @@ class _Auditor:
 
     def _check_contents(self, number: int, batch: Batch) -> None:
         for bundle in batch.bundles:
+            known = len(self.problems)
             with self._noting(f"log/{number}: "):
                 self._bundle_of |= dict.fromkeys(self._bundle(bundle), bundle)
+            self._lost_bundle |= len(self.problems) > known
         for leaf in batch.events:
             with self._noting(f"log/{number}: "):
                 event = self.events[len(self.events)] = decode_event(leaf)
@@ -160,8 +167,11 @@ class _Auditor:
     def _open(self, digest: str) -> Blob:
         if bundle := self._bundle_of.get(digest):
             return in_memory(self._bundle(bundle)[digest], digest)
-        if blob_key(digest) not in self.stored and digest in core().blobs:
-            return in_memory(core().blobs[digest], digest)
+        if blob_key(digest) not in self.stored:
+            if digest in core().blobs:
+                return in_memory(core().blobs[digest], digest)
+            if self._lost_bundle:
+                raise _InLostBundleError
         return self._object(digest)
 
     def _open_bundle(self, digest: str) -> dict[str, bytes]:
@@ -185,5 +195,7 @@ class _Auditor:
         except ScellisError as error:
             for problem in error.problems:
                 self._note(place + problem.message)
+        except _InLostBundleError:
+            pass  # The bundle is named already, and is the one object to mend.
         except msgspec.DecodeError as error:
             self._note(f"{place}unreadable: {error}")

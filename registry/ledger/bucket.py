@@ -16,6 +16,7 @@ from obstore.store import S3Store
 from scellis.entities.blobs import Blob, Content
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
+from scellis.registry.ledger.storage import NoBucketError
 
 SILENCE_SECONDS = 5.0
 WRITE_SECONDS = 20.0  # On SeaweedFS each rival for a key can add two.
@@ -128,6 +129,8 @@ class BucketStorage:
             yield
         except (BaseError, OSError) as error:
             self._paused_until = time.monotonic() + PAUSE_SECONDS
+            if "NoSuchBucket" in str(error):
+                raise NoBucketError(errno.ENOENT, "its bucket doesn't exist") from None
             reason = str(error).partition("\n")[0]
             logging.getLogger(__name__).warning("the bucket failed: %s", reason)
             raise BucketError(errno.EIO, "its bucket refuses or doesn't answer") from error

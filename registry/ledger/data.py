@@ -17,7 +17,7 @@ from scellis.packs.keys import Key
 from scellis.registry.ledger import formats
 from scellis.registry.ledger.log import Log
 from scellis.registry.ledger.objects import Objects
-from scellis.registry.ledger.storage import FolderStorage, Storage
+from scellis.registry.ledger.storage import FolderStorage, NoBucketError, Storage
 
 BACKUP_MARK = "backup"
 MIRROR_MARK = "mirror"
@@ -116,10 +116,20 @@ class Data:
         hint = "check the path; `scellis serve` makes a new registry"
         raise ScellisError.of("input", f"there is no registry in {self.location}", hint)
 
+    def refuse_if_backup(self) -> None:
+        if self.is_backup:
+            message = f"{self.location} is a backup, and writing to it would fork the registry"
+            hint = "name the registry itself with --data, or run `scellis registry restore`"
+            raise ScellisError.of("conflict", message, hint)
+
     @contextmanager
     def refusing_faults(self) -> Iterator[None]:
         try:
             yield
+        except NoBucketError:
+            hint = "create it first, or correct its name and AWS_ENDPOINT_URL"
+            message = f"the bucket of {self.location} doesn't exist"
+            raise ScellisError.of("input", message, hint) from None
         except (OSError, sqlite3.Error) as error:
             reason = str(error.__cause__ or error).partition("\n")[0]
             message = f"can't keep a registry in {self.location}: {reason}"
@@ -132,9 +142,7 @@ class Data:
 
     def _check_writable(self, public: str | None) -> None:
         storage = self.storage
-        if self.is_backup:
-            message = f"{self.location} is a backup, and writing to it would fork the log"
-            raise ScellisError.of("conflict", message, "run `scellis registry restore`")
+        self.refuse_if_backup()
         # The mark is read again, since another replica may have just made this registry.
         if not public and storage.size("log/0") and not formats.stored_version(storage):
             message = f"{self.location} has a log but no format mark"

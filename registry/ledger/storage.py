@@ -12,6 +12,10 @@ from scellis.entities.blobs import Blob, Content, chunks_of
 from scellis.entities.files import replacing, sync_folder
 
 
+class NoBucketError(OSError):
+    pass
+
+
 class Storage(Protocol):
     def get(self, key: str) -> bytes | None:
         """The object's bytes; None if there is no such object."""

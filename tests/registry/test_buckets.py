@@ -168,6 +168,13 @@ def test_a_registry_moves_between_folders_and_buckets_without_its_key(place, tmp
     assert not any(secret in everything.get(key) for key in everything.keys(""))
 
 
+def test_a_missing_bucket_is_named(place, tmp_path):
+    absent = Data("s3://absent/registry", tmp_path / "registry.key")
+    for attempt in (absent.public_key, lambda: open_log(absent.location, absent.key_file)):
+        with refused("input", "bucket .* doesn't exist"):
+            attempt()
+
+
 def test_a_replica_needs_the_registrys_own_key(place, tmp_path):
     with refused("input", "--key-file"):
         open_log(place)

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
+from scellis.cli.main import invoke
 from scellis.entities.errors import ScellisError
+from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.admin.backups import back_up, restore
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.ledger import formats
@@ -125,8 +127,9 @@ def test_fsck_names_what_is_wrong_and_a_backup_fails_on_it(data, what, harm, wor
     bundle = blob_key(*Objects(data.storage).batch(0).bundles)
     key = {"batch": "log/0", "bundle": bundle, "large": large_blob()}[what]
     harm(data.cache / "storage" / key)
-    with refused("integrity", f"{key}.* {word}"):
+    with refused("integrity", f"{key}.* {word}") as caught:
         fsck(data)
+    assert what != "bundle" or len(caught.value.problems) == 1  # and not each blob inside it
     with refused("integrity"):
         back_up(data, Data(data.cache / "backup"))
 
@@ -167,6 +170,27 @@ def test_backups_are_incremental(data, tmp_path):
     with closing(restored.log()) as log:
         assert log.public_key == data.public_key() and holds(log, SMALL, LARGE, later)
         assert commit_pack(sample_pack("more"), log)
+
+
+def test_a_token_that_was_revoked_after_the_backup_stays_dead(data, tmp_path):
+    grant, secret = Grants(data.storage).issue("run", "stolen")
+    back_up(data, backup := Data(tmp_path / "backup"))
+    Grants(data.storage).revoke(grant.id)
+    assert restore(backup, restored := Data(tmp_path / "restored")).revoked == 1
+    assert Grants(restored.storage).find(secret) is None
+    restore(backup, kept := Data(tmp_path / "kept"), keep_tokens=True)
+    assert Grants(kept.storage).find(secret) == grant
+
+
+def test_no_token_is_issued_or_revoked_in_a_backup(data, tmp_path, capsys):
+    grant, _ = Grants(data.storage).issue("run", "kept")
+    back_up(data, Data(backup := tmp_path / "backup"))
+    before = contents(backup)
+    for words in (["token", "new", "run"], ["invite"], ["token", "revoke", grant.id]):
+        assert invoke(["registry", *words, "--data", str(backup)]) == 1
+        assert "is a backup" in capsys.readouterr().err
+    assert invoke(["registry", "token", "list", "--data", str(backup)]) == 0
+    assert contents(backup) == before
 
 
 def test_a_backup_never_takes_or_harms_other_files(data, tmp_path):
