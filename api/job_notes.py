@@ -42,6 +42,17 @@ class JobNotes:
         names = set(map(_name, jobs))
         self._save({name: count for name, count in self._crashes.items() if name in names})
 
+    def keep_to(self, device: str, *, chosen: bool) -> None:
+        """Refuse another adapter than last time, unless the user has `chosen` it by name."""
+        path = self._path.with_suffix(".device")
+        last = path.read_text("latin-1") if path.exists() else None
+        if last not in (None, device) and not chosen:
+            message = f"this subscriber proves on {last}, but the best adapter now is {device}"
+            raise ScellisError.of("failed", message, f"mend its driver, or pass --device {device}")
+        if last != device:
+            with replacing(path) as stream:
+                stream.write(device.encode())
+
     def _save(self, crashes: dict[str, int]) -> None:
         if crashes != self._crashes:
             with replacing(self._path) as stream:

@@ -12,10 +12,11 @@ from msgspec import Struct
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import sync_folder
 from scellis.packs.keys import Key, key_path, load_key, local_key
-from scellis.registry.client.oidc import GITHUB, audience_of
+from scellis.registry.client.oidc import GITHUB
 from scellis.registry.client.rekeying import Rekeying
 from scellis.registry.protocol.events import OwnerRecovered, Repository
 from scellis.registry.protocol.ownership import Binding, Ownership, check_public
+from scellis.registry.protocol.permits import audience_of
 from scellis.session import Session
 
 
@@ -101,7 +102,7 @@ class OwnerKeys:
         with self._session() as session:
             key_path(home := session.options.home, self._owner)  # It refuses a wrong name.
             link = session.registries.link(self._owner, "an owner's keys")
-            yield Rekeying(self._owner, *link), home
+            yield Rekeying(self._owner, link), home
 
 
 def _rotate_file(remote: Rekeying, path: Path, old: Key) -> bool:

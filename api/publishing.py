@@ -21,7 +21,7 @@ from scellis.packs.pack import Pack, build_pack
 from scellis.proofs.receipts import problems_of
 from scellis.proving import own_closure, receipts_for
 from scellis.registry.client.credentials import publishing_key
-from scellis.registry.client.registries import Published
+from scellis.registry.protocol.describe import Published
 from scellis.resolver.resolve import Resolution
 from scellis.session import Session
 

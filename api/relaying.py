@@ -47,7 +47,7 @@ class Relay:
 
         with self._session() as session:
             pack = gated(session, None if file is None else Path(file))
-            link = RelayLink(*session.registries.link(pack.manifest.owner, "a candidate"))
+            link = RelayLink(session.registries.link(pack.manifest.owner, "a candidate"))
             return link.send_candidate(pack, session.options.home)
 
     def status(self, pack: str | None = None) -> Status:
@@ -59,7 +59,7 @@ class Relay:
                 hint = "name one like ada/activations@2, or ada/activations"
                 raise ScellisError.of("input", f"{pack!r:.200} is not a Pack", hint)
             owner = name.partition("/")[0]
-            link = RelayLink(*session.registries.link(owner, "a Pack's checks"))
+            link = RelayLink(session.registries.link(owner, "a Pack's checks"))
             query = JobQuery(owner=owner, pack=pack if marked else None, limit=MOST_JOBS)
             jobs = [j for j in link.jobs(query) if j.vouched.subject.pack.startswith(f"{name}@")]
             return Status(pack, link.url, [*map(Check.of, jobs)])

@@ -40,12 +40,7 @@ def _checked(fields: Mapping[str, object], kind: type[T]) -> dict[str, object]:
 
 
 def _ask(session: Session, registry: str, path: str, query: dict[str, object]) -> Page:
-    url, transport, _ = session.registries.link(registry, "searching")
-    from scellis.registry.client.transport import (
-        retrying,  # Only online: loading urllib3 opens a socket.
-    )
-
-    return retrying(lambda: transport.json(Page, url, f"{path}?{urlencode(query)}"))
+    return session.registries.link(registry, "searching").ask(Page, f"{path}?{urlencode(query)}")
 
 
 def _named(session: Session, registry: str | None) -> str | None:

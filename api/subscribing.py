@@ -30,9 +30,10 @@ def work(sessions: Sessions, name: str | None, interval: float | None) -> Iterat
         home = session.options.home
         name = name or _only_key(home)
         key = publishing_key(home, name)
-        _adapter(session)
-        link = RelayLink(*session.registries.link(DEFAULT, "a subscriber's work"))
+        device = _adapter(session)
+        link = RelayLink(session.registries.link(DEFAULT, "a subscriber's work"))
         with job_notes(home, link.url, name) as notes:
+            _keep_to(device, session, notes)
             subscriber = _Subscriber(name, key, link, notes, sessions)
             yield from subscriber.take_turn() if interval is None else subscriber.poll(interval)
 
@@ -88,7 +89,7 @@ class _Subscriber:
 
     def _complete(self, job: Job) -> Job | None:
         with self.sessions() as session:
-            device = _adapter(session)
+            _keep_to(device := _adapter(session), session, self.notes)
             if job.vouched.state == "dispatched" and not self._begin(job):
                 return None
             reported = self._verdict(session, job, device)
@@ -127,6 +128,12 @@ def _adapter(session: Session) -> Profile:
         message = "a subscriber proves on a WebGPU adapter, and none is in use"
         raise ScellisError.of("failed", message, f"drop `--device reference`, or {ADAPTER_HINT}")
     return device
+
+
+def _keep_to(device: Profile, session: Session, notes: JobNotes) -> None:
+    """When a driver breaks, `auto` finds the next adapter, whose pass would say nothing of it."""
+    chosen = session.options.device not in ("auto", "webgpu")
+    notes.keep_to(device.name.rpartition("-")[0], chosen=chosen)  # whatever the driver's version
 
 
 def _only_key(home: Path) -> str:

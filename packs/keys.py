@@ -92,6 +92,12 @@ def public_bytes(public: str) -> bytes | None:
     return bytes.fromhex(public.removeprefix(_PREFIX)) if _PUBLIC.fullmatch(public) else None
 
 
+def is_public_key(text: str) -> bool:
+    """Whether a private key can belong to it. Nobody could sign for a point of small order."""
+    key = public_bytes(text)
+    return key is not None and bindings.crypto_core_ed25519_is_valid_point(key)
+
+
 def verify(public: str, message: bytes, signature: bytes) -> bool:
     """Whether `public` signed `message`. A malformed key or signature signs nothing."""
     key = public_bytes(public)

@@ -55,9 +55,9 @@ def search(session: Session, text: str, taxonomy: str) -> Choices:
 
 def published(session: Session, text: str, taxonomy: str = "") -> list[Hit]:
     """One attempt, with no retry: someone is typing."""
-    url, transport, _ = session.registries.link(DEFAULT, "searching")
+    link = session.registries.link(DEFAULT, "searching")
     query = {"q": text, "limit": _FROM_EACH} | ({"taxonomy": taxonomy} if taxonomy else {})
-    return transport.json(Page, url, f"{SEARCH_PATH}?{urlencode(query)}").results
+    return link.send(Page, f"{SEARCH_PATH}?{urlencode(query)}").results
 
 
 def _own(session: Session) -> Iterator[Choice]:

@@ -18,8 +18,9 @@ from scellis.packs.gates import Gate, meta_problems
 from scellis.packs.manifest import MANIFEST_TYPE, open_manifest
 from scellis.packs.pack import Pack
 from scellis.publishing import examined
-from scellis.registry.client.credentials import REQUEST_SECONDS, PublishRequest
-from scellis.registry.client.registries import Published
+from scellis.registry.client.credentials import REQUEST_SECONDS
+from scellis.registry.protocol.describe import Published
+from scellis.registry.protocol.permits import PublishRequest
 from scellis.registry.protocol.signing import Signed
 from scellis.registry.protocol.wire import Query
 from scellis.session import Session

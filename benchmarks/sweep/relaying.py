@@ -59,7 +59,7 @@ def _endpoints(trial: Trial, key: Key) -> str:
         tempfile.TemporaryFile() as archive,
     ):
         registries.publish(library.pack("me/first", blocks[:1]))  # which claims the owner
-        link = RelayLink(*registries.link("me", "the sweep"))
+        link = RelayLink(registries.link("me", "the sweep"))
         timed("POST /v1/relay/candidates", lambda: link.send_candidate(pack, home).created)
         timed("GET /v1/relay/jobs", lambda: len(link.jobs(query)) == 2)
         job = link.jobs(query)[0]

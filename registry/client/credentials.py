@@ -1,10 +1,5 @@
-"""What a publisher sends beside a Pack.
+"""Who publishes from this machine: the owner's key file, or a CI job with its OIDC token."""
 
-A Pack's own signature holds anywhere, and its file may be public. So a publish also needs a request
-that names the Pack and one registry, signed by a key of the owner or backed by a CI job's token.
-"""
-
-import base64
 import os
 import time
 from pathlib import Path
@@ -16,22 +11,19 @@ from msgspec import Struct
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key, key_path, load_key
 from scellis.registry.client.tokens import checked_token
-from scellis.registry.protocol.signing import Request, sign_request
+from scellis.registry.protocol.permits import (
+    IDENTITY_HEADER,
+    INVITATION_HEADER,
+    PublishRequest,
+    as_header,
+    audience_of,
+)
+from scellis.registry.protocol.signing import sign_request
 
-REQUEST_HEADER = "Scellis-Request"
-INVITATION_HEADER = "Scellis-Invitation"
-IDENTITY_HEADER = "Scellis-Identity"
 REQUEST_SECONDS = 3600
 
 _TOKEN, _INVITATION = "SCELLIS_OIDC_TOKEN", "SCELLIS_INVITATION"
 _GITHUB_URL, _GITHUB_TOKEN = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
-
-
-class PublishRequest(Request, frozen=True):
-    kind = "publish"
-
-    manifest: str  # its digest
-    expires: int
 
 
 class JobKey(Key):
@@ -56,8 +48,7 @@ def publishing_key(home: Path, owner: str) -> Key:
 
 def request_header(digest: str, registry: str, key: Key) -> dict[str, str]:
     request = PublishRequest(registry, digest, int(time.time()) + REQUEST_SECONDS)
-    signed = msgspec.json.encode(sign_request(request, key))
-    return {REQUEST_HEADER: base64.b64encode(signed).decode()}
+    return as_header(msgspec.json.encode(sign_request(request, key)))
 
 
 def publish_headers(digest: str, url: str, registry: str, key: Key) -> dict[str, str]:
@@ -80,7 +71,7 @@ def identity_token(url: str, registry: str, purpose: str) -> str:
 
 
 def _github_token(registry: str, digest: str) -> str:
-    from scellis.registry.client.oidc import audience_of, fetch_json
+    from scellis.registry.client.oidc import fetch_json
 
     url, bearer = os.environ[_GITHUB_URL], os.environ.get(_GITHUB_TOKEN, "")
     if not (bearer and bearer.isprintable()):

@@ -1,4 +1,4 @@
-"""What both sides know of OpenID Connect: a registry's audience, and asking a provider."""
+"""Asking an OpenID Connect provider, as a CI job does for a token and a registry for its keys."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -10,17 +10,11 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.registry.client.connections import OverrunError, pool_for
 from scellis.registry.client.tokens import is_loopback
-from scellis.registry.protocol.checkpoints import origin_of
 
 GITHUB = "https://token.actions.githubusercontent.com"
 PATIENCE_SECONDS = 10
 
 T = TypeVar("T")
-
-
-def audience_of(registry: str, pack_digest: str | None = None) -> str:
-    """With a digest, a token that leaks can publish nothing but that Pack."""
-    return origin_of(registry) + (f"/{pack_digest}" if pack_digest else "")
 
 
 def is_confidential(url: str) -> bool:

@@ -11,8 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from scellis.entities.blobs import Blob, in_memory
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
@@ -25,6 +23,7 @@ from scellis.registry.client.gathering import Gathering
 from scellis.registry.client.keeping import SyncReport
 from scellis.registry.client.known import KnownRegistries
 from scellis.registry.client.weighing import DeniedError
+from scellis.registry.protocol.describe import Published
 from scellis.registry.protocol.routes import Route, Router, normal_url
 from scellis.registry.protocol.wire import Query
 from scellis.resolver.lockfile import LOCK_FILE
@@ -33,22 +32,13 @@ from scellis.resolver.source import Found
 if TYPE_CHECKING:
     from scellis.packs.keys import Key
     from scellis.packs.pack import Pack
+    from scellis.registry.client.link import Link
     from scellis.registry.client.replaying import Standing
     from scellis.registry.client.transport import Transport
-    from scellis.registry.client.updater import Updater
+    from scellis.registry.client.updater import Fetched, Updater
     from scellis.registry.client.vendor import Contents, Vendor
 
 VENDOR_INDEX = "vendor/scellis/index"
-
-
-class Published(Struct, frozen=True):
-    pack: str
-    digest: str
-    registry: str  # its URL
-    created: bool  # False if the registry had this very Pack
-    tiers: dict[str, Tier]  # by pin, as the log proves them
-    notes: dict[str, str]  # by pin: why an entity with proofs is not `verified`
-    held: dict[str, str]  # by pin: the subscribers' checks that keep it out of new locks for now
 
 
 class Registries:
@@ -132,16 +122,14 @@ class Registries:
 
     def publish(self, pack: "Pack") -> Published:
         """Send a Pack to its owner's registry, wait for its tiers, and find it in the log."""
-        route = self._online(pack.manifest.owner, "publishing")
+        link = self.link(pack.manifest.owner, "publishing")
         from scellis.registry.client.upload import upload
 
-        updater = self._connect(route)
-        uploaded = upload(pack, route.url, self._transport(), updater, self._home)
-        return Published(pack.manifest.pin, pack.digest, route.url, *uploaded)
+        return upload(pack, link, self._home)
 
     def pack_digest(self, pin: str) -> str | None:
         """The digest under which a Pack is published, yanked or not."""
-        updater = self._connect(self._online(pin.partition("/")[0], f"looking up {pin}"))
+        updater = self.link(pin.partition("/")[0], f"looking up {pin}").updater
         digest = updater.fetch(Query(packs=[pin]), fresh=True).history.packs.get(pin)
         updater.remember()
         return digest
@@ -152,16 +140,15 @@ class Registries:
         """The registry's URL, whether its log changed, and each entity's reason from now on."""
         from scellis.registry.protocol.yanks import owner_of_target
 
-        route = self._online(owner_of_target(target), "a yank")
-        from scellis.registry.client.upload import send_yank
+        link = self.link(owner := owner_of_target(target), "a yank")
+        from scellis.registry.client.yanking import send_yank
 
-        transport, updater = self._transport(), self._connect(route)
-        changed, pins = send_yank(target, reason, key, route.url, transport, updater, undo=undo)
+        changed, pins = send_yank(target, reason, key, link, undo=undo)
         gathering = self._gathering()
         gathering.want_new(pins)
-        gathering.fetch(alone=route)
+        gathering.fetch(alone=self._router.route(owner))
         told = gathering.releases
-        return route.url, changed, {pin: told[pin].yanked for pin in sorted(pins) if pin in told}
+        return link.url, changed, {pin: told[pin].yanked for pin in sorted(pins) if pin in told}
 
     def replay(self, pins: Collection[str]) -> "dict[str, Standing]":
         """Judge each pin by the whole log of its registry. Core's and unknown pins are left out."""
@@ -177,18 +164,20 @@ class Registries:
             gathering.want_new(refs := [*own, *{split_pin(pin)[0] for pin in own}])
             try:
                 gathering.fetch(alone=route)
-                told = gathering.releases
+                told: Found | Fetched = gathering.found
             except DeniedError:  # Nothing is stored, and the replay lists all that it left out.
-                told = gathering.updaters[route].fetch(Query(refs)).releases
+                told = gathering.updaters[route].fetch(Query(refs))
             updater = gathering.updaters[route]
             whole = updater.replay({fold_owner(owner_of(pin)) for pin in own})
-            found |= standings(own, whole, told, updater.told_owners)
+            found |= standings(own, whole, told.releases, updater.told_owners, told.holds)
         return found
 
-    def link(self, owner: str, purpose: str) -> "tuple[str, Transport, Updater]":
-        """The URL of the owner's registry, and the means to talk to it."""
-        route = self._online(owner, purpose)
-        return route.url, self._transport(), self._connect(route)
+    def link(self, owner: str, purpose: str) -> "Link":
+        """To the owner's registry."""
+        updater = self._connect(route := self._online(owner, purpose))
+        from scellis.registry.client.link import Link
+
+        return Link(route.url, self._transport(), updater)
 
     def forget(self, url: str) -> bool:
         """Drop the key and the log's head that are pinned for a URL; say whether there were any."""

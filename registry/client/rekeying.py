@@ -9,17 +9,16 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner
 from scellis.packs.keys import Key
 from scellis.registry.client.credentials import invitation_header
-from scellis.registry.client.transport import Transport, retrying
-from scellis.registry.client.updater import Updater
+from scellis.registry.client.link import Link
+from scellis.registry.client.transport import retrying
 from scellis.registry.protocol.ownership import UNCLAIMED, KeyChange, Ownership, unclaimed
 from scellis.registry.protocol.signing import KEYS_PATH, sign_request
 from scellis.registry.protocol.wire import Query
 
 
 class Rekeying:
-    def __init__(self, owner: str, url: str, transport: Transport, updater: Updater) -> None:
-        self.url = url
-        self._owner, self._transport, self._updater = owner, transport, updater
+    def __init__(self, owner: str, link: Link) -> None:
+        self._owner, self._link, self.url = owner, link, link.url
 
     def look(self) -> tuple[str, Ownership]:
         """The registry's key, and the owner as its log proves it."""
@@ -59,13 +58,13 @@ class Rekeying:
 
     def _find(self) -> tuple[str, Ownership | None]:
         folded = fold_owner(self._owner)
-        fetched = self._updater.fetch(Query(owners=[folded]))
-        self._updater.remember()
+        fetched = self._link.updater.fetch(Query(owners=[folded]))
+        self._link.updater.remember()
         return fetched.key, fetched.history.owners.get(folded)
 
     def _send(self, change: KeyChange, key: Key, **request: Any) -> None:
         body = msgspec.json.encode(sign_request(_checked(change), key))
-        self._transport.json(dict, self.url, KEYS_PATH, body=body, **request)
+        self._link.send(dict, KEYS_PATH, body=body, **request)
 
 
 def _checked(change: KeyChange) -> KeyChange:

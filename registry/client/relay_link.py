@@ -1,6 +1,5 @@
 """The client's side of the relay: reading jobs, a subscriber's requests, and candidates."""
 
-import base64
 import time
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +14,12 @@ from scellis.packs.archive import STATED_LIMITS
 from scellis.packs.keys import Key
 from scellis.packs.pack import Pack
 from scellis.registry.client import credentials
-from scellis.registry.client.credentials import IDENTITY_HEADER, JobKey, identity_token
-from scellis.registry.client.transport import Transport, retrying
-from scellis.registry.client.updater import Updater
+from scellis.registry.client.credentials import JobKey, identity_token
+from scellis.registry.client.link import Link
+from scellis.registry.client.transport import retrying
 from scellis.registry.client.upload import send_archive
 from scellis.registry.protocol import relay
+from scellis.registry.protocol.permits import IDENTITY_HEADER, as_header
 from scellis.registry.protocol.relay import Job, JobQuery, JobRequest, Reported
 from scellis.registry.protocol.signing import sign_request
 from scellis.registry.protocol.wire import Query
@@ -28,12 +28,12 @@ _ZIP_BYTES = 32 * limits.MIB  # for an archive's own headers
 
 
 class RelayLink:
-    def __init__(self, url: str, transport: Transport, updater: Updater) -> None:
-        self.url, self._transport, self._updater = url, transport, updater
+    def __init__(self, link: Link) -> None:
+        self._link, self.url = link, link.url
 
     def jobs(self, query: JobQuery) -> list[Job]:
         path = f"{relay.JOBS_PATH}?{urlencode(msgspec.to_builtins(query))}"
-        return retrying(lambda: self._transport.json(relay.Jobs, self.url, path)).jobs
+        return self._link.ask(relay.Jobs, path).jobs
 
     def report(
         self,
@@ -44,7 +44,7 @@ class RelayLink:
     ) -> Job:
         """Sent once: the registry refuses a repeated step, so a retry couldn't tell who took it."""
         report = relay.Report(self._registry, job.id, _expiry(), state, reported)
-        return self._transport.json(Job, self.url, relay.REPORTS_PATH, **self._signed(report, key))
+        return self._link.send(Job, relay.REPORTS_PATH, **self._signed(report, key))
 
     def download(self, job: Job, key: Key, archive: IO[bytes]) -> None:
         """The job's Pack, which is yet to be verified."""
@@ -53,7 +53,7 @@ class RelayLink:
             request = self._signed(relay.Download(self._registry, job.id, _expiry()), key)
             archive.seek(0)
             archive.truncate()
-            with self._transport.open(self.url, relay.ARCHIVES_PATH, **request) as stream:
+            with self._link.transport.open(self.url, relay.ARCHIVES_PATH, **request) as stream:
                 while chunk := stream.read(CHUNK):
                     archive.write(chunk)
                     STATED_LIMITS.check(size=archive.tell() - _ZIP_BYTES)
@@ -66,19 +66,16 @@ class RelayLink:
         signed = sign_request(relay.CandidateRequest(self._registry, pack.digest, expires), key)
 
         def headers() -> dict[str, str]:
-            request = base64.b64encode(msgspec.json.encode(signed)).decode()
             identity = self._identity(key, relay.candidate_purpose(pack.digest))
-            return {credentials.REQUEST_HEADER: request, **identity}
+            return as_header(msgspec.json.encode(signed)) | identity
 
-        return send_archive(
-            relay.Trial, relay.CANDIDATES_PATH, pack, key, headers, self.url, self._transport
-        )
+        return send_archive(relay.Trial, relay.CANDIDATES_PATH, pack, key, headers, self._link)
 
     @cached_property
     def _registry(self) -> str:
         """Its key. Nothing is signed for one whose key or log has changed."""
-        key = self._updater.fetch(Query()).key
-        self._updater.remember()
+        key = self._link.updater.fetch(Query()).key
+        self._link.updater.remember()
         return key
 
     def _signed(self, request: JobRequest, key: Key) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Standing(Struct, frozen=True):
     tier: Tier
     withheld: list[str]  # in words: what the registry's ordinary answer left out
     copied: bool = False  # from an upstream, whose later events this log doesn't have
+    holds: dict[str, str] = {}  # of it and of `newest`; the registry's word, outside the log
 
 
 class Replayed(NamedTuple):
@@ -94,6 +95,7 @@ def standings(
     replayed: Replayed,
     told: Mapping[str, Release],
     told_owners: Mapping[str, int],
+    holds: Mapping[str, str],
 ) -> dict[str, Standing]:
     """`told` is the ordinary answer for the pins and their ids. What the log lacks is left out."""
     history, digests = replayed.history, dict[str, str]()
@@ -111,7 +113,8 @@ def standings(
         owner = fold_owner(owner_of(pin))
         if owner in told_owners and told_owners[owner] != history.owners[owner].position:
             withheld.append(f"a change of the keys of {owner}")
-        found[pin] = Standing(latest, yanked, tiers[-1], withheld)
+        held = {each: holds[each] for each in (pin, latest or pin) if each in holds}
+        found[pin] = Standing(latest, yanked, tiers[-1], withheld, holds=held)
     return found
 
 

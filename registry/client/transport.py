@@ -175,6 +175,8 @@ def _refusal(
     if status == 401 or (status == 403 and not problems):
         message = f"the registry at {url} {'refuses your' if token else 'needs a'} token"
         hint = f"run `scellis registry login {url}`, or set SCELLIS_TOKEN with SCELLIS_REGISTRY"
+        for said in problems[:1]:
+            message, hint = f"{message}: {said.message}", f"{said.hint or 'get one'}; then {hint}"
         return ScellisError.of("forbidden", message, hint)
     if status == 407:
         hint = "put them in the proxy's variable, like http://user:password@proxy.example:3128"

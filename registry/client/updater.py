@@ -225,9 +225,9 @@ def _prepare() -> None:
 
 
 def _check_key(key: str, url: str) -> None:
-    from scellis.packs.keys import public_bytes
+    from scellis.packs.keys import is_public_key
 
-    if not public_bytes(key):
+    if not is_public_key(key):
         message = f"{key!r:.100}, given for {url}, is not a registry's key"
         raise ScellisError.of("input", message, "a key is `ed25519:` and 64 hex digits")
 

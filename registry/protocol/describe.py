@@ -23,6 +23,7 @@ class Description(Struct):
     signer: str | None
     published: int | None
     yanked: str | None
+    held: str | None  # the checks that keep it from new locks for now
     trust: Tier
     min_trust: Tier | None
     effects: tuple[Effect, ...]
@@ -31,11 +32,21 @@ class Description(Struct):
     record: Any
 
 
+class Published(Struct, frozen=True):
+    pack: str
+    digest: str
+    registry: str  # its URL
+    created: bool  # False if the registry had this very Pack
+    tiers: dict[str, Tier]  # by pin, as the log proves them
+    notes: dict[str, str]  # by pin: why an entity with proofs is not `verified`
+    held: dict[str, str]  # by pin: the subscribers' checks that keep it out of new locks for now
+
+
 def nodes_of(releases: Mapping[str, Release]) -> dict[str, Node]:
     return add_up({pin: Member.of(release) for pin, release in releases.items()})
 
 
-def describe(release: Release, min_trust: Tier) -> Description:
+def describe(release: Release, min_trust: Tier, held: str | None) -> Description:
     """The gates have seen to it that the declared effects are those of the whole closure."""
     entity = release.entity
     return Description(
@@ -48,6 +59,7 @@ def describe(release: Release, min_trust: Tier) -> Description:
         signer=release.signer,
         published=release.published,
         yanked=release.yanked,
+        held=held,
         trust=release.tiers[-1],
         min_trust=min_trust,
         effects=tuple(sorted(entity.effects)),

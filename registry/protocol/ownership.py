@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from scellis.entities.errors import Code, ScellisError
 from scellis.entities.names import fold_owner
-from scellis.packs.keys import public_bytes
+from scellis.packs.keys import is_public_key
 from scellis.registry.protocol.events import (
     Job,
     KeysChanged,
@@ -150,7 +150,7 @@ def ownership_in(ledger: OwnerLedger, owner: str) -> Ownership | None:
 
 
 def check_public(key: str) -> None:
-    if not public_bytes(key):
+    if not is_public_key(key):
         hint = "it is `ed25519:` and 64 hex digits, as `scellis key list` shows it"
         raise ScellisError.of("input", f"{key!r:.100} is not a public key", hint)
 

@@ -10,7 +10,7 @@ from urllib3.util import parse_url
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner, name_fault, pack_name_fault
-from scellis.packs.keys import public_bytes
+from scellis.packs.keys import is_public_key
 from scellis.registry.client.oidc import is_confidential
 from scellis.registry.ledger.data import Data
 from scellis.registry.protocol.relay import BLOCKING, CHECKING, NOTIFIED, Job
@@ -111,7 +111,7 @@ def _checked(subscription: Subscription) -> Subscription:
     if fault := name_fault(name):
         _refuse(f"{name!r:.100} is not a subscriber's name", fault)
     repository = _REPOSITORY.fullmatch(identity)
-    if not (is_confidential(repository["issuer"]) if repository else public_bytes(identity)):
+    if not (is_confidential(repository["issuer"]) if repository else is_public_key(identity)):
         hint = "give its public key, or oidc:ISSUER#REPOSITORY with an https issuer"
         _refuse(f"{name} needs an identity", hint)  # Not quoted: it could be a private key.
     if not subscription.owners:

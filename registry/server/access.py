@@ -42,5 +42,7 @@ class Access:
         scheme, _, token = (authorization or "").partition(" ")
         grant = self.grants.find(token.strip()) if scheme.lower() == "bearer" else None
         if grant is None or grant.scope not in scopes:
+            given = f", and was given a {grant.scope} token" if grant else ""
+            message = f"this needs a valid {scopes[0]} token{given}"
             hint = f"its operator makes one with `scellis registry token new {scopes[0]}`"
-            raise UnauthorizedError.of("forbidden", f"this needs a valid {scopes[0]} token", hint)
+            raise UnauthorizedError.of("forbidden", message, hint)

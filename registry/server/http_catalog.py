@@ -26,7 +26,7 @@ def entity(call: Call) -> Description:
     pin = view.resolve(call.path["ref"])
     release = view.release(pin)
     assert release
-    return describe(release, view.trust([pin])[pin][1])
+    return describe(release, view.trust([pin])[pin][1], view.held([pin]).get(pin))
 
 
 @api.get(SEARCH_PATH, "read", Page, query=Search)

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from starlette.responses import Response, StreamingResponse
 
 from scellis.entities.limits import MIB
-from scellis.registry.client.credentials import IDENTITY_HEADER, REQUEST_HEADER
 from scellis.registry.protocol import relay as wire
+from scellis.registry.protocol.permits import IDENTITY_HEADER, REQUEST_HEADER
 from scellis.registry.protocol.signing import Signed
 from scellis.registry.relay.archives import chunks_in, write_archive
 from scellis.registry.server.endpoints import Call, Endpoints

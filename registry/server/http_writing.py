@@ -10,8 +10,8 @@ from anyio.to_thread import run_sync
 
 from scellis.entities import limits
 from scellis.registry.admin.owning import commit_key_change
-from scellis.registry.client.credentials import IDENTITY_HEADER, INVITATION_HEADER, REQUEST_HEADER
 from scellis.registry.protocol import wire
+from scellis.registry.protocol.permits import IDENTITY_HEADER, INVITATION_HEADER, REQUEST_HEADER
 from scellis.registry.protocol.signing import KEYS_PATH, Signed
 from scellis.registry.server.endpoints import Call, Endpoints
 from scellis.registry.server.permits import admit_claim

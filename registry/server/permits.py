@@ -10,16 +10,16 @@ import msgspec
 from scellis.entities.errors import ScellisError
 from scellis.packs.pack import Pack
 from scellis.registry.admin.access_tokens import Grant
-from scellis.registry.client.credentials import (
+from scellis.registry.ledger.view import View
+from scellis.registry.protocol.events import Job
+from scellis.registry.protocol.ownership import Ownership, ownership_in
+from scellis.registry.protocol.permits import (
     IDENTITY_HEADER,
     INVITATION_HEADER,
     REQUEST_HEADER,
     PublishRequest,
+    audience_of,
 )
-from scellis.registry.client.oidc import audience_of
-from scellis.registry.ledger.view import View
-from scellis.registry.protocol.events import Job
-from scellis.registry.protocol.ownership import Ownership, ownership_in
 from scellis.registry.protocol.relay import CandidateRequest, candidate_purpose
 from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.server.access import Access

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import NoReturn, TypeVar
 
 from scellis.entities.errors import ScellisError
-from scellis.registry.client.credentials import IDENTITY_HEADER
-from scellis.registry.client.oidc import audience_of
 from scellis.registry.protocol import relay as wire
 from scellis.registry.protocol.ownership import ownership_in
+from scellis.registry.protocol.permits import IDENTITY_HEADER, audience_of
 from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.relay.entries import owner_of_pack
 from scellis.registry.relay.reporting import check_assignee, check_listed, step_of

@@ -17,7 +17,7 @@ from scellis.entities.blobs import Blob, Content
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.names import CORE, fold_owner, owner_of
-from scellis.packs.keys import public_bytes
+from scellis.packs.keys import is_public_key
 from scellis.packs.pack import Pack, foreign_uses
 from scellis.registry.client.downloads import Spool
 from scellis.registry.client.known import Head, KnownRegistries
@@ -87,7 +87,7 @@ class Upstreams:
         url, options = normal_url(address), dict(each.partition("=")[::2] for each in rest)
         key, variable = options.pop("key", None), options.pop("token-env", None)
         mirror = options.pop("mirror", None)
-        if options or mirror not in (None, "true") or not (key is None or public_bytes(key)):
+        if options or mirror not in (None, "true") or not (key is None or is_public_key(key)):
             raise ScellisError.of("input", f"the upstream {url} has a wrong option", _FORM)
         if variable is not None:
             source = f"the variable for the upstream {url}"

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import scellis
 from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.ledger.data import Data
 
@@ -109,3 +110,6 @@ def test_a_private_registry_shows_nothing_without_a_token(tmp_path, home, cli, m
             "SCELLIS_INVITATION", cli("registry", "invite", "--data", data)["secret"]
         )
         assert client(url, home).publish(pack).created
+        with refused("forbidden", "run token, and was given a read token") as caught:
+            scellis.Workspace(tmp_path).load_remote("relu").execute({"x": [1.0]}, {})
+        assert "token new run" in caught.value.problems[0].hint

@@ -61,6 +61,16 @@ def test_the_last_key_goes_only_on_purpose(team, cli):
     assert team.pins(locked_app(team)) == {"main@1", "lib@1"}
 
 
+@pytest.mark.parametrize("point", ["00" * 32, "01" + "00" * 31, "ec" + "ff" * 30 + "7f"])
+def test_no_owner_gets_a_key_that_nobody_can_sign_with(point, team, url, cli):
+    key = f"ed25519:{point}"
+    cli("key", "add", team.owner, key, refused="input")
+    cli(
+        "registry", "recover", team.owner, key, "--reason", "r", "--data", url.data, refused="input"
+    )
+    assert key not in cli("key", "list", team.owner)["keys"]
+
+
 def test_wrong_changes_are_refused(team, cli, home):
     cli("key", "add", team.owner, "ed25519:12", refused="input")
     cli("key", "revoke", team.owner, Key.generate().public, refused="input")

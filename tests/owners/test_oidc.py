@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from scellis.packs.keys import key_path
-from scellis.registry.client.oidc import audience_of
+from scellis.registry.protocol.permits import audience_of
 from scellis.registry.server import issuers
 from scellis.registry.server.issuers import Issuers
 

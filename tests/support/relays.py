@@ -13,9 +13,9 @@ import msgspec
 
 from scellis.packs.archive import write_pack
 from scellis.packs.keys import Key
-from scellis.registry.client.credentials import REQUEST_HEADER
 from scellis.registry.ledger.data import Data
 from scellis.registry.protocol import relay
+from scellis.registry.protocol.permits import REQUEST_HEADER
 from scellis.registry.protocol.signing import Signed, sign_request
 from scellis.registry.relay.operating import operating
 

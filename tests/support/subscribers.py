@@ -18,4 +18,4 @@ def subscribe(data, name, identity, owner, level):
 def linked(url, home):
     """The registries, and their link to the relay."""
     with closing(client(url, home)) as registries:
-        yield registries, RelayLink(*registries.link("default", "a test"))
+        yield registries, RelayLink(registries.link("default", "a test"))
