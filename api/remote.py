@@ -83,9 +83,7 @@ def load_remote(session: Session, ref: str, mode: Mode) -> Remote:
     if node.origin not in ("core", "registry"):
         message = f"{pin} comes from this workspace, and a registry runs only what is published"
         raise ScellisError.of("unresolved", message, _LOCALLY)
-    if node.effects:
-        message = f"{pin} needs {', '.join(node.effects)}, and a registry grants no effects"
-        raise ScellisError.of("consent", message, _LOCALLY)
+    run_messages.refuse_effects(node, _LOCALLY)
     url = Router(snapshot.config.routes()).route(owner_of(pin)).url
     record, notes = runnable(node.entity.record), list(yank_notes(yanked_pins(resolution)))
     return Remote(record, url, node.entity.digest, mode, options.timeout, options.home, notes)

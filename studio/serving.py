@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from scellis.entities.errors import ScellisError
-from scellis.registry.server.serving import on_signals, plain_config
+from scellis.registry.server.serving import listen_on, on_signals, plain_config
 from scellis.studio.app import create_app
 from scellis.workspace import Workspace
 
@@ -26,14 +25,8 @@ def serve(workspace: Workspace, port: int, ready: Callable[[str], None]) -> None
 
 def listen(port: int) -> socket.socket:
     """Never another port instead: the browser's key belongs to this one's origin."""
-    try:
-        listener = socket.create_server((_HOST, port))
-    except OSError as error:
-        reason = str(error.strerror).partition(" (while")[0]
-        hint = "stop the other Studio, or pass --port; a browser has a key for each port"
-        raise ScellisError.of("failed", f"can't listen on {_HOST}:{port}: {reason}", hint) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    hint = "stop the other Studio, or pass --port; a browser has a key for each port"
+    return listen_on(_HOST, port, hint)
 
 
 def server_for(workspace: Workspace, listener: socket.socket) -> tuple[uvicorn.Server, str]:

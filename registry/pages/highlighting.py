@@ -53,6 +53,11 @@ def listing(name: str, text: str) -> Listing:
     return Listing(html, text.count("\n") + (not text.endswith("\n")), len(text) > SHOWN)
 
 
+def compile_lexers() -> None:
+    for language in _LANGUAGES.values():
+        _coloured("", language)
+
+
 @lru_cache(512)
 def _coloured(text: str, language: str) -> Markup:
     return Markup(highlight(text, _lexer(language), _formatter()))  # Pygments escapes the text.

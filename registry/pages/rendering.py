@@ -65,6 +65,10 @@ class Site:
         )
         self._templates.filters.update(utc=_utc, counted=_counted)
 
+    def compile(self) -> None:
+        for name in self._templates.list_templates():
+            self._templates.get_template(name)
+
     def page(
         self,
         template: str,

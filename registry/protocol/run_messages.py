@@ -18,6 +18,7 @@ from scellis.entities.digests import Digest
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Mode
 from scellis.registry.protocol.wire import decode_request
+from scellis.resolver.closure import Node
 
 RUN_PATH = "/v1/run"
 SAFETENSORS = "application/vnd.scellis.run.v1+safetensors"
@@ -99,3 +100,9 @@ def _packed(arrays: Mapping[str, Any], message: object) -> bytes:
     from scellis.engine.safetensors_format import encode_tensors
 
     return encode_tensors(arrays, {MESSAGE_KEY: msgspec.json.encode(message).decode()})
+
+
+def refuse_effects(node: Node, hint: str) -> None:
+    if effects := ", ".join(node.effects):
+        message = f"{node.entity.pin} needs {effects}, and a registry grants no effects"
+        raise ScellisError.of("consent", message, hint)

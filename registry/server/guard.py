@@ -10,18 +10,19 @@ from scellis.registry.protocol.routes import normal_url
 from scellis.registry.server.settings import Settings
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:,\[\]]+))(?::[0-9]{1,5})?")
+_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 
 
 class Guard:
     """A foreign Host is a rebound DNS name, and a foreign Origin is another site's script.
 
-    The port is free, so that a proxy or a tunnel can stand in front. An address can't be rebound,
-    and a load balancer's health check uses one, so a registry that others reach answers to any.
+    The port is free, so that a tunnel can stand in front. An address can't be rebound, and a load
+    balancer's health check uses one, so a registry that others reach answers to any.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._any_address = settings.strict
+        self._exposed = settings.strict
         self._names = {"127.0.0.1", "::1", "localhost", settings.host.lower()}
         self._scheme = "https" if settings.tls_cert else "http"
         self._public_origin = None
@@ -36,6 +37,10 @@ class Guard:
             message = f"this server doesn't answer to the host name {host!r:.200}"
             hint = "call it by its address; its operator can declare a name with --public-url"
             raise ScellisError.of("forbidden", message, hint)
+        if not self._exposed and any(name in headers for name in _FORWARDING):
+            message = "a proxy passed this request on, and this server trusts only its own machine"
+            hint = "call it directly; its operator can open it to others with --public-url"
+            raise ScellisError.of("forbidden", message, hint)
         for origin in headers.getlist("origin"):
             if origin.lower() not in (f"{self._scheme}://{host}", self._public_origin):
                 message = f"this server doesn't answer pages from {origin!r:.200}"
@@ -45,4 +50,4 @@ class Guard:
         if not (parts := _HOST.fullmatch(host)):
             return False
         name = parts[1] or parts[2]
-        return name in self._names or (self._any_address and bool(_ADDRESS.fullmatch(name)))
+        return name in self._names or (self._exposed and bool(_ADDRESS.fullmatch(name)))

@@ -39,6 +39,7 @@ def entity(call: Call) -> Response:
         "entity.html",
         spelling=spelling,
         needs_token=services.access.guards_runs,
+        in_the_clear=services.settings.in_the_clear,
         checks=checks_of(services.relay, release.pack),
         **entity_facts(view, release, review),
     )

@@ -20,7 +20,12 @@ from scellis.entities.limits import MIB
 from scellis.registry.ledger.log import Log
 from scellis.registry.ledger.refusals import BusyError
 from scellis.registry.protocol.describe import nodes_of
-from scellis.registry.protocol.run_messages import RunRequest, answer_as_tensors, values_in
+from scellis.registry.protocol.run_messages import (
+    RunRequest,
+    answer_as_tensors,
+    refuse_effects,
+    values_in,
+)
 from scellis.registry.server import metrics
 from scellis.registry.server.settings import Settings
 from scellis.resolver.closure import Closure
@@ -100,6 +105,7 @@ class Runs:
         if request.digest not in (None, digest := closure.nodes[pin].entity.digest):
             message = f"{pin} is {digest} in this registry, and not {request.digest}"
             raise ScellisError.of("conflict", message, "check [registries] and SCELLIS_REGISTRY")
+        refuse_effects(closure.nodes[pin], "run it on your machine, with `scellis run --allow`")
         engine = self._take_engine(request.device)
         try:
             result = engine.run(

@@ -10,6 +10,9 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
+from scellis.entities.errors import ScellisError
+from scellis.registry.pages.highlighting import compile_lexers
+from scellis.registry.pages.rendering import catalog
 from scellis.registry.server.app import create_app
 from scellis.registry.server.observing import log_to_stderr, tell
 from scellis.registry.server.services import Services, open_services
@@ -25,8 +28,21 @@ def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str],
         server = _Server(services)
         # uvicorn raises the signal again once it has stopped, to the earlier handler.
         on_signals(lambda: setattr(server, "should_exit", True))
+        catalog().compile()  # now, rather than for the first visitor
+        compile_lexers()
         ready(services.log.public_key)
         server.run([listener])
+
+
+def listen_on(host: str, port: int, hint: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise ScellisError.of("failed", f"can't listen on {host}:{port}: {reason}", hint) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def on_signals(stop: Callable[[], None]) -> None:

@@ -37,3 +37,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     def strict(self) -> bool:
         """Whether others than this machine's users can reach the registry."""
         return self.public_url is not None or self.host not in ("127.0.0.1", "::1", "localhost")
+
+    @property
+    def in_the_clear(self) -> bool:
+        """Whether others reach it over plain HTTP, where no token may be asked for."""
+        if self.public_url is None:
+            return self.strict and not self.tls_cert
+        return not self.public_url.lower().startswith("https:")

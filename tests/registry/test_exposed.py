@@ -48,6 +48,24 @@ def test_a_public_name_is_answered_and_runs_need_a_token(tmp_path):
         assert url.request("POST", "/v1/run", RUN, headers=bearer(tmp_path, "run")).status == 404
 
 
+def test_a_local_registry_refuses_what_a_proxy_passes_on(public):
+    for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"):
+        answer = public.request("POST", "/v1/run", RUN, headers={name: "192.0.2.9"})
+        assert answer.status == 403 and "--public-url" in answer.json()["errors"][0]["hint"]
+
+
+def test_no_page_asks_for_a_token_over_plain_http(tmp_path):
+    with running_registry(tmp_path, public_url="http://packs.test") as url:
+        page = url.request("GET", "/core/relu").data.decode()
+    assert "scellis run core/relu@1" in page and 'id="token"' not in page
+
+
+def test_a_run_with_effects_is_not_told_to_allow_them_here(public, team):
+    team.publish("timer", body="ctx.now(); return x;", effects=["clock"])
+    (error,) = public.request("POST", "/v1/run", {"ref": team.id("timer")}).json()["errors"]
+    assert error["code"] == "consent" and "on your machine" in error["hint"]
+
+
 @pytest.mark.parametrize(("proxies", "other"), [([], 429), (["127.0.0.0/8"], 200)])
 def test_rates_follow_a_forwarded_address_only_from_a_declared_proxy(tmp_path, proxies, other):
     with running_registry(tmp_path, public_url=PUBLIC, read_rate="2/hour", proxies=proxies) as url:
@@ -140,6 +158,7 @@ def test_the_client_publishes_over_tls_to_a_certificate_that_it_trusts(tmp_path,
         ({"public_url": "packs.test"}, "not the URL"),
         ({"proxies": ("*",)}, "--proxy"),
         ({"proxies": ("127.0.0.1",)}, "behind a proxy"),
+        ({"private": True, "public_url": "http://packs.test"}, "unencrypted"),
         ({"run_seconds": float("nan")}, "--timeout"),
     ],
 )
