@@ -6,7 +6,6 @@ import msgspec
 
 from scellis.entities.errors import Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref
-from scellis.entities.trust import RANK
 from scellis.resolver.closure import Member
 from scellis.resolver.graph import reachable
 from scellis.resolver.lockfile import LOCK_FILE, MEND, Entry, Lock
@@ -22,7 +21,8 @@ def find_published(source: Source, refs: Iterable[Ref], held: Held) -> Found:
     behind = {
         pin: entry.claim
         for pin, release in found.releases.items()
-        if (entry := held.entries.get(pin)) and pin not in locked and _overclaims(entry, release)
+        if (entry := held.entries.get(pin)) and pin not in locked
+        if entry.claim not in release.tiers
     }
     if behind:
         releases = {**found.releases, **source.closures(behind, ()).releases}
@@ -66,18 +66,13 @@ def _shown(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _overclaims(entry: Entry, release: Release) -> bool:
-    claim = entry.claim
-    return claim not in release.tiers and RANK[claim] > max(RANK[tier] for tier in release.tiers)
-
-
 def _claim_problem(entry: Entry, release: Release) -> Problem | None:
     if entry.digest != release.entity.digest:
         message = (
             f"the lock pins {entry.pin} to {entry.digest}, but that is {release.entity.digest}"
         )
         return Place(LOCK_FILE).problem("integrity", message, f"check [registries]; else {MEND}")
-    if _overclaims(entry, release):
-        message = f"the lock calls {entry.pin} {entry.trust}, but that is only {release.tiers[-1]}"
+    if entry.claim not in release.tiers:
+        message = f"the lock calls {entry.pin} {entry.claim}, but that is {release.tiers[-1]}"
         return Place(LOCK_FILE).problem("integrity", message, MEND)
     return None

@@ -37,6 +37,6 @@ class Source(Protocol):
         """Find entities and all that they need. What doesn't exist is left out.
 
         `locked` maps pins to the tier that the lock claims; a copy at hand will do if it has held
-        that tier or a higher one. `new` holds pins and versionless ids that are about to be pinned
-        for the first time, for which only a fresh answer will do.
+        that tier. `new` holds pins and versionless ids that are about to be pinned for the first
+        time, for which only a fresh answer will do.
         """

@@ -11,7 +11,7 @@ from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import CORE, owner_of, split_pin
-from scellis.entities.trust import RANK, Tier
+from scellis.entities.trust import Tier
 from scellis.packs.builtins import core
 from scellis.packs.store import Store, Transaction
 from scellis.packs.store_rows import Stored
@@ -150,8 +150,8 @@ class Gathering:
         taken = []
         for pin in pins:
             release = stored[pin].release if pin in stored else None
-            # Offline, a copy below the claimed tier is given too, for the resolver to refuse.
-            if release and (_has_held(release, locked.get(pin)) or not self._connect):
+            # Offline, a copy that lacks the claimed tier is given too, for the resolver to refuse.
+            if release and (locked.get(pin) in (None, *release.tiers) or not self._connect):
                 self.releases[pin], self.evidence[pin] = release, stored[pin].evidence
                 taken.append(release)
             else:
@@ -283,14 +283,6 @@ class Gathering:
         raise ScellisError.of(
             "offline", message, "run `scellis sync`, or `scellis vendor`, without --offline"
         )
-
-
-def _has_held(release: Release, tier: Tier | None) -> bool:
-    return (
-        tier in release.tiers
-        or tier is None
-        or any(RANK[held] >= RANK[tier] for held in release.tiers)
-    )
 
 
 def _some(names: list[str], shown: int = 5) -> str:
