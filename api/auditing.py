@@ -43,6 +43,7 @@ class Audit(Struct, frozen=True, omit_defaults=True):
     yanked: dict[str, str]  # the reason, by pin
     withheld: list[str]
     lowered: dict[str, Tier]  # the present tier, by pin, where it is below the pinned one
+    holds: dict[str, str]  # by pin, locked or newer: the checks that keep it from new locks
     copies: list[str]  # pins whose registry copied them, and wouldn't know of a later yank
     newer: dict[str, str]  # the newest pin, by pin
     min_trust: Tier
@@ -59,6 +60,7 @@ class _News(Struct, frozen=True):
     withheld: list[str]
     lowered: dict[str, Tier] = {}
     copies: list[str] = []
+    holds: dict[str, str] = {}
 
 
 def audit(session: Session) -> Audit:
@@ -75,6 +77,7 @@ def audit(session: Session) -> Audit:
         yanked=dict(sorted(news.yanked.items())),
         withheld=news.withheld,
         lowered=news.lowered,
+        holds=news.holds,
         copies=news.copies,
         newer=_newer(nodes, news.newest),
         min_trust=min_trust,
@@ -110,6 +113,7 @@ def _news(session: Session, resolution: Resolution) -> _News:
             if RANK[each.tier] < RANK[resolution.nodes[pin].trust or each.tier]
         },
         sorted(pin for pin, each in standings.items() if each.copied),
+        dict(sorted(hold for each in standings.values() for hold in each.holds.items())),
     )
 
 

@@ -13,7 +13,8 @@ from scellis.entities.records import Kernel, Op
 from scellis.entities.trust import EFFECTS, Effect, Tier
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.graph import nearest_parents, reachable
-from scellis.resolver.policy import yanked_pins
+from scellis.resolver.pins import Held
+from scellis.resolver.policy import held_back, yanked_pins
 from scellis.resolver.resolve import Resolution, resolve
 from scellis.resolver.source import LOCAL, Origin
 from scellis.resolver.staleness import presence_problems, stale_problems
@@ -77,6 +78,8 @@ class Info(Vertex, frozen=True):
     signer: str | None
     published: int | None
     newest: str | None  # None unless its registry was asked just now
+    present_trust: Tier | None  # where it is known to differ from the pinned `trust`
+    holds: dict[str, str]  # by pin, of its id: the checks that keep it from new locks for now
     uses: dict[str, str]
     backward: str | None
     files: dict[str, str]
@@ -160,6 +163,12 @@ def info(session: Session, ref: str) -> Info:
         signer=release.signer if release else None,
         published=release.published if release else None,
         newest=newest,
+        present_trust=release.tiers[-1] if release and release.tiers[-1] != node.trust else None,
+        holds={
+            each: check
+            for each, check in sorted(held_back(found, Held()).items())
+            if split_pin(each)[0] == entity.record.name
+        },
         uses={written: use.pin for written, use in entity.uses.items()},
         backward=entity.backward,
         files=entity.files,

@@ -1,6 +1,6 @@
 """A subscriber's verdict on someone else's Pack. The receipts that come with it are never read."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from typing import IO
 
@@ -9,7 +9,7 @@ from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.packs.archive import read_pack
 from scellis.packs.gates import file_problems
 from scellis.packs.pack import Pack
-from scellis.proofs.obligations import earned, obligations
+from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt
 from scellis.proofs.reporting import describe_device, result_of
 from scellis.proving import Suite
@@ -79,13 +79,26 @@ def _proven(
         suite.device = device
         receipts = suite.receipts(force=force)
         failures = list(_failures(suite, receipts))
+    kernels = [each for each in receipts if each.obligation.kind == "kernel"]
+    if kernels and not failures and not any(each.passed for each in kernels):
+        return Reported("unproven", _described(device))
     return Reported(
         "failed" if failures else "passed",
         _described(device),
-        passed=len(earned(closure, pack.entities, receipts)),
+        passed=len(_sound(receipts).intersection(pack.entities)),
         failed=len({each.entity for each in failures}),
         failures=tuple(failures[: relay.FAILURES]),
     )
+
+
+def _sound(receipts: Collection[Receipt]) -> set[str | None]:
+    """The entities that passed a proof and failed none. What the device can't run is neither."""
+
+    def about(chosen: Iterable[Receipt]) -> set[str | None]:
+        return {pin for each in chosen for pin in (each.obligation.op, each.obligation.subject)}
+
+    bad = (each for each in receipts if result_of(each).is_bad)
+    return about(each for each in receipts if each.passed) - about(bad)
 
 
 def _failures(suite: Suite, receipts: Iterable[Receipt]) -> Iterable[Failure]:

@@ -10,7 +10,7 @@ from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import Ref, parse_ref, split_pin
 from scellis.locking import LockReport, Plan, after_merge, plan
 from scellis.resolver.pins import Held
-from scellis.resolver.policy import too_young_by
+from scellis.resolver.policy import held_back, too_young_by
 from scellis.resolver.resolve import Resolution, resolve
 from scellis.resolver.source import LOCAL, Found
 from scellis.session import Session
@@ -43,7 +43,7 @@ def outdated(session: Session) -> list[Outdated]:
     resolution = resolve(session.request(unpinned="unresolved"), session.source())
     pins = [pin for pin, node in resolution.nodes.items() if node.origin not in LOCAL]
     found = _afresh(session, pins)
-    return list(_behind(session, resolution, _targets(pins, found, session.latest), found))
+    return list(_behind(session, resolution, _targets(session, pins, found), found))
 
 
 def upgrade(
@@ -53,11 +53,8 @@ def upgrade(
     ref = parse_ref(text) if text else None
     pins = _pins_in_scope(session, ref)
     found = _afresh(session, pins)
-    targets = (
-        dict.fromkeys(pins, ref.version)
-        if ref and ref.version
-        else _targets(pins, found, session.latest)
-    )
+    exact = ref and ref.version
+    targets = dict.fromkeys(pins, exact) if exact else _targets(session, pins, found)
     after = _with_new_versions(session, targets, rewrite)
     planned = plan(after, _moved(session.held, targets, found, pins), before=session)
     held = list(_behind(after, planned.resolution, targets, found))
@@ -88,15 +85,15 @@ def _afresh(session: Session, pins: Collection[str]) -> Found:
     return session.source().closures({}, [*pins, *sorted({split_pin(pin)[0] for pin in pins})])
 
 
-def _targets(pins: Collection[str], found: Found, latest: float | None) -> dict[str, int]:
+def _targets(session: Session, pins: Collection[str], found: Found) -> dict[str, int]:
     """The version that each pin should move to. It goes down only to leave a yanked one."""
-    targets = {}
+    targets, holds = {}, held_back(found, session.held)
     for pin in pins:
         name, version = split_pin(pin)
         newest = found.releases.get(found.newest.get(name, ""))
-        if not newest or newest.entity.pin in found.holds:
+        if not newest or newest.entity.pin in holds:
             continue
-        if pin in found.releases and not too_young_by(newest, latest):
+        if pin in found.releases and not too_young_by(newest, session.latest):
             target = newest.entity.record.version
             if target > version or found.releases[pin].yanked is not None:
                 targets[pin] = target
@@ -129,7 +126,7 @@ def _behind(
 ) -> Iterator[Outdated]:
     yanked = {pin for pin, release in found.releases.items() if release.yanked is not None}
     moving = {pin for pin, version in targets.items() if split_pin(pin)[1] != version}
-    skipped = _skipped(resolution, found)
+    skipped = _skipped(resolution, found, held_back(found, session.held))
     pins = (moving | yanked | skipped.keys()) & resolution.nodes.keys()
     holders = _holders(session, resolution, pins)
     for pin in sorted(pins, key=split_pin):
@@ -140,17 +137,19 @@ def _behind(
         )
 
 
-def _skipped(resolution: Resolution, found: Found) -> dict[str, dict[str, str]]:
+def _skipped(
+    resolution: Resolution, found: Found, holds: Mapping[str, str]
+) -> dict[str, dict[str, str]]:
     """For each pin, the later versions that a check holds back, with the reasons."""
     held = defaultdict(list)
-    for pin in found.holds.keys() - resolution.nodes.keys():
+    for pin in holds.keys() - resolution.nodes.keys():
         if found.releases[pin].yanked is None:
             held[split_pin(pin)[0]].append(pin)
     skipped: dict[str, dict[str, str]] = {}
     for pin in resolution.nodes if held else ():
         name, version = split_pin(pin)
         for later in (each for each in held[name] if split_pin(each)[1] > version):
-            skipped.setdefault(pin, {})[later] = found.holds[later]
+            skipped.setdefault(pin, {})[later] = holds[later]
     return skipped
 
 

@@ -96,5 +96,6 @@ def _report_page(json: bool, page: "Page", otherwise: str) -> None:
 
 def _lines(page: "Page") -> Iterator[str]:
     for hit in page.results:
-        facts = [hit.taxonomy, hit.trust, *hit.effects, *["yanked"] * bool(hit.yanked)]
+        facts = [hit.taxonomy, hit.trust, *hit.effects]
+        facts += ["yanked"] * bool(hit.yanked) + ["held back"] * bool(hit.held)
         yield " ".join(f"{hit.id}@{hit.version} ({', '.join(facts)}): {hit.summary}".split())

@@ -132,6 +132,7 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     date = found.published and datetime.fromtimestamp(found.published, UTC)
     unpinned = found.source == "registry" and not found.pinned
     yield "YANKED", found.yanked is not None and (found.yanked or "no reason was given")
+    yield from (("HELD BACK", f"{pin}: {check}") for pin, check in found.holds.items())
     yield "taxonomy", found.taxonomy
     if isinstance(found.record, Runnable):
         yield from _signature_rows(found.record)
@@ -144,7 +145,8 @@ def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
     yield "signer", found.signer
     yield "published", date and f"{date:%Y-%m-%d %H:%M} UTC"
     yield "newest", found.newest != found.ref and found.newest
-    yield "trust", found.trust
+    moved = f"{found.present_trust} now; pinned as {found.trust}"
+    yield "trust", moved if found.present_trust else found.trust
     yield "min trust", found.min_trust
     yield "effects", ", ".join(found.effects) or "none"
     yield "uses", ", ".join(sorted(set(found.uses.values())))
@@ -204,6 +206,8 @@ def _audit_lines(result: "Audit") -> Iterator[str]:
     if result.log_consulted:
         yield from _section("Withheld", result.withheld)
         yield from _section("Lowered", [f"{pin}: now {k}" for pin, k in result.lowered.items()])
+        if result.holds:
+            yield from _section("Held back", [f"{pin}: {k}" for pin, k in result.holds.items()])
         if result.copies:
             yield from _section("Copies, not checked at their upstream", result.copies)
         yield from _section("Newer", [f"{pin} -> {new}" for pin, new in result.newer.items()])

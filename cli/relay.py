@@ -153,7 +153,7 @@ def _lines(check: "Check") -> Iterator[str]:
     yield f"  {vouched.subscriber} (L{vouched.level}, job {check.id}): {state}{holds}"
     if reported:
         yield f"    reported on {_one_line(reported.device)}"
-        yield f"    reported: {reported.passed:,} proven, {reported.failed:,} failed"
+        yield f"    reported: {reported.tally}"
         for failure, command in zip(reported.failures, check.reproduce, strict=True):
             yield f"    reported: {_one_line(f'{failure.check}: {failure.message}')}"
             yield f"      reproduce: {command}"

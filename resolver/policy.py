@@ -1,5 +1,6 @@
 """What is refused of a closure that resolves: by `[policy]`, for a yank, or for a hold."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 from math import ceil
@@ -9,7 +10,7 @@ from scellis.entities.trust import RANK, Tier
 from scellis.resolver.graph import nearest_parents
 from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Resolution
-from scellis.resolver.source import LOCAL, Release
+from scellis.resolver.source import LOCAL, Found, Release
 
 
 def trust_problems(resolution: Resolution, min_trust: Tier) -> Iterator[Problem]:
@@ -47,6 +48,18 @@ def new_pin_problems(
         for pin in sorted(chosen.difference(chosen_before).intersection(yanked)):
             hint = "choose another version; only a lock that has it already may keep it"
             yield Problem("unresolved", f"{pin} is yanked: {yanked[pin]}", hint=hint)
+
+
+def held_back(found: Found, held: Held) -> dict[str, str]:
+    """Why each release can't be newly pinned: its own hold, or that of something it would bring."""
+    reasons = {pin: check for pin, check in found.holds.items() if pin not in held.entries}
+    users = defaultdict(list)
+    for pin, release in found.releases.items() if reasons else ():
+        for used in release.entity.needs:
+            users[used].append(pin)
+    for pin, used in nearest_parents(sorted(reasons), users.__getitem__).items():
+        reasons[pin] = reasons[used or pin]
+    return reasons
 
 
 def too_young_by(release: Release, latest: float | None) -> float:

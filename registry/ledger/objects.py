@@ -23,7 +23,7 @@ PIECE_BYTES = 4 * MIB  # In a bucket each is a request.
 BUNDLE_BYTES = 16 * MIB
 RESTORE = "restore the registry's data from a backup"
 RELAY = "relay/"
-RELAY_JOURNAL, RELAY_BLOBS = f"{RELAY}journal", f"{RELAY}blobs"
+RELAY_JOURNAL, RELAY_SEGMENTS, RELAY_BLOBS = f"{RELAY}journal", f"{RELAY}segments", f"{RELAY}blobs"
 
 
 class Batch(Struct):

@@ -119,7 +119,7 @@ def hits(view: View, pins: Collection[str]) -> list[Hit]:
         " ON packs.position = cards.position LEFT JOIN entities ON entities.pin = cards.pin"
         f" WHERE cards.pin {EACH}"
     )
-    trust, yanked, found = view.trust(pins), view.yanked(pins), {}
+    trust, yanked, held, found = view.trust(pins), view.yanked(pins), view.held(pins), {}
     for pin, licence, pack, digest, document in view.index.rows(query, pins):
         builtin = core().releases.get(pin)
         entity = builtin.entity if builtin else open_entity(document, digest)
@@ -134,5 +134,6 @@ def hits(view: View, pins: Collection[str]) -> list[Hit]:
             min_trust=trust[pin][1],
             effects=tuple(sorted(entity.effects)),
             yanked=yanked.get(pin),
+            held=held.get(pin),
         )
     return [found[pin] for pin in pins]

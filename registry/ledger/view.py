@@ -59,6 +59,10 @@ class View:
     def earlier(self, size: int) -> "View":
         return View(self.index, self._objects, min(size, self.size), self._holds)
 
+    def without_holds(self) -> "View | None":
+        """None if nothing is held."""
+        return View(self.index, self._objects, self.size) if self.stamp[1] else None
+
     def owner_events(self, owners: Collection[str]) -> dict[int, bytes]:
         """The leaves that claim these folded owners or change their keys, by position."""
         query = f"SELECT position, leaf FROM owners JOIN events USING (position) WHERE owner {EACH}"

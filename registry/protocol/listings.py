@@ -41,6 +41,7 @@ class Hit(Struct, frozen=True):
     min_trust: Tier
     effects: tuple[Effect, ...]
     yanked: str | None
+    held: str | None = None  # the checks that keep it from new locks for now
 
 
 class Page(Struct, frozen=True):

@@ -56,11 +56,19 @@ class Failure(Struct, frozen=True, forbid_unknown_fields=True):
 class Reported(Struct, frozen=True, forbid_unknown_fields=True):
     """What a subscriber says, and nobody has checked."""
 
-    outcome: Literal["passed", "failed"]
+    outcome: Literal["passed", "failed", "unproven"]  # the last if the device ran no kernel of it
     device: _Line
     passed: _Count = 0  # entities
     failed: _Count = 0
     failures: Annotated[tuple[Failure, ...], Meta(max_length=FAILURES)] = ()
+
+    @property
+    def tally(self) -> str:
+        if self.outcome == "unproven":
+            return "the device can run none of its kernels"
+        if self.outcome == "passed" and not self.passed:
+            return "it has no kernel or gradient to prove"
+        return f"{self.passed:,} proven, {self.failed:,} failed"
 
 
 class Job(Struct, frozen=True):

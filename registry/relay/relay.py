@@ -32,6 +32,7 @@ _STANDING = {
     "in_progress": "is in progress",
     "timed_out": "timed out",
     "failed": "failed",
+    "unproven": "could run none of its kernels",
 }
 
 

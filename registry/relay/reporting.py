@@ -34,8 +34,8 @@ def step_of(state: RelayState, report: Report, identity: str, now: float) -> Sta
         _refuse("a result comes with the step to `completed`, and with no other")
     if reported is None:
         return Started(now, job.id, identity)
-    if reported.outcome == "passed" and (reported.failed or reported.failures):
-        _refuse("a report that passes has no failures")
+    if reported.outcome != "failed" and (reported.failed or reported.failures):
+        _refuse("a report has no failures unless its outcome is `failed`")
     return Completed(now, job.id, identity, reported)
 
 

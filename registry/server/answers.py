@@ -27,7 +27,9 @@ def answer(log: Log, query: Query) -> Iterator[bytes]:
     """The answer's bytes in chunks. A refusal comes from this call, before any of them."""
     view = log.view()
     # An id's last version comes too, so that `bump` sees a number that is taken.
-    last = view.highest([ref for ref in query.refs if "@" not in ref])
+    last = view.highest(ids := [ref for ref in query.refs if "@" not in ref])
+    if ids and (free := view.without_holds()):  # A held version is shown, with its reason.
+        last += free.pins(ids)
     entries = view.closure(view.pins(query.refs, query.before) + last)
     copied = _copies(view, query, entries)
     provable = 0 < query.since <= view.size

@@ -23,6 +23,7 @@ from scellis.registry.client.notices import verify_notice
 from scellis.registry.ledger.data import open_log
 from scellis.registry.protocol import relay as wire
 from scellis.registry.protocol.signing import sign_request
+from scellis.runtime.devices import Profile
 
 from support.closures import write_files
 from support.drivers import NO_DRIVERS
@@ -68,7 +69,6 @@ def issuer():
 def registry(tmp_path_factory, issuer):
     data = tmp_path_factory.mktemp("data")
     with running_registry(data, env=NO_DRIVERS, oidc_issuers=[issuer.url]) as running:
-        running.data = data
         yield running
 
 
@@ -147,6 +147,37 @@ def test_forged_receipts_count_for_nothing_and_the_command_reproduces_a_candidat
     assert words[:2] == ["prove", "user/eve/quick"] and "-k" in words
     (error,) = command(*words, status=1)["errors"]
     assert check["reported"]["failures"][0]["case"] in error["message"]
+
+
+def test_a_device_that_can_run_no_kernel_of_a_release_does_not_free_it(
+    command, registry, home, monkeypatch, adapter
+):
+    follow(registry, home, "hal")
+    with closing(open_log(registry.data)) as log:
+        shop = Workshop()
+        enter(log, shop.pack(shop.op("user/hal/twice"), name="hal/ops"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Profile, "lacks", lambda *_: {"f32"})
+        (check,) = command("relay", "work", "--once")["checks"]
+    assert (check["status"], check["holds"]) == ("unproven", True)
+    assert "none of its kernels" in command("info", "user/hal/twice")["holds"]["user/hal/twice@1"]
+    assert "none of its kernels" in registry.request("GET", "/relay?owner=hal").data.decode()
+
+
+def test_another_adapter_stands_in_only_when_it_is_named(
+    command, registry, home, monkeypatch, adapter
+):
+    follow(registry, home, "ida")
+    with monkeypatch.context() as patch:
+        card = msgspec.structs.replace(adapter, adapter="Big Card")
+        patch.setattr(subscribing, "choose_device", lambda _: card)
+        command("relay", "work", "--once")
+    publish(registry, home, "ida")
+    (error,) = command("relay", "work", "--once", status=1)["errors"]
+    assert "big-card" in error["message"]
+    assert statuses(command("relay", "status", "ida/tools")) == ["dispatched"]
+    assert statuses(command("relay", "work", "--once", "--device", adapter.name)) == ["passed"]
+    assert command("relay", "work", "--once")["checks"] == []
 
 
 def test_a_bad_pack_fails_and_the_next_gets_its_turn(command, registry, home, adapter):

@@ -12,6 +12,7 @@ from scellis.registry.ledger.data import Data, open_log
 from scellis.registry.protocol.relay import JobQuery, Notice
 from scellis.registry.protocol.signing import open_request
 from scellis.registry.protocol.wire import Query
+from scellis.registry.relay import journal
 from scellis.registry.relay.operating import Operator, operating
 from scellis.registry.relay.relay import Relay
 from scellis.registry.server.answers import answer
@@ -112,6 +113,29 @@ def test_without_a_hold_an_answer_reads_nothing_of_the_relay(tmp_path, monkeypat
         monkeypatch.delattr(type(relay.journal), "state")
         assert list(answer(log, Query(["user/ada/leaf"]))) == first
         assert log.settled_size() == log.view().size
+
+
+def test_a_process_starts_from_segments_and_outlives_a_damaged_one(tmp_path, monkeypatch):
+    def restarted():
+        asked = []
+        with closing(open_log(tmp_path)) as log, monkeypatch.context() as patch:
+            get = log.storage.get
+            patch.setattr(log.storage, "get", lambda key: asked.append(key) or get(key))
+            return Operator(Relay(log)).subscriptions(), len(asked)
+
+    monkeypatch.setattr(journal, "SEGMENT_ENTRIES", 10)
+    with closing(open_log(tmp_path)) as log:
+        operator = Operator(Relay(log))
+        for number in range(32):
+            operator.subscribe(f"lab{number}", identity=Key.generate().public, owners=["ada"])
+        everyone = operator.subscriptions()
+    requests = 3 * 2 + 2 + 2  # two for a segment; the rest, with a look for its segment and the end
+    assert restarted() == (everyone, requests)
+    first, second, _ = sorted((tmp_path / "storage/relay/segments").iterdir())
+    first.unlink()
+    second.write_bytes(second.read_bytes()[:-9] + b"x" * 9)
+    assert restarted() == (everyone, requests + 2 * 9)
+    assert restarted() == (everyone, requests + 9)
 
 
 def test_a_backup_has_the_relay_and_fsck_checks_it(scene, tmp_path):

@@ -10,6 +10,7 @@ from scellis.packs.archive import read_pack
 from scellis.packs.keys import Key
 from scellis.registry.protocol import relay
 
+from support.authoring import block
 from support.owners import post_pack, said, signed_for
 from support.packing import Workshop
 from support.registries import contents, refused
@@ -18,9 +19,12 @@ from support.teams import Team
 
 
 @pytest.fixture
-def team(served, tmp_path, home, monkeypatch):
-    monkeypatch.setenv("SCELLIS_REGISTRY", served[0])
-    team = Team(tmp_path, home)
+def public(served):
+    return served[0]
+
+
+@pytest.fixture
+def team(team, served):
     team.scene = Scene(*served, team.owner)
     return team
 
@@ -79,6 +83,52 @@ def test_l4_keeps_a_release_from_new_locks_until_it_passes(team):
     with scene.operator() as operator:
         assert operator.rerun(again.id).vouched.level == 3
     assert team.pins(newly_locked(team, "after")) == {"main@1", "lib@2"}
+
+
+def test_a_hold_behind_another_owners_pack_stops_only_that_upgrade(
+    team, tmp_path, home, monkeypatch
+):
+    other = Team(tmp_path / "other", home)
+
+    def publish_wrapper(version):
+        files = block(other.id("wrap"), [team.id(f"lib@{version}")], version=version)
+        workspace = other.workspace(f"wrap{version}", files)
+        with monkeypatch.context() as patch:  # as from a lock that is older than the hold
+            patch.setattr("scellis.locking.new_pin_problems", lambda *_: ())
+            workspace.lock()
+        workspace.publish()
+
+    team.publish("lib")
+    publish_wrapper(1)
+    other.publish("tool")
+    app = other.workspace("app", other.block("main", ["wrap", "tool"]))
+    app.lock()
+    name = team.scene.subscribe(4)
+    team.publish("lib", version=2)
+    publish_wrapper(2)
+    other.publish("tool", version=2)
+
+    skipped = {each.id: each.skipped for each in app.upgrade().held}
+    assert other.pins(app) == {"main@1", "wrap@1", "tool@2"}
+    assert f"`{name}`" in skipped[other.id("wrap")][other.id("wrap@2")]
+    team.scene.finish(team.scene.job(name), PASSED)
+    app.upgrade()
+    assert other.pins(app) == {"main@1", "wrap@2", "tool@2"}
+
+
+def test_info_search_and_audit_name_a_hold(team):
+    team.publish("lib")
+    app, name = newly_locked(team, "app"), team.scene.subscribe(4)
+    for version in (2, 3):
+        team.publish("lib", version=version)
+    app.yank(team.id("lib@3"))  # So the held version is neither the chosen nor the highest.
+    audit, held = app.audit(), team.id("lib@2")
+    assert f"`{name}`" in audit.holds[held] and not audit.errors
+    assert app.info(team.id("lib")).holds[held] == audit.holds[held]
+    assert team.scene.url.request("GET", f"/v1/entities/{held}").json()["held"] == audit.holds[held]
+    team.publish("fresh")
+    hits = {hit.id: hit.held for hit in app.search(team.owner).results}
+    assert f"`{name}`" in hits[team.id("fresh")] and hits[team.id("lib")] is None
 
 
 def test_a_lock_that_has_a_held_release_goes_on_working(team, tmp_path, monkeypatch):
@@ -187,6 +237,7 @@ def test_a_candidate_needs_the_owner_and_the_gates_and_is_no_request_to_publish(
         {"name": "../x"},
         {"identity": None},
         {"identity": "ed25519:short"},
+        {"identity": "ed25519:" + "0" * 64},
         {"identity": "oidc:http://ci.example#ada/tools"},
         {"owners": []},
         {"owners": ["a/b"]},

@@ -9,10 +9,9 @@ from limits.storage import MemoryStorage
 
 from scellis.packs.envelope import payload_type_of, signed_bytes
 from scellis.packs.keys import Key
-from scellis.registry.client.credentials import IDENTITY_HEADER
-from scellis.registry.client.oidc import audience_of
 from scellis.registry.ledger.refusals import status_of
 from scellis.registry.protocol import relay
+from scellis.registry.protocol.permits import IDENTITY_HEADER, audience_of
 from scellis.registry.protocol.signing import Signed, sign_request
 from scellis.registry.server.rates import ReportRate
 from scellis.registry.server.settings import Settings
@@ -172,7 +171,7 @@ def test_vouched_fields_cannot_be_reported_and_reported_ones_are_bounded(scene, 
     assert send(failures=[failure] * (relay.FAILURES + 1)).status == 400
     assert send(failures=[failure | {"message": "m" * (relay.MESSAGE_LENGTH + 1)}]).status == 400
     assert send(device="d" * relay.REPORT_BYTES).status == 413
-    assert "passes has no failures" in said(send(outcome="passed"))
+    assert "has no failures unless" in said(send(outcome="passed"))
 
     done = msgspec.json.decode(send().data, type=relay.Job)
     vouched = done.vouched

@@ -61,11 +61,12 @@ def test_a_new_policy_holds_for_old_pins(team, app):
         lambda text: re.sub(r'timer(?=@1|"\nversion)', "other", text),
         lambda text: re.sub(r'digest = .*\n(?=source = "registry")', "", text),
         lambda text: text.replace('\ntrust = "community"', '\ntrust = "verified"'),
+        lambda text: text.replace('trust = "community"', 'trust = "unverified"'),
         lambda text: text.replace('min_trust = "community"', 'min_trust = "verified"'),
         lambda text: text.replace('["clock"]', "[]"),
         lambda text: text.replace('["clock"]', "[]", 1),
     ],
-    ids=["version", "name", "use", "digest", "tier", "min-trust", "effects", "own effects"],
+    ids=["version", "name", "use", "digest", "tier", "low", "min-trust", "effects", "own effects"],
 )  # fmt: skip
 def test_an_edited_lock_does_not_work_from_a_warm_store(team, app, tamper):
     team.publish("timer", version=2, **CLOCK)
@@ -80,9 +81,11 @@ def test_an_edited_lock_does_not_work_from_a_warm_store(team, app, tamper):
         assert codes <= {"integrity", "stale-lock", "unresolved"}
 
 
-def test_audit_tells_of_a_tier_that_was_lowered_since(team, app, registry):
+def test_audit_and_info_tell_of_a_tier_that_was_lowered_since(team, app, public):
     edit(app.root / "scellis.toml", "[policy.", '[policy]\nmin_trust = "community"\n[policy.')
     pin = team.id("timer@1")
-    assert invoke(["registry", "grant", pin, "unverified", "--data", str(registry.data)]) == 0
+    assert invoke(["registry", "grant", pin, "unverified", "--data", str(public.data)]) == 0
     audit = app.audit()
     assert audit.lowered == {pin: "unverified"} and audit.errors[0].code == "policy"
+    info = app.info(pin)
+    assert (info.trust, info.present_trust) == ("community", "unverified")
