@@ -47,11 +47,11 @@ def parse_record(value: Any) -> tuple[Record | None, list[Fault]]:
 
 
 def _without_fields(value: dict[str, Any], schema: type[Record], broken: set[str]) -> Record:
-    """The record with None for its broken fields, so that the others can still be checked."""
+    """So that the others can still be checked, a broken field has its default, or else None."""
     fields: dict[str, Any] = {
         field.name: None if field.name in broken else msgspec.convert(value[field.name], field.type)
         for field in msgspec.structs.fields(schema)
-        if field.name in broken or field.name in value
+        if field.required or (field.name in value and field.name not in broken)
     }
     return schema(**fields)
 
@@ -169,7 +169,7 @@ _RULES: list[tuple[type[Record], set[str], Callable[[Any], Iterator[Fault]]]] = 
     (Record, {"summary"}, _summary_faults),
     (Record, {"taxonomy"}, _taxonomy_faults),
     (Record, {"name", "files"}, _file_faults),
-    (Runnable, {"inputs", "outputs", "attrs", "where"}, _signature_faults),
+    (Runnable, {"inputs", "outputs", "attrs", "let"}, _signature_faults),
     (FunctionBlock, {"graph"}, _body_faults),
     (Op, {"tolerance"}, _tolerance_faults),
     (Op, {"gradients"}, _gradient_faults),
