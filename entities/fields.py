@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from scellis.entities.schema import Fault, FieldPath
 
+_CANDIDATES, _COMPARED = 1024, 80  # words, and characters of each
 _WORDS = {
     "str": "text",
     "int": "an integer",
@@ -31,9 +33,13 @@ def field_faults(value: Any, expected: Any, path: FieldPath = ()) -> Iterator[Fa
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """A hint that names the known word which was probably meant."""
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"did you mean `{close[0]}`?" if close else None
+    """A hint that names the known word which was probably meant.
+
+    The work has a bound, since a record may ask for each of its words.
+    """
+    starts = {each[:_COMPARED]: each for each in islice(known, _CANDIDATES)}
+    close = difflib.get_close_matches(word[:_COMPARED], starts, n=1)
+    return f"did you mean `{starts[close[0]]}`?" if close else None
 
 
 def _members(expected: Any) -> list[Any]:

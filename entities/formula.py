@@ -148,7 +148,7 @@ class Formula:
         if depth > SOURCE_DEPTH:
             raise ScellisError.of("limit", f"reductions nest more than {SOURCE_DEPTH} levels deep")
         steps = len(body) + len(captures) + sum(loop.steps for loop in inner)
-        self._spend(steps)
+        self.spend(steps)
         free = {name: sizes for name, sizes in self.free[term].items() if name != index}
         free = _merged(free, self.free[extent])
         number = self._add(Node("reduce", kind, (term, extent), (how, index)), free, merge=False)
@@ -192,13 +192,13 @@ class Formula:
             if len(free) > MAX_INDICES:
                 message = f"one value depends on more than {MAX_INDICES} indices or unknown names"
                 raise ScellisError.of("limit", message)
-            self._spend(1)
+            self.spend(1)
             self._numbers[key] = len(self.nodes)
             self.nodes.append(node)
             self.free.append(free)
         return self._numbers[key]
 
-    def _spend(self, steps: int) -> None:
+    def spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise ScellisError.of("limit", f"the reference unfolds to over {MAX_STEPS} steps")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain, islice
 
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
@@ -13,6 +14,7 @@ from scellis.entities.records import Block, GradientRule
 from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.sizes import names_in
 
+_NEARBY_NODES = 32  # among which a misspelt input is looked for
 _NODE_ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 
 
@@ -21,7 +23,7 @@ def graph_faults(block: Block) -> Iterator[Fault]:
     variables = {f"${name}" for name in symbols_of(block) | {attr.name for attr in block.attrs}}
     variables |= {f"${name}" for name in block.let}
     variables |= {f"${port.name}.shape" for port in block.inputs if port.is_tensor}
-    nodes = {WEIGHTS} if isinstance(block, Model) else set()  # Its files have the names.
+    nodes = dict.fromkeys([WEIGHTS] * isinstance(block, Model))  # Its files have the names.
     for index, node in enumerate(block.graph):
         at = ("graph", index)
         yield from ref_faults(node.call, (*at, "call"))
@@ -30,7 +32,8 @@ def graph_faults(block: Block) -> Iterator[Fault]:
             if not isinstance(value, str) or value.startswith("$"):
                 yield from _variable_faults(value, variables, path)
             elif not (value in inputs or value in SPELLED_FLOATS or value.split(".")[0] in nodes):
-                hint = nearest(value, inputs | nodes) or "put each node after those that it reads"
+                known = chain(inputs, islice(reversed(nodes), _NEARBY_NODES))
+                hint = nearest(value, known) or "put each node after those that it reads"
                 yield Fault(path, f"{value!r:.60} is neither an input nor an earlier node", hint)
         for name, value in node.attrs.items():
             yield from _variable_faults(value, variables, (*at, "attrs", name))
@@ -38,7 +41,7 @@ def graph_faults(block: Block) -> Iterator[Fault]:
             yield Fault((*at, "id"), f"{node.id!r:.60} is not a name", "use letters, digits and _")
         elif node.id in nodes or node.id in inputs:
             yield Fault((*at, "id"), f"{node.id!r} already names an input or a node", "rename it")
-        nodes.add(node.id)
+        nodes[node.id] = None
     for index, port in enumerate(block.outputs):
         if port.name not in nodes:
             message = f"no node gives the output {port.name!r}"

@@ -214,6 +214,7 @@ class Reference:
 
     def _limit(self, index: str, limit: int) -> int:
         nodes = [self.formula.nodes[each] for each in self.formula.schedule(one_number(limit))]
+        self.formula.spend(len(nodes))
         if index in self.formula.free[limit] or any(
             node.kind == "float" or node.op in {"read", "reduce"} for node in nodes
         ):

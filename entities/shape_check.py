@@ -8,7 +8,7 @@ from scellis.entities.lists import Form
 from scellis.entities.parameters import Known, form_of, known_names, symbols_in
 from scellis.entities.records import Op, Runnable
 from scellis.entities.schema import Fault, FieldPath
-from scellis.entities.signature import BATCH, MAX_RANK, NAME, Dim, Port, list_name
+from scellis.entities.signature import BATCH, NAME, Dim, Port, list_name
 from scellis.entities.sizes import names_in
 
 _LONGEST_SIZE = 1000
@@ -53,21 +53,18 @@ class ShapeCheck:
 
     def faults(self, port: Port, path: FieldPath) -> Iterator[Fault]:
         shape = port.shape or ()
-        if len(shape) > MAX_RANK:
-            yield Fault(path, f"a shape has at most {MAX_RANK} dimensions")
-            return
         axes = Counter(dim.axis for dim in shape if isinstance(dim, Dim) and dim.axis)
         if axes.total() > 1 and any(
             axes[axis] > 1 or self.types.get(axis) == "axes" for axis in axes
         ):
             yield Fault(path, "dimensions of one shape need different `int` attrs as their axes")
-        own = self._own_symbols(port, is_input=path[0] == "inputs")
+        known = {**self.known, **self._own_symbols(port, is_input=path[0] == "inputs")}
         if port.lists:
             yield from self._list_faults(port, path)
         for position, dim in enumerate(shape):
             at = (*path, position)
             if isinstance(dim, Dim):
-                yield from self._dim_faults(dim, own, at)
+                yield from self._dim_faults(dim, known, at)
             elif dim == BATCH:
                 if position:
                     yield Fault(at, '"..." can only come first')
@@ -76,9 +73,9 @@ class ShapeCheck:
                     at, f"a dimension can't be {dim}", "use a symbol for a size that varies"
                 )
             elif (name := list_name(dim)) is None:
-                yield from size_faults(dim, {**self.known, **own}, at)
+                yield from size_faults(dim, known, at)
             elif NAME.fullmatch(name):
-                yield from size_faults(name, {**self.known, **own}, at, "list")
+                yield from size_faults(name, known, at, "list")
             else:
                 yield Fault(at, "a name follows `*`", "name the expression in the record's `let`")
 
@@ -108,7 +105,7 @@ class ShapeCheck:
         taken = self.types.keys() | self.known.keys()
         return {name: "int" for name in names if name not in taken}
 
-    def _dim_faults(self, dim: Dim, own: Known, path: FieldPath) -> Iterator[Fault]:
+    def _dim_faults(self, dim: Dim, known: Known, path: FieldPath) -> Iterator[Fault]:
         if dim.name is None:
             well_formed = dim.axis is not None and dim.keep is not None and dim.max is None
         else:
@@ -117,7 +114,7 @@ class ShapeCheck:
             yield Fault(path, "a dimension is { name, max }, { name, axis } or { axis, keep }")
             return
         if dim.name is not None:
-            yield from size_faults(dim.name, {**self.known, **own}, (*path, "name"))
+            yield from size_faults(dim.name, known, (*path, "name"))
         if dim.max is not None:
             yield from size_faults(dim.max, self.known, (*path, "max"))
         if isinstance(dim.keep, str) and self.types.get(dim.keep) != "bool":

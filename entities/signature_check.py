@@ -1,5 +1,6 @@
 """The authoring check of a signature. What passes here, `bind` can match against any call."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import Any
@@ -13,6 +14,7 @@ from scellis.entities.schema import Fault, FieldPath
 from scellis.entities.shape_check import ShapeCheck, size_faults
 from scellis.entities.signature import (
     MAX_LIST,
+    MAX_RANK,
     NAME,
     Attr,
     Bounds,
@@ -32,7 +34,8 @@ __all__ = [
 
 ABI_NAMES = ("outNumel", "batch")
 
-_MOST_LETS = 32
+# Each call works through all of these, and the check holds each against all others.
+_MOST = {"inputs": 256, "outputs": 256, "attrs": 256, "where": 256, "let": 32}
 _MOST_CHOICES = 32
 _TAKEN_IN_BODIES = frozenset(
     """ctx attrs arguments await break case catch class const continue debugger default delete do
@@ -76,14 +79,22 @@ def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator
 
 
 def signature_faults(record: Runnable) -> Iterator[Fault]:
-    faults = list(_signature_faults(record))
+    faults = list(_excess_faults(record)) or list(_signature_faults(record))
     yield from sized_faults(record) if isinstance(record, Op) and not faults else faults
 
 
+def _excess_faults(record: Runnable) -> Iterator[Fault]:
+    for field, most in _MOST.items():
+        if len(getattr(record, field)) > most:
+            yield Fault((field,), f"a record has at most {most} entries in `{field}`")
+    for field, ports in (("inputs", record.inputs), ("outputs", record.outputs)):
+        for position, port in enumerate(ports):
+            if len(port.shape or ()) > MAX_RANK:
+                message = f"a shape has at most {MAX_RANK} dimensions"
+                yield Fault((field, position, "shape"), message)
+
+
 def _signature_faults(record: Runnable) -> Iterator[Fault]:
-    if len(record.let) > _MOST_LETS:
-        yield Fault(("let",), f"a record has at most {_MOST_LETS} `let`s")
-        return
     faults = [*_name_faults(record), *_let_faults(record)]
     yield from faults or (_field_faults(record) if isinstance(record, Op) else ())
     for position, attr in enumerate(record.attrs):
@@ -116,8 +127,8 @@ def _let_faults(record: Runnable) -> Iterator[Fault]:
 
 def _field_faults(op: Op) -> Iterator[Fault]:
     """A list `pads` reaches a kernel as `pads_0` and so on."""
-    fields = [name for name, _ in params_of(op)]
-    for name in sorted({name for name in fields if fields.count(name) > 1}):
+    counts = Counter(name for name, _ in params_of(op))
+    for name in sorted(name for name, count in counts.items() if count > 1):
         yield Fault(("attrs",), f"{name!r} also names a part of a list", "rename it")
 
 
