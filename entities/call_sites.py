@@ -5,8 +5,10 @@ So the calls found here are all that the body can make.
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
@@ -41,13 +43,16 @@ _BANNED = {
     "jsx_element": "JSX",
     "jsx_self_closing_element": "JSX",
 }
+_HTML_COMMENT = re.compile(rb"<!--|-->")
+_UTF8_TAIL = re.compile(rb"[\x80-\xbf]")  # a byte that starts no character
+_PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
 _HOW_TO_CALL = 'call it in place, with a literal reference: ctx.call("user/ada/mish", x)'
 
 
 def find_calls(body: str, file: str, declared: tuple[Effect, ...]) -> list[CallSite]:
     """The call sites in the order written. Refuses what would hide a call or an effect."""
     scan = _Scan(body.encode(), file, declared)
-    scan.run(Parser(_javascript()).parse(scan.source).root_node)
+    scan.run()
     refuse_if_any(scan.problems)
     return scan.calls
 
@@ -55,13 +60,35 @@ def find_calls(body: str, file: str, declared: tuple[Effect, ...]) -> list[CallS
 def check_script(reference: str, file: str) -> None:
     """A JavaScript reference is a body without `ctx`, so it has no calls and no effects."""
     scan = _Scan(reference.encode(), file, (), has_ctx=False)
-    scan.run(Parser(_javascript()).parse(scan.source).root_node)
+    scan.run()
     refuse_if_any(scan.problems)
 
 
 @cache
 def _javascript() -> Language:
     return Language(tree_sitter_javascript.language())
+
+
+def _parse(source: bytes, file: str) -> Node:
+    """The parser reads to the end of an open comment or pattern again from each place that could
+    start one. So it gets the source in pieces, and only so many of them."""
+    left, previous, again = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE, 0, 0
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal left, previous, again
+        if (left := left - 1) < 0:
+            return b""
+        previous, again = offset, offset if offset < previous else again
+        return source[offset : offset + _PIECE]
+
+    root = Parser(_javascript()).parse(read).root_node
+    if left < 0:
+        message = f"parsing it is past the limit of {_REREADS} passes over the text"
+        hint = "close the comment or regular expression that starts near here"
+        raise ScellisError.of(
+            "limit", message, hint, Place(file, source.count(b"\n", 0, again) + 1)
+        )
+    return root
 
 
 class _Scan:
@@ -73,9 +100,10 @@ class _Scan:
         self.problems: list[Problem] = []
         self._file = file
         self._declared, self._has_ctx = declared, has_ctx
-        self._ascii = source.isascii()
+        self._tails = [match.start() for match in _UTF8_TAIL.finditer(source)]
 
-    def run(self, root: Node) -> None:
+    def run(self) -> None:
+        root = _parse(self.source, self._file)
         self._refuse_html_comments(root)
         if root.has_error:
             self._refuse_syntax(root)
@@ -125,7 +153,7 @@ class _Scan:
         while head and head.type == "member_expression" and len(members) < 2:
             members.insert(0, self._text(head.children[-1]))
             head = head.child_by_field_name("object")
-        return members if head and head.type == "identifier" and head.text == b"ctx" else None
+        return members if head and head.type == "identifier" and self._text(head) == "ctx" else None
 
     def _take_call(self, call: Node, members: list[str]) -> Node:
         """Record a call on `ctx`, and return the part of it that is left to scan."""
@@ -163,9 +191,11 @@ class _Scan:
 
     def _refuse_html_comments(self, root: Node) -> None:
         """The parser and the engine disagree on where these start a comment."""
-        for match in re.finditer(rb"<!--|-->", self.source):
-            node = root.descendant_for_byte_range(match.start(), match.end()) or root
-            if node.type not in _TEXT:
+        marks = list(_HTML_COMMENT.finditer(self.source))
+        leaves = list(_leaves(root)) if marks else []
+        for match in marks:
+            node = leaves[bisect_right(leaves, match.start(), key=attrgetter("start_byte")) - 1]
+            if node.type not in _TEXT or node.end_byte < match.end():
                 message = f"`{match[0].decode()}` can start an HTML comment in JavaScript"
                 place = self._place(node)
                 raise ScellisError.of("dynamic-call", message, "put a space in it", place)
@@ -180,10 +210,9 @@ class _Scan:
         self.problems.append(self._place(node).problem(code, message, hint))
 
     def _place(self, node: Node) -> Place:
-        row, column = node.start_point
-        if not self._ascii:
-            column = len(self.source[node.start_byte - column : node.start_byte].decode())
-        return Place(self._file, row + 1, column + 1)
+        (row, in_bytes), offset = node.start_point, node.start_byte
+        tails = bisect_left(self._tails, offset) - bisect_left(self._tails, offset - in_bytes)
+        return Place(self._file, row + 1, in_bytes - tails + 1)
 
     def _text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode()
@@ -192,6 +221,15 @@ class _Scan:
 def _is_literal(node: Node) -> bool:
     parts = {child.type for child in node.children}
     return node.type in ("string", "template_string") and "template_substitution" not in parts
+
+
+def _leaves(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        if children := (node := pending.pop()).children:
+            pending += reversed(children)
+        else:
+            yield node
 
 
 def _toward_error(root: Node) -> Iterator[Node]:
