@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import rtoml
@@ -19,9 +21,13 @@ from scellis.packs.meta import PackMeta
 from scellis.registry.protocol.routes import DEFAULT, Route, normal_url
 from scellis.resolver.merging import sides_of
 
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
+
 CONFIG_FILE = "scellis.toml"
 
 _AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw]|(?:second|minute|hour|day|week)s?)")
+_KEY = re.compile(r"""#.*|("[^"]*"|'[^']*'|[\w/-]+)(\s*[=.\]])?""")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -75,7 +81,7 @@ def find_root(start: Path) -> Path | None:
 
 
 def parse_config(text: str, file: str = CONFIG_FILE) -> tuple[Config, Written]:
-    written = Written(file, lambda field: _line_of(text, field))
+    written = Written(file, _line_finder(text))
     try:
         table: dict[str, Any] = rtoml.loads(text)
         config = msgspec.convert(table, Config)
@@ -111,11 +117,35 @@ def _faults(config: Config) -> Iterator[Fault]:
         yield Fault(("policy", "min_age"), "is not a duration", 'write it like "7d" or "12 hours"')
 
 
-def _line_of(text: str, field: FieldPath) -> int:
+def _line_finder(text: str) -> Callable[[FieldPath], int]:
     """rtoml keeps no positions, so follow the keys through the text."""
-    position = 0
-    for key in field:
-        pattern = rf"""(?m)^[^#\n]*?(?<![\w/-]){re.escape(str(key))}["']?\s*[=.\]]"""
-        if isinstance(key, str) and (match := re.compile(pattern).search(text, position)):
-            position = match.start()
-    return text.count("\n", 0, position) + 1
+
+    @cache
+    def lines_by_key() -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for number, line in enumerate(text.split("\n"), 1):
+            for word, ends_a_key in _KEY.findall(line):
+                if ends_a_key:
+                    found.setdefault(word.strip("\"'"), []).append(number)
+        return found
+
+    def line_of(field: FieldPath) -> int:
+        line = 1
+        for key in field:
+            lines = lines_by_key().get(key, []) if isinstance(key, str) else []
+            line = lines[at] if (at := bisect_left(lines, line)) < len(lines) else line
+        return line
+
+    return line_of
+
+
+def editable_config(text: str) -> "TOMLDocument":
+    """For an edit that keeps the comments and the layout."""
+    import tomlkit
+
+    try:
+        return tomlkit.parse(text)
+    except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:  # rtoml takes a little more.
+        place = Place(CONFIG_FILE, getattr(error, "line", None))
+        hint = "keep each key on one line with its value"
+        raise ScellisError.of("record", f"it can't be edited: {error}", hint, place) from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from scellis.config import CONFIG_FILE
+from scellis.config import CONFIG_FILE, editable_config
 from scellis.entities.text import decode_text, encode_like
 from scellis.session import Session
 
@@ -16,7 +16,7 @@ Key = tuple[str, str]
 def configured(session: Session, values: Mapping[Key, Any]) -> Session:
     """Set each key, or remove it where the value is None. A mapping updates a table in place."""
     raw = session.snapshot.raw(CONFIG_FILE)
-    document = tomlkit.parse(text := decode_text(raw, CONFIG_FILE))
+    document = editable_config(text := decode_text(raw, CONFIG_FILE))
     for (name, key), value in values.items():
         table = document.setdefault(name, tomlkit.table())
         if value is None:

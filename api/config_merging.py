@@ -6,7 +6,7 @@ from typing import Any
 
 import tomlkit
 
-from scellis.config import CONFIG_FILE, parse_config
+from scellis.config import CONFIG_FILE, editable_config, parse_config
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.text import decode_text, encode_like
 from scellis.resolver.merging import sides_of
@@ -20,7 +20,7 @@ def merged(raw: bytes, root: Path) -> bytes:
         return raw
     for side in sides:
         parse_config(side)
-    ours, theirs, base = map(tomlkit.parse, (*sides, _ancestor(root)))
+    ours, theirs, base = map(editable_config, (*sides, _ancestor(root)))
     for name in sorted({*ours, *theirs}.difference(_MERGED)):
         if ours.get(name) != theirs.get(name):
             raise _by_hand(f"merged branches disagree on [{name}]")

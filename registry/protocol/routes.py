@@ -45,6 +45,6 @@ def normal_url(url: str) -> str:
         usable = False
     if not usable or not url.isprintable() or any(mark in url for mark in " ?#@"):
         hint = f"write it like {DEFAULT_URL}, without a user, a query or a fragment"
-        shown = re.sub(r"[^/]*@|[?#].*", "…", url)  # Either part may hold a secret.
+        shown = re.sub(r"(?<![^/])[^/]*@|[?#].*", "…", url)  # Either part may hold a secret.
         raise ScellisError.of("input", f"{shown!r} is not the URL of a registry", hint)
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
