@@ -1,6 +1,7 @@
 """Inputs and outputs on a command line: .npy, .safetensors and .json files, and JSON literals."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -90,9 +91,11 @@ def _read_input(name: str, text: str, kind: str | None) -> Any:
         return text
     if kind != "bytes" and not text.lower().endswith(_SUFFIXES):
         return _literal(f"the input {name!r}", text, _INPUT_HINT)
+    from scellis.runtime.formats import UNREADABLE
+
     try:
         return Path(text).read_bytes() if kind == "bytes" else _read_file(name, Path(text))
-    except (OSError, ValueError, EOFError, RecursionError) as error:
+    except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
         place = Place(text, getattr(error, "lineno", None))
         raise ScellisError.of(
@@ -102,7 +105,8 @@ def _read_input(name: str, text: str, kind: str | None) -> Any:
 
 def _read_file(name: str, path: Path) -> Any:
     if path.suffix.lower() == ".npy":
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        with warnings.catch_warnings(action="ignore"):  # They quote the file.
+            return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     if path.suffix.lower() == ".json":
         return json.loads(decode_text(path.read_bytes(), str(path), "input"))
     return _read_safetensors(name, path)

@@ -6,6 +6,7 @@ Each function takes the value, then the options of its format by name. A tensor 
 import csv
 import inspect
 import io
+import warnings
 from array import array as typed_list
 from collections.abc import Callable, Mapping
 from itertools import islice
@@ -180,8 +181,11 @@ _FORMATS: dict[str, tuple[Callable[..., Any] | None, type, Callable[..., bytes]]
     "svg": (None, list, _encode_svg),
 }
 _WORDS = {bytes: "a Uint8Array", str: "a string", list: "a list", np.ndarray: "a tensor"}
-_BAD_DATA = (ValueError, TypeError, LookupError, OverflowError, RecursionError, MemoryError)
-_BAD_FILE = (OSError, EOFError, SyntaxError, TokenError, csv.Error)  # from Pillow and NumPy too
+UNREADABLE = (
+    *(ValueError, TypeError, LookupError, ArithmeticError, RecursionError, MemoryError),
+    *(OSError, EOFError, SyntaxError, TokenError, csv.Error),
+)
+"""What NumPy, Pillow and the standard library raise over bytes that they can't make sense of."""
 
 
 def convert(method: str, form: str, value: Any, options: Mapping[str, Any]) -> Any:
@@ -201,6 +205,7 @@ def convert(method: str, form: str, value: Any, options: Mapping[str, Any]) -> A
         given = f"the options {', '.join(names)}" if names else "no options"
         raise ScellisError.of("input", f'ctx.{method}("{form}") takes {_WORDS[kind]}, and {given}')
     try:
-        return function(value, **options)
-    except (*_BAD_DATA, *_BAD_FILE) as error:
+        with warnings.catch_warnings(action="ignore"):  # They quote the file.
+            return function(value, **options)
+    except UNREADABLE as error:
         raise ScellisError.of("input", f"can't {method} this as {form}: {error!s:.300}") from None
