@@ -1,0 +1,120 @@
+"""Each kind of input that scripts/fuzz-parsers has found a fault with."""
+
+import json
+
+import msgspec
+import pytest
+
+from scellis.cli.values import read_inputs
+from scellis.config import editable_config, parse_config
+from scellis.entities.call_sites import find_calls
+from scellis.entities.record_check import parse_record
+from scellis.entities.roles import schema_of
+from scellis.registry.protocol.routes import normal_url
+from scellis.runtime.formats import convert
+
+from support import parser_seeds
+from support.authoring import TENSOR, block_record, refusal
+from support.core_ops import core_ops
+from support.ops import make_op, on_oracle
+from support.parser_targets import Target
+from support.parser_trials import finding
+
+
+def without_hanging(action, *arguments):
+    """Each input here took minutes while its parser was quadratic, and a hang is a finding."""
+    results = []
+    found = finding(Target(lambda _: results.append(action(*arguments)), list), {})
+    assert not found, found.report
+    return results[0]
+
+
+def test_any_one_broken_field_is_a_fault():
+    seeds = (each for each in parser_seeds.workspaces() if "all.yaml" in each)
+    records = [record for each in seeds for record in json.loads(each["all.yaml"])]
+    for record in {each["taxonomy"]: each for each in records}.values():
+        for field in msgspec.structs.fields(schema_of(record["taxonomy"])):
+            _, faults = parse_record(record | {field.encode_name: [[{}]]})
+            assert field.encode_name in {fault.path[0] for fault in faults if fault.path}
+
+
+@pytest.mark.parametrize("field", ["inputs", "outputs", "attrs", "where"])
+def test_a_signature_has_at_most_256_of_each_part(field):
+    def faults(count):
+        fields = {"type": "int"} if field == "attrs" else TENSOR
+        items = ["1" if field == "where" else {"name": f"n{n}", **fields} for n in range(count)]
+        return parse_record(block_record("user/ada/wide", **{field: items}))[1]
+
+    assert not faults(256)
+    assert [fault.path for fault in faults(257)] == [(field,)]
+
+
+def test_a_long_graph_of_misspelt_inputs_gets_each_hint():
+    graph = [{"id": f"node{n}", "call": "relu", "inputs": [f"nde{n - 1}"]} for n in range(1500)]
+    record = block_record("user/ada/long", taxonomy="webir.block.composite", graph=graph)
+    _, faults = without_hanging(parse_record, record)
+    assert faults[1499].hint == "did you mean `node1498`?"
+
+
+def test_checking_ranges_counts_towards_the_steps_of_a_reference(monkeypatch):
+    monkeypatch.setattr("scellis.entities.formula.MAX_STEPS", 5000)
+    text = f"let n = {'1 + ' * 100} 1\nout = x {'+ sum[k < n](k)' * 100}"
+    [problem] = refusal(on_oracle, make_op({"x": ["..."]}), text)
+    assert problem.code == "limit"
+
+
+@pytest.mark.parametrize("opener", ["a/*", "x=/["])
+def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
+    body = "let a;\n" + opener * 100_000
+    [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
+    assert (problem.code, problem.line) == ("limit", 2)
+
+
+def test_a_long_comment_within_an_expression_is_no_such_body():
+    body = "return x\n" + f"// {'words ' * 12}\n" * 200 + "+ ctx.tensor.relu(x);"
+    assert [call.line for call in find_calls(body, "f.js", ())] == [202]
+
+
+def test_a_deep_tree_of_html_comments_in_strings_is_scanned_once():
+    assert without_hanging(find_calls, "return " + '"-->"+' * 40_000 + "1", "f.js", ()) == []
+
+
+def test_columns_count_characters_on_any_line():
+    body = '"é😀"\n"é😀"; ctx.tensor.abs("é"); ctx.tensor.neg(x)'
+    assert [(call.line, call.column) for call in find_calls(body, "f.js", ())] == [(2, 7), (2, 28)]
+
+
+def test_a_long_url_is_refused_without_its_secret():
+    [problem] = without_hanging(refusal, normal_url, "a" * 500_000 + "/user:secret@host")
+    assert problem.message.endswith("a/…host' is not the URL of a registry")
+
+
+def test_each_of_many_faults_in_the_configuration_has_its_line():
+    text = "[requires]\n" + "".join(f"name{n} = 1 # name{n + 1} = 1\n" for n in range(10_000))
+    problems = without_hanging(refusal, parse_config, text)
+    assert sorted(problem.line for problem in problems) == list(range(2, 10_002))
+
+
+def test_a_configuration_that_can_be_read_but_not_edited_is_refused():
+    parse_config(text := '[sources]\n"kim/stats" = { path =\n"../stats" }\n')
+    [problem] = refusal(editable_config, text)
+    assert (problem.code, problem.file, problem.line) == ("record", "scellis.toml", 2)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{'descr': '<f4', (",
+        "{[]: 1}",
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (1if 1 else 2,)}",
+        f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({2**62}, {2**62})}}",
+        f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({2**64},)}}",
+        "{'descr': (), 'fortran_order': False, 'shape': ()}",
+    ],
+)
+def test_a_damaged_npy_header_is_refused_in_silence(tmp_path, recwarn, header):
+    data = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode()
+    (path := tmp_path / "x.npy").write_bytes(data)
+    assert refusal(read_inputs, {"x": str(path)}, core_ops()["relu"])[0].code == "input"
+    assert refusal(convert, "decode", "npy", data, {})[0].code == "input"
+    assert not recwarn
