@@ -50,7 +50,7 @@ def fork(session: Session, ref: str, name: str | None) -> Forked:
         folder = f"{folder}/{stem_of(name)}"
     copier = _Copier(session, resolution, names, session.reader(nodes, [pin]))
     files = {f"{folder}/{file}": data for each in family for file, data in copier.files(each)}
-    with creating(root, files, "give the fork another name, or move that file"):
+    with creating(session, files, "give the fork another name, or move that file"):
         drafts = Snapshot(root, session.options.home).drafts
         if extra := drafts.keys() - session.snapshot.drafts.keys() - set(names.values()):
             message = f"a file that {pin} lists would define {min(extra)} in this workspace"

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from scellis.entities.files import replacing
 from scellis.entities.json_schema import full_taxonomy
 from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
 from scellis.entities.skeletons import skeleton_files
+from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
 from scellis.session import Session
 
@@ -43,17 +44,16 @@ def init(folder: str | os.PathLike[str] = ".", name: str | None = None) -> Creat
         raise ScellisError.of("input", message, "write it like ada/activations")
     if root.exists() and not root.is_dir():
         raise ScellisError.of("input", f"{root} is not a folder", "name a folder, or a new one")
-    config = _CONFIG.format(name=name).encode()
-    with creating(root, {CONFIG_FILE: config}, "this is a workspace already"):
-        return Created(f"{name}@1", [CONFIG_FILE])
+    root.mkdir(parents=True, exist_ok=True)
+    create(root, {CONFIG_FILE: _CONFIG.format(name=name).encode()}, "this is a workspace already")
+    return Created(f"{name}@1", [CONFIG_FILE])
 
 
 def new(session: Session, taxonomy: str, name: str) -> Created:
-    root = session.snapshot.root
     taxonomy, name = full_taxonomy(taxonomy), free_name(session, name)
     folder = folder_for(session, [name])
     files = {f"{folder}/{file}": data for file, data in skeleton_files(taxonomy, name).items()}
-    with creating(root, files, "choose another name, or move that file"):
+    with creating(session, files, "choose another name, or move that file"):
         return Created(f"{name}@1", list(files))
 
 
@@ -93,19 +93,18 @@ def full_name(given: str, pack: str) -> str:
 
 
 @contextmanager
-def creating(root: Path, files: Mapping[str, Content], hint: str) -> Iterator[None]:
+def creating(session: Session, files: Mapping[str, Content], hint: str) -> Iterator[None]:
     """Write all of the files, or none: they go again if the block raises."""
-    with ExitStack() as undo:
-        for name, data in files.items():
-            for folder in reversed((path := root / name).parents):
-                if not folder.exists():
-                    folder.mkdir()
-                    undo.callback(folder.rmdir)
-            try:
-                with replacing(path, overwrite=False) as stream:
-                    stream.writelines(chunks_of(data))
-            except FileExistsError:
-                raise ScellisError.of("conflict", "it exists", hint, Place(name)) from None
-            undo.callback(path.unlink)
+    root = session.snapshot.root
+    with all_or_none(root, session.options.home, {root / k: v for k, v in files.items()}):
+        create(root, files, hint)
         yield
-        undo.pop_all()
+
+
+def create(root: Path, files: Mapping[str, Content], hint: str) -> None:
+    for name, data in files.items():
+        try:
+            with replacing(root / name, overwrite=False) as stream:
+                stream.writelines(chunks_of(data))
+        except FileExistsError:
+            raise ScellisError.of("conflict", "it exists", hint, Place(name)) from None

@@ -1,20 +1,23 @@
 """A workspace's files as they are at one moment, with edits that are not yet written."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 from posixpath import join
 
 from scellis.config import CONFIG_FILE, Config, parse_config
 from scellis.entities import limits
-from scellis.entities.blobs import CHUNK, Blob
+from scellis.entities.blobs import Blob, Content, chunks_of, in_file, mismatch
+from scellis.entities.digest_cache import DigestCache
 from scellis.entities.draft import Draft, Written
 from scellis.entities.errors import ScellisError
-from scellis.entities.files import replace_many, replacing
+from scellis.entities.files import replace_many
 from scellis.entities.loading import Authored, load_entities
 from scellis.entities.names import pack_name_fault
 from scellis.entities.schema import Fault
 from scellis.entities.text import decode_text, read_bytes, read_text
+from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
 from scellis.resolver.lockfile import LOCK_FILE, Lock, format_lock, parse_lock
 from scellis.resolver.merging import sides_of
@@ -106,15 +109,15 @@ class Snapshot:
         text = read_text(path, LOCK_FILE, limits.LOCK_BYTES, "integrity")
         return [parse_lock(side) for side in sides_of(text)]
 
-    def write(self, lock: Lock | None = None) -> None:
-        """Write the edits, and then the lock that goes with them."""
-        files = {(self.root / name).resolve(): _chunks(data) for name, data in self.edits.items()}
-        for folder in {path.parent for path in files}:
-            folder.mkdir(exist_ok=True)
-        replace_many(files)
+    def write(self, lock: Lock | None = None, others: Mapping[Path, bytes] | None = None) -> None:
+        """Write the edits, the lock that goes with them and `others`: all of them, or none."""
+        files = {(self.root / name).resolve(): self._content(name) for name in self.edits}
         if lock is not None and [lock] != self.locks:
-            with replacing(self.root / LOCK_FILE) as stream:
-                stream.write(format_lock(lock).encode())
+            files[self.root / LOCK_FILE] = format_lock(lock).encode()
+        files |= others or {}
+        is_one_step = len(files) <= 1 and all(path.parent.exists() for path in files)
+        with nullcontext() if is_one_step else all_or_none(self.root, self._home, files):
+            replace_many({path: chunks_of(content) for path, content in files.items()})
 
     def config_at(self, path: str) -> Config:
         """The settings of the workspace in another folder."""
@@ -127,6 +130,12 @@ class Snapshot:
             return Config(), Written()
         return parse_config(decode_text(self.raw(CONFIG_FILE), CONFIG_FILE))
 
+    def _content(self, name: str) -> Content:
+        if isinstance(edit := self.edits[name], bytes):
+            return edit
+        digest = DigestCache(self._home).digest(edit)
+        return in_file(edit, digest, mismatch(digest, str(edit), "run the command again"))
+
     def _holder(self, digest: str) -> Authored:
         borrowed = (each for each in self.borrowed.values() if each.files.has(digest))
         return next(borrowed, self.authored)
@@ -137,11 +146,3 @@ class Snapshot:
             fault = Fault(("sources", name), f"the Pack at {path} is named {meta.name!r}")
             raise ScellisError(self.config_file.problem(fault))
         return meta.pin, load_entities(self.root, self._home, folder=join(path, FOLDER))
-
-
-def _chunks(edit: bytes | Path) -> Iterator[bytes]:
-    if isinstance(edit, bytes):
-        yield edit
-    else:
-        with edit.open("rb") as original:
-            yield from iter(partial(original.read, CHUNK), b"")

@@ -8,7 +8,7 @@ from scellis.config_edits import configured
 from scellis.entities.names import fold_owner, owner_of
 from scellis.locking import LockReport, after_merge, lock, plan
 from scellis.registry.client.registries import VENDOR_INDEX
-from scellis.registry.client.vendor import switch_to, write_files
+from scellis.registry.client.vendor import drop_stale, index_due, write_files
 from scellis.registry.protocol.routes import DEFAULT, DEFAULT_URL
 from scellis.session import Session
 
@@ -31,9 +31,9 @@ def vendor(session: Session) -> Vendored:
     contents = registries.export(pins)
     written = write_files(index, contents, registries.open)
     keyed = _with_keys(session, contents.keys).snapshot
-    keyed.write(None if locked else report.entities)
-    switched, removed = switch_to(index, contents)
-    changed = report.changed or switched or bool(written or removed or keyed.edits)
+    keyed.write(None if locked else report.entities, switch := index_due(index, contents))
+    removed = drop_stale(index, contents)
+    changed = report.changed or bool(switch or written or removed or keyed.edits)
     report = replace(report, changed=changed, edited=[*keyed.edits], stale_vendor=False)
     files = len(contents.files)
     return Vendored(

@@ -18,6 +18,7 @@ from scellis import locking
 from scellis.config import find_root
 from scellis.entities.errors import ScellisError
 from scellis.entities.home import scellis_home
+from scellis.entities.undoing import undo_abandoned
 from scellis.selection import Engines, selected
 from scellis.session import Options, Session
 from scellis.snapshot import Snapshot
@@ -351,6 +352,8 @@ class Workspace:
     def session(self) -> Iterator[Session]:
         """One operation's view of the files and of the sources, for tools built on Scellis."""
         options = replace(self._options, device=selected(self._options.device))
+        if self.root:
+            undo_abandoned(self.root, options.home)
         with ExitStack() as cleanup:
             yield Session(Snapshot(self.root, options.home), options, cleanup)
 

@@ -6,11 +6,12 @@ Nothing is imported up here, so that `main` can calm the garbage collector first
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-REFUSED, WRONG_USAGE = 1, 2
+REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -51,8 +52,30 @@ def main() -> None:
         from scellis.entities import progress
 
         progress.display.set(Bars().show)
-    status.append(invoke(sys.argv[1:]))
+    status.append(_interruptible(sys.argv[1:]))
     sys.exit(status[0])
+
+
+def _interruptible(arguments: Sequence[str]) -> int:
+    """Ctrl-C unwinds the command without a traceback. A second one, or one that comes where
+    Python can't raise it, ends the process at once, which is as safe as SIGKILL is."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return invoke(arguments)  # A background job ignores it.
+
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        sys.unraisablehook = lambda _: signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
+
+    try:
+        signal.signal(signal.SIGINT, unwind)
+        return invoke(arguments)
+    except BaseException:  # A library that is being imported may turn it into another error.
+        if signal.getsignal(signal.SIGINT) is unwind:
+            raise
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _leave(status: list[int]) -> None:

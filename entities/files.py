@@ -3,14 +3,16 @@
 import errno
 import io
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 _AT_ONCE = 64  # open files; macOS allows a process 256
 _SYNCERS = 8
+_OPEN_FILES = "/proc/self/fd"
 
 
 @contextmanager
@@ -19,10 +21,10 @@ def replacing(path: Path, *, mode: int = 0o666, overwrite: bool = True) -> Itera
 
     Without `overwrite`, exactly one of several writers wins; the rest get FileExistsError.
     """
-    with _draft_of(path, mode) as stream:
-        yield stream
-        _settle(stream)
-        (os.replace if overwrite else os.link)(stream.name, path)
+    with _Draft(path, mode) as draft:
+        yield draft.stream
+        draft.settle()
+        draft.put_in_place(overwrite=overwrite)
     sync_folder(path.parent)
 
 
@@ -41,35 +43,118 @@ def replace_many(
     paths = iter(files)
     while group := list(islice(paths, _AT_ONCE)):
         with ExitStack() as stack:
-            streams = []
+            drafts = []
             for path in group:
                 plain = path.is_file() and not path.is_symlink()
                 mode = path.stat().st_mode if plain else 0o666
-                streams.append(stack.enter_context(_draft_of(path, mode)))
-                streams[-1].writelines(files[path])
+                drafts.append(stack.enter_context(_Draft(path, mode)))
+                drafts[-1].stream.writelines(files[path])
             with ThreadPoolExecutor(_SYNCERS) as pool:
-                list(pool.map(_settle, streams))
+                list(pool.map(_Draft.settle, drafts))
             confirm()
-            for path, stream in zip(group, streams, strict=True):
-                Path(stream.name).replace(path)
+            for draft in drafts:
+                draft.put_in_place()
     for folder in {path.parent for path in files}:
         sync_folder(folder)
 
 
+class _Draft:
+    """A file on its way to `path`. Where the system allows, it has no name while it is written,
+    so that a killed process leaves nothing."""
+
+    def __init__(self, path: Path, mode: int) -> None:
+        self._path, self._mode = path, mode
+        self._own_name = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+
+    def __enter__(self) -> "_Draft":
+        nameless = _open_nameless(self._path.parent, self._mode)
+        self._named = nameless is None
+        self.stream: BinaryIO = (
+            open(self._own_name, "xb", opener=lambda name, flags: os.open(name, flags, self._mode))
+            if nameless is None
+            else os.fdopen(nameless, "wb")
+        )
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            self.stream.close()
+        finally:
+            if self._named or failure:
+                self._own_name.unlink(missing_ok=True)
+                remove_abandoned_draft(self._path)
+
+    def settle(self) -> None:
+        self.stream.flush()
+        os.fsync(self.stream.fileno())
+
+    def put_in_place(self, *, overwrite: bool = True) -> None:
+        if self._named:
+            self.stream.close()  # Windows renames no open file.
+            (os.replace if overwrite else os.link)(self._own_name, self._path)
+        elif overwrite:
+            self._name().replace(self._path)
+        else:
+            self._link(self._path)
+
+    def _name(self) -> Path:
+        """Only a named file can replace another. The next writer knows where to look for it."""
+        claim(self.stream.fileno())
+        with suppress(FileExistsError):
+            return self._link(_usual_draft(self._path))
+        remove_abandoned_draft(self._path)
+        return self._link(self._own_name)
+
+    def _link(self, name: Path) -> Path:
+        descriptor = self.stream.fileno()
+        # Given any folder's descriptor, which an absolute path ignores, Python calls linkat.
+        os.link(f"{_OPEN_FILES}/{descriptor}", name, src_dir_fd=descriptor, follow_symlinks=True)
+        return name
+
+
+def _open_nameless(folder: Path, mode: int) -> int | None:
+    if sys.platform == "linux" and os.access(_OPEN_FILES, os.F_OK):
+        with suppress(OSError):  # Not every file system has them.
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
+    return None
+
+
+def _usual_draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.scellis.tmp")
+
+
+def remove_abandoned_draft(path: Path) -> None:
+    """That of a writer of `path` that ended between naming its draft and renaming it."""
+    with abandoned(draft := _usual_draft(path)) as is_abandoned:
+        if is_abandoned:
+            draft.unlink()
+
+
+def claim(descriptor: int) -> bool:
+    """Mark an open file or folder as in use until it is closed, however its process ends.
+
+    False if it is in use, or there are no such marks.
+    """
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+    return False
+
+
 @contextmanager
-def _draft_of(path: Path, mode: int) -> Iterator[BinaryIO]:
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
-            yield stream
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _settle(stream: BinaryIO) -> None:
-    with stream:
-        stream.flush()
-        os.fsync(stream.fileno())
+def abandoned(path: Path) -> Iterator[bool]:
+    """Whether it exists and nobody claims it. If so, it is claimed for the block."""
+    with ExitStack() as stack:
+        found = False
+        if sys.platform != "win32":
+            with suppress(OSError):
+                descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+                stack.callback(os.close, descriptor)
+                found = claim(descriptor) and os.path.samestat(os.fstat(descriptor), path.lstat())
+        yield found
 
 
 class Reopening(io.RawIOBase):

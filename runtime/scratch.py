@@ -4,20 +4,26 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
+from scellis.entities.files import abandoned, claim
+
 _PREFIX = "scellis-scratch-"
-_YOUNG_SECONDS = 60  # A folder is made a moment before it is claimed.
+_ATTEMPTS = 3  # Until a folder is claimed, another process may take it for abandoned.
 
 
 class Scratch:
     """Claimed by a lock, which ends with its process however that ends."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
-        self._claims = _claimed(self.path)
+        self._claims: list[int] = []
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                self.remove()
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            if sys.platform == "win32" or self._claim():
+                break
 
     def let_go(self) -> None:
         with suppress(IndexError):
@@ -29,23 +35,12 @@ class Scratch:
 
     def remove_abandoned(self) -> None:
         for path in self.path.parent.glob(f"{_PREFIX}*"):
-            with suppress(OSError):
-                if time.time() - path.lstat().st_mtime > _YOUNG_SECONDS:
-                    for claim in _claimed(path):
-                        shutil.rmtree(path, ignore_errors=True)
-                        os.close(claim)
+            with abandoned(path) as is_abandoned:
+                if is_abandoned:
+                    shutil.rmtree(path, ignore_errors=True)
 
-
-def _claimed(folder: Path) -> list[int]:
-    """The descriptor that holds the lock; none if another has it, or there are no such locks."""
-    if sys.platform == "win32":
-        return []
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        return []
-    return [descriptor]
+    def _claim(self) -> bool:
+        with suppress(FileNotFoundError):
+            self._claims.append(os.open(self.path, os.O_RDONLY))
+            return claim(self._claims[0]) and self.path.exists()
+        return False

@@ -20,11 +20,12 @@ from scellis.entities.roles import data_files
 from scellis.entities.schema import FieldPath
 from scellis.entities.skeletons import skeleton_files
 from scellis.entities.text import decode_text, encode_like, refuse_past
+from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
 from scellis.entities.yaml_editing import with_value
 from scellis.entities.yaml_values import parse_yaml
 from scellis.entities.yaml_writing import inline, record_text
-from scellis.scaffolding import creating, full_name
+from scellis.scaffolding import create, full_name
 from scellis.session import Session
 from scellis.studio.picking import published
 from scellis.studio.placing import Placed, Placer
@@ -121,7 +122,8 @@ def write(session: Session, draft: Draft) -> Saved:
                 raise ScellisError.of("conflict", f"{file} has just changed on disk", _READ_AGAIN)
 
     changed = {k: data for k, data in plan.contents.items() if data != plan.before.get(k)}
-    with creating(root, {k: v for k, v in changed.items() if k not in plan.before}, _READ_AGAIN):
+    with all_or_none(root, session.options.home, {root / k: v for k, v in changed.items()}):
+        create(root, {k: v for k, v in changed.items() if k not in plan.before}, _READ_AGAIN)
         replace_many({root / k: [v] for k, v in changed.items() if k in plan.before}, unchanged)
     if plan.moved and not Records(session.snapshot).needs(plan.moved):
         (root / plan.moved).unlink()

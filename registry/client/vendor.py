@@ -31,7 +31,7 @@ from scellis.resolver.source import Release
 
 # Git takes a file with a NUL near its start for binary, and leaves its line ends alone.
 HEADER = b"scellis vendor 1\0\n"
-_OWN_NAME = re.compile(r"[0-9a-f]{64}|\.(?:[0-9a-f]{64}|index)\.[0-9a-f]+\.tmp")
+_OWN_NAME = re.compile(r"[0-9a-f]{64}|\.(?:[0-9a-f]{64}|index)\.\w+\.tmp")
 _CHECKSUM_BYTES = 32
 
 _Sections = list[tuple[bytes, list[bytes]]]  # evidence, and the documents that it proves
@@ -132,15 +132,18 @@ def write_files(index: Path, contents: Contents, source: Callable[[str], Blob]) 
     return len(due)
 
 
-def switch_to(index: Path, contents: Contents) -> tuple[bool, int]:
-    """Replace the index, then drop stale files. Returns whether it changed, and how many went."""
-    if changed := not _holds(index, digest_of(contents.listing)):
-        replace_many({index: _stored(contents.listing)})
+def index_due(index: Path, contents: Contents) -> dict[Path, bytes]:
+    """What is left to write for the switch to these contents."""
+    return {} if _holds(index, digest_of(contents.listing)) else {index: HEADER + contents.listing}
+
+
+def drop_stale(index: Path, contents: Contents) -> int:
+    """Returns how many files went."""
     wanted = set(map(_name, contents.files))
     stale = [path for path in index.parent.iterdir() if path.name not in wanted and _is_own(path)]
     for path in stale:
         path.unlink(missing_ok=True)
-    return changed, len(stale)
+    return len(stale)
 
 
 def _name(digest: str) -> str:

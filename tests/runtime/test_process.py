@@ -155,8 +155,6 @@ def test_a_new_worker_removes_the_folders_that_nobody_claims(worker, tmp_path, m
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     living, abandoned = Scratch(), Scratch()
     abandoned.let_go()
-    for each in (living, abandoned):
-        os.utime(each.path, (0, 0))
     worker.call("pid", **ROOMY)
     wait_until(lambda: not abandoned.path.exists())
     worker.close()
