@@ -118,7 +118,8 @@ class _Person:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, cwd=folder, env=self.env, **pipes) as server:
             try:
-                assert (announced := server.stdout.readline()), server.stderr.read()
+                announced = server.stdout.readline()
+                assert announced, server.stderr.read()
                 yield json.loads(announced)["url"]
             finally:
                 server.terminate()
