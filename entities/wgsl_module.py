@@ -20,6 +20,7 @@ _DECLARATION_EDGE = re.compile(r"[{};]")
 _TOKEN = re.compile(r"\w+|<<|\S")
 _MENTION = re.compile(r"(?<![\w.])([^\W\d]\w*)(?:\s*\.\s*(\w+))?")
 _LOCAL = re.compile(r"\b(?:let|const|var)\s+(\w+)|\b(\w+)\s*:")
+_WORKGROUP_VARIABLE = re.compile(r"\bvar[\s<(]+workgroup\b")
 _KINDS = ("var", "const", "override", "alias", "struct", "fn", "enable")
 
 
@@ -49,6 +50,11 @@ class Declaration:
         """Names that it declares itself, so that a mention of one may not mean the module's."""
         return {first or second for first, second in _LOCAL.findall(self.text)}
 
+    @property
+    def parameters(self) -> list["Declaration"]:
+        """Those of a function, whose `type` is all that follows its opening parenthesis."""
+        return list(_members(["(", *self.type]))
+
 
 class Module:
     def __init__(self, source: str) -> None:
@@ -77,6 +83,11 @@ class Module:
             self._reached[entry] = found
         return self._reached[entry]
 
+    @property
+    def workgroup_variables(self) -> int:
+        """How many the text has, whether or not their declarations can be read."""
+        return len(_WORKGROUP_VARIABLE.findall(self.code))
+
     def line_at(self, offset: int) -> int:
         return bisect_left(self._line_ends, offset) + 1
 
@@ -86,6 +97,10 @@ class Module:
 
 
 module_of = lru_cache(256)(Module)
+
+
+def has_workgroup_memory(source: str) -> bool:
+    return module_of(source).workgroup_variables > 0
 
 
 def without_comments(source: str) -> str:
@@ -148,14 +163,14 @@ def _declaration(text: str, start: int) -> Iterator[Declaration]:
     name, *rest = tokens[at:] or [""]
     equals = rest.index("=") if "=" in rest else len(rest)
     kind_of, value = rest[1:equals], rest[equals + 1 :]
-    members = list(_members(brace + body)) if kind == "struct" and brace else []
+    members = list(_members(_TOKEN.findall(brace + body))) if kind == "struct" and brace else []
     yield Declaration(
         kind, name, offset, attributes, template, kind_of, value, members, text, start
     )
 
 
-def _members(body: str) -> Iterator[Declaration]:
-    for tokens in bracketed(_TOKEN.findall(body), 0)[0]:
+def _members(enclosed: Tokens) -> Iterator[Declaration]:
+    for tokens in bracketed(enclosed, 0)[0]:
         attributes, at = _attributes(tokens)
         if at < len(tokens):
             yield Declaration("", tokens[at], attributes=attributes, type=tokens[at + 2 :])

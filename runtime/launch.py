@@ -13,6 +13,7 @@ from scellis.runtime.passes import Passes
 from scellis.runtime.rearrange import to_caller_layout
 from scellis.runtime.split import Piece, held_bytes, split
 from scellis.runtime.wgsl_launch import Generated, GeneratedLaunch
+from scellis.runtime.workgroups import zeroing
 
 
 class Launch:
@@ -77,7 +78,7 @@ class Launch:
     def _run(self, piece: Piece, spans: Mapping[str, Span]) -> None:
         for program, bound, groups in piece.work.runs:
             resources = [spans[each] if isinstance(each, str) else each for each in bound]
-            self._gpu.run(self._gpu.compiled(program), resources, groups)
+            self._gpu.run(self._gpu.compiled(zeroing(program)), resources, groups)
 
 
 def launch_of(
