@@ -39,7 +39,14 @@ def consent_of(session: Session) -> Consent:
     options, snapshot = session.options, session.snapshot
     standing = {} if is_unapproved(session) else snapshot.config.policy.allow
     root = snapshot.folder or Path()
-    return Consent(options.allow, standing, root=root, ask=options.ask, offline=options.offline)
+    return Consent(
+        options.allow,
+        standing,
+        root=root,
+        protected=[options.home],
+        ask=options.ask,
+        offline=options.offline,
+    )
 
 
 def _path(session: Session) -> Path:

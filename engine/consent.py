@@ -1,8 +1,10 @@
 """Which effects a run may have. This file only decides; `effects` carries them out."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
+from itertools import chain as chained
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
@@ -14,6 +16,7 @@ from scellis.resolver.closure import Closure
 
 _SCOPES: dict[Effect, str] = {"net": "HOST[:PORT]", "fs.read": "DIR", "fs.write": "DIR"}
 _PROTECTED_NAMES = {".git", "scellis.toml", "scellis.lock"}
+_PROCESSES = Path("/proc")  # It shows this process's environment and memory, and so its keys.
 
 
 class Grant(NamedTuple):
@@ -33,14 +36,14 @@ class Chain(NamedTuple):
         return " -> ".join(self.pins)
 
 
-def parse_grant(text: str, base: Path = Path()) -> Grant:
-    """Read what `--allow` takes. A relative folder starts at `base`."""
+def parse_grant(text: str, base: Path | None = None) -> Grant:
+    """Read what `--allow` takes, or, with its workspace as `base`, what `[policy.allow]` does."""
     effect, marked, scope = text.partition("=")
     if effect in EFFECTS and (bool(scope) if effect in _SCOPES else not marked):
         try:
             if effect == "net":
                 return Grant(effect, *_host_and_port(scope))
-            return Grant(effect, folder=_real(base / Path(scope).expanduser()) if scope else None)
+            return Grant(effect, folder=_folder(scope, base) if scope else None)
         except (ValueError, RuntimeError):
             pass
     hint = f"write one of: {', '.join(map(_form, EFFECTS))}"
@@ -71,7 +74,7 @@ class Consent:
             for tier, texts in (standing or {}).items()
             for text in texts
         ]
-        self._protected = [*protected, *(root / name for name in _PROTECTED_NAMES)]
+        self._protected = [scellis_home(), *protected, *(root / name for name in _PROTECTED_NAMES)]
         self._ask = ask
         self._offline = offline
 
@@ -108,16 +111,20 @@ class Consent:
         """Where `written` leads after `..` and symlinks, if the effect may go there."""
         path = _real(written)
         names = {part.casefold().rstrip(". ") for part in (*path.parts, *Path(written).parts)}
-        if names & _PROTECTED_NAMES or _within(path, [scellis_home(), *self._protected]):
-            raise ScellisError.of(
-                "consent",
-                f"{chain.pins[-1]} can't have `{effect}` for {str(path)!r}, whatever is allowed",
-                "no effect reaches SCELLIS_HOME, .git, scellis.toml or scellis.lock",
-            )
-        if not _within(path, (grant.folder for grant in self._grants(effect, chain))):
+        if names & _PROTECTED_NAMES or _within(path, [_PROCESSES, *self._protected]):
+            raise _never(effect, path, chain)
+        folders = (grant.folder for grant in self._grants(effect, chain))
+        # A folder that is a link by now is no longer the one that was allowed.
+        if not _within(path, (each for each in folders if each and _real(each) == each)):
             wanted = f"`{effect}` for {str(path)!r}"
             raise ScellisError(_missing(wanted, chain, f"{effect}={str(path.parent)!r}"))
         return path
+
+    def check_opened(self, status: os.stat_result, path: Path, chain: Chain) -> None:
+        """A file with several names is protected if any of them is."""
+        files = _statuses(self._protected) if status.st_nlink > 1 else ()
+        if any(os.path.samestat(status, each) for each in files):
+            raise _never("fs.read", path, chain)
 
     def _grants(self, effect: Effect, chain: Chain) -> list[Grant]:
         standing = [grant for tier, grant in self._standing if _rank(chain.tier) >= RANK[tier]]
@@ -165,6 +172,14 @@ def _missing(wanted: str, chain: Chain, grant: str) -> Problem:
     return Problem("consent", message, hint=f"if you trust that, pass --allow {grant}")
 
 
+def _never(effect: Effect, path: Path, chain: Chain) -> ScellisError:
+    return ScellisError.of(
+        "consent",
+        f"{chain.pins[-1]} can't have `{effect}` for {str(path)!r}, whatever is allowed",
+        "no effect reaches SCELLIS_HOME, .git, scellis.toml, scellis.lock or /proc",
+    )
+
+
 def _form(effect: Effect) -> str:
     return f"{effect}={_SCOPES[effect]}" if effect in _SCOPES else effect
 
@@ -176,15 +191,30 @@ def _host_and_port(scope: str) -> tuple[str, int | None]:
     return parts.hostname, parts.port
 
 
+def _folder(scope: str, base: Path | None) -> Path:
+    """A workspace's links are not followed: a commit could point one anywhere."""
+    path = Path(scope).expanduser()
+    if base is None or path.is_absolute():
+        return _real(path)
+    return Path(os.path.normpath(_real(base) / path))
+
+
+def _statuses(roots: Iterable[Path]) -> Iterator[os.stat_result]:
+    for root in roots:
+        for path in chained([_real(root)], root.rglob("*")):
+            with suppress(OSError):
+                yield path.lstat()
+
+
 def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _within(path: Path, roots: Iterable[Path | None]) -> bool:
+def _within(path: Path, roots: Iterable[Path]) -> bool:
     """By name and by identity, since a file system may ignore case or mount a folder twice."""
     lineage = [path, *path.parents]
     existing = [each for each in lineage if each.exists()]
     return any(
         _real(root) in lineage or (root.exists() and any(map(root.samefile, existing)))
-        for root in filter(None, roots)
+        for root in roots
     )

@@ -1,12 +1,15 @@
 """The five effects, carried out by the supervisor for a worker that can't have them itself."""
 
+import codecs
 import os
 import random
 import stat
+import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +24,9 @@ from scellis.resolver.closure import Closure
 
 READ_BYTES = 64 * MIB
 REDIRECTS = 10
+_CAREFUL = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+# Python has these codecs too. They give lone surrogates, or take quadratic time.
+_NO_CHARSETS = {"utf-7", "unicode-escape", "raw-unicode-escape", "idna", "punycode"}
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -36,10 +42,10 @@ class _Answer(NamedTuple):
         headers = Message()
         headers["Content-Type"] = self.content_type
         charset = headers.get_content_charset("utf-8")
-        try:
-            return self.body.decode("utf-8-sig" if charset == "utf-8" else charset, "replace")
-        except LookupError:
-            raise ValueError(f"the answer's charset {charset!r} is unknown") from None
+        with suppress(LookupError):
+            if (codec := codecs.lookup(charset).name) not in _NO_CHARSETS:
+                return self.body.decode("utf-8-sig" if codec == "utf-8" else codec, "replace")
+        raise ValueError(f"the answer's charset {charset!r} is unknown")
 
 
 def checked_chain(closure: Closure, root: str, pins: Sequence[str], effect: Effect) -> Chain:
@@ -67,10 +73,11 @@ def perform(
             form = "bytes" if arguments[1] == "bytes" else "text"
             return {"status": answer.status, form: answer.body if form == "bytes" else answer.text}
         path = consent.checked_path(effect, arguments[0], chain)
-        if effect == "fs.read":
-            return _read(path) if arguments[1] == "bytes" else _read(path).decode("utf-8-sig")
-        _write(path, arguments[1])
-        return None
+        with _held(path, lambda moved: consent.checked_path(effect, moved, chain)) as held:
+            if effect == "fs.write":
+                return _write(held, arguments[1])
+            data = _read(held, lambda status: consent.check_opened(status, path, chain))
+        return data if arguments[1] == "bytes" else data.decode("utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ScellisError.of("failed", f"`{effect}` of {arguments[0]!r} failed: {cause}") from None
@@ -134,9 +141,27 @@ def _get(scheme: str, host: str, port: int, target: str, deadline: float) -> str
     return _Answer(response.status, bytes(body), response.headers.get("Content-Type", ""))
 
 
-def _read(path: Path) -> bytes:
-    _refuse_unless_file(path.stat())
-    with path.open("rb") as stream:
+@contextmanager
+def _held(path: Path, check: Callable[[str], object]) -> Iterator[Path]:
+    """`path` by way of its open folder, so that no link can come between check and use."""
+    if sys.platform != "linux":
+        yield path
+        return
+    descriptor = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        folder = Path(f"/proc/self/fd/{descriptor}")
+        if (found := folder.readlink()) != path.parent:
+            check(str(found / path.name))
+        yield folder / path.name
+    finally:
+        os.close(descriptor)
+
+
+def _read(path: Path, check: Callable[[os.stat_result], None]) -> bytes:
+    _refuse_unless_file(path.lstat())
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | _CAREFUL)) as stream:
+        _refuse_unless_file(status := os.fstat(stream.fileno()))
+        check(status)
         data = stream.read(READ_BYTES + 1)
     _refuse_past(len(data), "a file")
     return data

@@ -1,7 +1,10 @@
 import json
 import os
+import sys
 import threading
 import time
+from contextlib import suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -9,6 +12,7 @@ import pytest
 
 from scellis.engine import effects
 from scellis.engine.consent import Consent
+from scellis.entities.errors import ScellisError
 
 from support.authoring import refusal
 from support.running import pin, script, with_tiers
@@ -20,7 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         route, _, target = self.path.partition("?")
         self.send_response({"/to": 302, "/loop": 302, "/missing": 404}.get(route, 200))
         self.send_header("Location", unquote(target) or route)
-        self.send_header("Content-Type", "text/plain" + "; charset=latin-1" * (route == "/latin"))
+        charset = {"/latin": "latin-1", "/in": target}.get(route)
+        self.send_header("Content-Type", f"text/plain; charset={charset}" if charset else "")
         self.end_headers()
         self.wfile.write("é".encode("latin-1" if route == "/latin" else "utf-8"))
         while route == "/slow" and not self.server.over.wait(0.05):
@@ -75,6 +80,22 @@ def test_consent_for_one_port_holds_through_redirects(effect, servers):
     assert second.seen == []
 
 
+def test_a_redirect_gets_no_other_name_or_scheme(effect, servers, tmp_path):
+    (first, _), allow = servers, ["net=127.0.0.1"]
+    base = f"http://{first.address}/to?"
+    other = f"http://localhost:{first.server_port}/other"
+    assert refusal(effect, "fetch", base + other, allow=allow)[0].code == "consent"
+    assert refusal(effect, "fetch", base + other[5:], allow=allow)[0].code == "consent"
+    (problem,) = refusal(effect, "fetch", base + tmp_path.as_uri(), allow=allow)
+    assert "not an http" in problem.message and "/other" not in first.seen
+
+
+@pytest.mark.parametrize("charset", ["utf-7", "unicode_escape", "punycode", "hex", "none"])
+def test_a_codec_that_is_no_charset_is_refused(effect, servers, charset):
+    url = f"http://{servers[0].address}/in?{charset}"
+    assert "is unknown" in refusal(effect, "fetch", url, allow=["net=127.0.0.1"])[0].message
+
+
 def test_offline_fetches_nothing(effect, servers):
     url = f"http://{servers[0].address}/"
     (problem,) = refusal(effect, "fetch", url, allow=["net=127.0.0.1"], offline=True)
@@ -123,6 +144,66 @@ def test_no_effect_leaves_its_folder_or_reaches_what_is_protected(
     assert refusal(effect, "readFile", data / name, allow=allow)[0].code == "consent"
     assert refusal(effect, "writeFile", data / name, "lost", allow=allow)[0].code == "consent"
     assert (data / name).read_text() == "kept"
+
+
+@pytest.mark.parametrize("name", ["home/keys/me", ".git/config", "scellis.lock", "plain"])
+def test_a_hard_link_leads_to_nothing_that_is_protected(effect, tmp_path, monkeypatch, name):
+    (original := tmp_path / "project" / name).parent.mkdir(parents=True)
+    original.write_text("kept")
+    monkeypatch.setenv("SCELLIS_HOME", str(tmp_path / "project/home"))
+    (link := tmp_path / "link").hardlink_to(original)
+    allow = [f"fs.read={tmp_path}", f"fs.write={tmp_path}"]
+    options = {"allow": allow, "root": tmp_path / "project"}
+    if name == "plain":
+        assert effect("readFile", link, **options) == "kept"
+    else:
+        assert refusal(effect, "readFile", link, **options)[0].code == "consent"
+    with suppress(ScellisError):
+        effect("writeFile", link, "lost", **options)
+    assert original.read_text() == "kept"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes /proc")
+@pytest.mark.parametrize("swapped", ["sub", "sub/note"])
+@pytest.mark.parametrize("call", [("readFile",), ("writeFile", "lost")])
+def test_a_link_that_comes_after_the_check_is_not_followed(
+    effect, tmp_path, monkeypatch, swapped, call
+):
+    for folder in ("data", "other"):
+        (tmp_path / folder / "sub").mkdir(parents=True)
+        (tmp_path / folder / "sub/note").write_text(folder)
+    check, link = Consent.checked_path, tmp_path / "data" / swapped
+
+    def check_then_swap(*arguments):
+        path = check(*arguments)
+        if not link.is_symlink():
+            link.rename(tmp_path / "aside")
+            link.symlink_to(tmp_path / "other" / swapped)
+        return path
+
+    monkeypatch.setattr(Consent, "checked_path", check_then_swap)
+    allow = [f"fs.read={tmp_path}/data", f"fs.write={tmp_path}/data"]
+    assert refusal(effect, call[0], tmp_path / "data/sub/note", *call[1:], allow=allow)
+    assert (tmp_path / "other/sub/note").read_text() == "other"
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_workspace_cannot_move_its_standing_consent_by_a_link(js, tmp_path, later):
+    for folder in ("project", "private"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "private/note").write_text("secret")
+    consent = partial(Consent, [], {"community": ["fs.read=data"]}, root=tmp_path / "project")
+    early = consent()
+    (tmp_path / "project/data").symlink_to(tmp_path / "private")
+    body = f'return ctx.readFile("{tmp_path}/project/data/note");'
+    (problem,) = refusal(js, body, effects=["fs.read"], consent=early if later else consent())
+    assert problem.code == "consent"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes /proc")
+def test_no_consent_reaches_the_environment_of_the_process(effect):
+    (problem,) = refusal(effect, "readFile", "/proc/self/environ", allow=["fs.read=/"])
+    assert problem.code == "consent" and "whatever is allowed" in problem.message
 
 
 @pytest.mark.parametrize("name", ["pipe", "absent", "nul\0", "x" * 5000])
