@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from scellis.entities.binding import Binding, View
+from scellis.entities.errors import ScellisError
 from scellis.entities.matching import Scope
 from scellis.entities.parameters import symbols_of
 from scellis.entities.records import Op
@@ -33,7 +34,7 @@ def evaluate_script(
         given = {name: each if len(each) == 1 else each[part] for name, each in tensors.items()}
         found = _run(op, text, binding, given, part.stop - first, narrow=precision != "f64")
         for result, values in zip(results.values(), found, strict=True):
-            result[part] = values.reshape(result[part].shape)
+            result[part] = values
     return {
         name: from_abi(_typed(results[name], view, precision), view)
         for name, view in binding.outputs.items()
@@ -66,7 +67,13 @@ def _run(
     ]
     names = (*(port.name for port in op.inputs), *symbols, "attrs")
     answer = run_reference(op, text, names, call, msgspec.json.encode(bits).decode())
-    return [np.fromstring(part, np.int32, sep=",").view(np.float64) for part in answer.split(";")]
+    try:
+        return [
+            np.fromstring(part, np.int32, sep=",").view(np.float64).reshape(rows, prod(view.sizes))
+            for part, view in zip(answer.split(";"), binding.outputs.values(), strict=True)
+        ]
+    except ValueError:  # The script has changed the built-ins that write its answer.
+        raise ScellisError.of("failed", f"{op.pin} handed over a value that is malformed") from None
 
 
 def _typed(values: Array, view: View, precision: Precision) -> Array:

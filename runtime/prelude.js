@@ -15,7 +15,7 @@
     delete globalThis[name];
   }
 
-  // What JSON can't hold crosses as {[TAG]: [kind, content]}.
+  // What JSON can't hold crosses as {[TAG]: [kind, content]}, and so does an object with that key.
   const TAG = "\0";
   const ids = new WeakMap();
   const handles = new Map();
@@ -53,6 +53,7 @@
     if (ids.has(value)) return { [TAG]: ["tensor", ids.get(value)] };
     if (value instanceof Promise) throw new TypeError("a body is synchronous: it can't hand over a Promise");
     if (value instanceof Uint8Array) return { [TAG]: ["bytes", value.toBase64()] };
+    if (Object.hasOwn(value, TAG)) return { [TAG]: ["object", Object.entries(value)] };
     return ArrayBuffer.isView(value) ? Array.from(value) : value;
   }
 
@@ -64,7 +65,9 @@
     },
   });
 
-  const revivers = { tensor: handle, float: Number, weights, bytes: (text) => Uint8Array.fromBase64(text) };
+  const revivers = {
+    tensor: handle, float: Number, weights, object: Object.fromEntries, bytes: (text) => Uint8Array.fromBase64(text),
+  };
   const reviver = (key, value) => (value?.[TAG] ? revivers[value[TAG][0]](value[TAG][1]) : value);
   const decode = (text) => (text.includes("\\u0000") ? parse(text, reviver) : parse(text));
 

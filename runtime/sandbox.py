@@ -156,6 +156,8 @@ class _Bridge:
         if isinstance(value, MappingProxyType):
             return {_TAG: ["weights", self._tagged(list(value.items()))]}
         if isinstance(value, Mapping):
+            if _TAG in value:  # Data must not pass for a handle.
+                return {_TAG: ["object", self._tagged(list(value.items()))]}
             return {key: self._tagged(each) for key, each in value.items()}
         if isinstance(value, Tensor):
             self._tensors[handle := next(self._ids)] = value
@@ -170,6 +172,8 @@ class _Bridge:
                 return self._tensors[handle]
             case ["float", str(text)]:
                 return float(text)
+            case ["object", list(pairs)]:
+                return dict(pairs)
             case ["bytes", str(text)]:
                 return base64.b64decode(text)
         return value

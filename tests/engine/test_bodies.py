@@ -131,7 +131,7 @@ def test_an_error_names_the_entity_file_and_line(js):
         ('return "\\ud800";', "input", "not a plain value"),
         ("return (async () => 1)();", "failed", "Promise"),
         ("const a = []; a.push(a); return a;", "failed", "circular"),
-        ('return { "\\0": ["tensor", 99] };', "failed", "malformed"),
+        ("Array.prototype.toJSON = () => 1; return 1;", "failed", "malformed"),
     ],
 )
 def test_a_faulty_body_is_refused_with_its_cause(js, body, code, cause):
