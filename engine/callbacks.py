@@ -10,7 +10,6 @@ from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
 from scellis.runtime.devices import Profile
-from scellis.runtime.forks import no_fork
 from scellis.runtime.host import code_in
 from scellis.runtime.process import Worker
 
@@ -30,8 +29,7 @@ def callbacks(
     proofs: Callable[[], "Prover"],
 ) -> dict[str, Any]:
     def code(pin: str) -> Any:
-        with no_fork:  # Deriving a gradient's op imports the parser.
-            entity, tier, source = code_in(closure, pin)
+        entity, tier, source = code_in(closure, pin)
         return entity.document, entity.digest, tier, source
 
     def bound(op: str, types: Any, values: Any, attrs: Any) -> tuple[str, Binding]:
@@ -48,9 +46,8 @@ def callbacks(
         return proofs().covers(closure, op, kernel, binding)
 
     def unproven(kind: str, pin: str) -> list[Problem]:
-        with no_fork:
-            from scellis.proofs.obligations import obligations
-            from scellis.proofs.receipts import problems_of
+        from scellis.proofs.obligations import obligations
+        from scellis.proofs.receipts import problems_of
 
         due = [each for each in obligations(closure, [pin]) if each.kind == kind]
         return problems_of(proofs().discharge(closure, due))
@@ -65,8 +62,7 @@ def callbacks(
         raise ScellisError(*(problem for _, problem in failed))
 
     def effect(request: Any) -> Any:
-        with no_fork:
-            from scellis.engine.effects import checked_chain, perform
+        from scellis.engine.effects import checked_chain, perform
 
         kind, pins, arguments = request
         chain = checked_chain(closure, root, pins, kind)

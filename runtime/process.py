@@ -16,6 +16,7 @@ from typing import Any
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.runtime.child import Child
+from scellis.runtime.fork_waits import forks_wait
 from scellis.runtime.forks import no_fork, tell_of_forks
 from scellis.runtime.serving import Handler, refusal
 from scellis.runtime.wire import Oversized
@@ -101,7 +102,7 @@ class Worker:
 
         The handler reaches `callbacks` by `serving.ask`. Time in those named `untimed` is free.
         """
-        with self._lock:
+        with forks_wait(False), self._lock:
             child = self.start()
             outer, begun = _outer_deadline.get(), False
             try:
@@ -128,7 +129,7 @@ def _converse(child: Child, callbacks: Mapping[str, Handler], untimed: Collectio
             return kind, content
         name, payload = content
         try:
-            with _clock_stopped(child, name in untimed):
+            with forks_wait(True), _clock_stopped(child, name in untimed):
                 reply = "done", callbacks[name](payload)
         except ScellisError as error:
             reply = "refused", error.problems
