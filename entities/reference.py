@@ -9,6 +9,7 @@ import msgspec
 
 from scellis.entities.binding import Binding
 from scellis.entities.errors import Place, ScellisError
+from scellis.entities.fields import nearest
 from scellis.entities.formula import KINDS, REDUCTIONS, Formula, Kind, Node
 from scellis.entities.lists import joined
 from scellis.entities.parameters import (
@@ -16,7 +17,7 @@ from scellis.entities.parameters import (
     params_of,
 )
 from scellis.entities.records import Op
-from scellis.entities.reference_functions import Functions, nearest_name, parse_once
+from scellis.entities.reference_functions import Functions, parse_once
 from scellis.entities.reference_lists import Lengths, Made, NodeLists, numbers, one_number
 from scellis.entities.signature import BATCH, DType, Port
 from scellis.entities.sizes import parse_size
@@ -110,9 +111,7 @@ class Reference:
                 raise _refusal(message, at, "give both their indices: out[..., i] = x[..., i]")
             if name != BATCH and name not in indices:
                 known = [*self.inputs, *self._attrs, *self._symbols]
-                hint = (
-                    nearest_name(name, known) or "an index belongs to the output or to a reduction"
-                )
+                hint = nearest(name, known) or "an index belongs to the output or to a reduction"
                 raise _refusal(f"unknown name {name!r:.70}", at, hint)
 
     def _node(
@@ -182,9 +181,7 @@ class Reference:
 
     def _indexed(self, term: Term, at: list[int]) -> int:
         if term.text not in self.inputs:
-            hint = (
-                nearest_name(term.text, self.inputs) or "a `let` may use indices: let y = x[..., i]"
-            )
+            hint = nearest(term.text, self.inputs) or "a `let` may use indices: let y = x[..., i]"
             raise _refusal(f"{term.text!r:.70} is not an input, so it has no elements", hint=hint)
         _check_rank(term, self.inputs[term.text])
         self.places.setdefault(number := self.read(self.inputs[term.text], at), term.at)

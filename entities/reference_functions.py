@@ -1,10 +1,10 @@
 """The functions that a reference may call, on numbers, lists and strings."""
 
-import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.fields import nearest
 from scellis.entities.formula import ARITY, REDUCTIONS, Formula
 from scellis.entities.lists import FORMS, check_forms
 from scellis.entities.parameters import choice_position
@@ -53,7 +53,7 @@ class Functions:
         if name in REDUCTIONS and arity != len(args) and (arity is None or len(args) == 1):
             raise _refusal(f"a reduction names its index: {name}[k](x[..., k])")
         if arity is None:
-            hint = nearest_name(name, [*ARITY, *_DEFINED])
+            hint = nearest(name, [*ARITY, *_DEFINED])
             raise _refusal(f"unknown function {name!r:.70}", hint=hint)
         while name in {"min", "max"} and len(args) > 2:
             args.append(self.formula.call(name, args.pop(), args.pop()))
@@ -66,11 +66,6 @@ class Functions:
         if name == "pow" and (last.op, last.value) == ("const", 2):
             return self.formula.call("*", *[self.formula.cast(args[0], "float")] * 2)
         return self.formula.call(name, *args)
-
-
-def nearest_name(name: str, known: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(name[:70], known, n=1)
-    return f"did you mean {close[0]!r}?" if close else None
 
 
 def _refusal(message: str, hint: str | None = None) -> ScellisError:

@@ -47,7 +47,8 @@ class NodeLists(Lists):
 
     def known(self, value: int) -> int | None:
         formula, found = self._formula, dict[int, int]()
-        for number in formula.schedule(value):
+        formula.spend(len(needed := formula.schedule(value)))
+        for number in needed:
             op, kind, args, constant = formula.nodes[number]
             if kind != "i32" or op not in {"const", "+", "-", "*"}:
                 return None

@@ -20,4 +20,5 @@ class Fault(NamedTuple):
 
 
 def path_text(path: FieldPath) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
+    """A long key is cut, since each fault below it would repeat it."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step:.200}" for step in path)[1:]

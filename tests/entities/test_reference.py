@@ -46,7 +46,7 @@ def test_expressions_mean_what_they_do_in_python(text, value):
         ("# nothing", "never assigns 'out'", 1, None),
         ("out[i] =\n  x[i] ^ 2", "a \\*\\* b", 2, 8),
         ("out[i] = x[i] +", "ends too early", 1, 16),
-        ("out[i] = sigmod(x[i])", "did you mean 'sigmoid'", 1, 10),
+        ("out[i] = sigmod(x[i])", "did you mean `sigmoid`", 1, 10),
         ("out[i] = x[i] * y", "unknown name 'y'", 1, 17),
         ("out[i] = x[i, i]", r"match its shape, \[N\]", 1, 10),
         ("out[i] = sum[k](x[k] * w[k])", "different sizes", 1, 10),

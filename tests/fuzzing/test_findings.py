@@ -8,6 +8,7 @@ import pytest
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
 from scellis.entities.call_sites import find_calls
+from scellis.entities.draft import Written
 from scellis.entities.record_check import parse_record
 from scellis.entities.roles import schema_of
 from scellis.registry.protocol.routes import normal_url
@@ -19,6 +20,8 @@ from support.core_ops import core_ops
 from support.ops import make_op, on_oracle
 from support.parser_targets import Target
 from support.parser_trials import finding
+
+COMPOSITE = "webir.block.composite"
 
 
 def without_hanging(action, *arguments):
@@ -49,16 +52,23 @@ def test_a_signature_has_at_most_256_of_each_part(field):
     assert [fault.path for fault in faults(257)] == [(field,)]
 
 
+def test_a_long_key_is_not_repeated_for_each_fault_below_it():
+    graph = [{"id": "out", "call": "relu", "attrs": {"k" * 10_000: ["$no"] * 100}}]
+    _, faults = parse_record(block_record("user/ada/a", taxonomy=COMPOSITE, graph=graph))
+    assert len(faults) == 100 and len(Written().problem(faults[0]).message) < 500
+
+
 def test_a_long_graph_of_misspelt_inputs_gets_each_hint():
     graph = [{"id": f"node{n}", "call": "relu", "inputs": [f"nde{n - 1}"]} for n in range(1500)]
-    record = block_record("user/ada/long", taxonomy="webir.block.composite", graph=graph)
+    record = block_record("user/ada/long", taxonomy=COMPOSITE, graph=graph)
     _, faults = without_hanging(parse_record, record)
     assert faults[1499].hint == "did you mean `node1498`?"
 
 
-def test_checking_ranges_counts_towards_the_steps_of_a_reference(monkeypatch):
+@pytest.mark.parametrize("use", ["+ sum[k < n](k)", "+ len(range(n - 100))"])
+def test_checking_a_range_counts_towards_the_steps_of_a_reference(monkeypatch, use):
     monkeypatch.setattr("scellis.entities.formula.MAX_STEPS", 5000)
-    text = f"let n = {'1 + ' * 100} 1\nout = x {'+ sum[k < n](k)' * 100}"
+    text = f"let n = {'1 + ' * 100} 1\nout = x {use * 100}"
     [problem] = refusal(on_oracle, make_op({"x": ["..."]}), text)
     assert problem.code == "limit"
 
