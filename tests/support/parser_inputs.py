@@ -5,6 +5,8 @@ import re
 from itertools import accumulate, chain, pairwise
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.formula import ARITY
+from scellis.entities.lists import FORMS
 from scellis.entities.yaml_values import parse_yaml
 
 _HEADER = re.compile(rb"\n-- (\w[\w.@-]{0,80}) --\n")
@@ -21,6 +23,15 @@ WORDS = [
     *(each.encode() for each in "\0\t\n\r\v\x1b\x85\xa0\u2028\ufeff "),
     *(b"\xff", b"\xed\xa0\x80", b"9" * 400, b"9" * 5000),
 ]
+_ATOMS = b'0 1 -1 2 16 0.5 2147483647 4294967295 1e39 1e999 nan true [] [0] "edge"'.split()
+_ARITIES = ARITY | {name: len(takes) for name, (takes, _) in FORMS.items()}
+_ARITIES |= {"like": 2, "default": 2, "given": 1, "clamp": 3}
+_CALLS = [
+    (f"{name}({', '.join('_' * count)})" if name.isalnum() else f"(_ {name} _)").encode()
+    for name, count in _ARITIES.items()
+]
+_FORMS = [b"[_, _]", b"_[_]", b"_[..., _]", b"(-_)", b"(_ and _)", b"(_ ** _)", b"where(_, _, _)"]
+_FORMS += [b"sum[_](_)", b"max[k < _](_)", b"prod[k < 2](_ + k)", b"(let k = _ in _ * k)"]
 VALUES = [
     *(None, True, False, 0, 1, -1, 2, 33, 0.5, -0.0, 1e300, 2**31 - 1, 2**31, 2**53 - 1, 2**64),
     *("", " ", "NaN", "Infinity", "...", "*", "$", "@", "é", "²", "\0", "\n", "x" * 300),
@@ -80,6 +91,11 @@ class Mutator:
 
     def _with_other_tokens(self, data, name, rng):
         tokens = _TOKEN.findall(data)
+        words = [at for at, each in enumerate(tokens) if each[:1].isalnum()]
+        if words and rng.random() < 0.3:
+            own = [tokens[at] for at in words]
+            tokens[rng.choice(words)] = _expression(own, rng, rng.choice([1, 1, 2]))
+            return b"".join(tokens)
         for _ in range(rng.choice([1, 1, 1, 2, 4])):
             at = rng.randrange(len(tokens) + 1)
             donor = rng.choice([tokens, rng.choice(self._tokens.get(_suffix(name), [tokens]))])
@@ -111,6 +127,14 @@ class Mutator:
             holder[key] = json.loads(rng.choice(self._fields[_label(key)]))
         else:
             holder[key] = json.loads(json.dumps(rng.choice(VALUES)))
+
+
+def _expression(words, rng, depth):
+    """Well formed in the grammars, and often in JavaScript and WGSL, but of any types."""
+    if not depth:
+        return rng.choice(words if rng.random() < 0.7 else _ATOMS)
+    form = rng.choice(_CALLS if rng.random() < 0.5 else _FORMS)
+    return re.sub(b"_", lambda _: _expression(words, rng, rng.randrange(depth)), form)
 
 
 def _more_tokens(data, rng):

@@ -17,11 +17,14 @@ import numpy as np
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
 from scellis.engine.consent import parse_grant
+from scellis.entities.derivative import rules_of
+from scellis.entities.derived_ops import RuleCall, rule_op
 from scellis.entities.digests import digest_of, spell_floats
 from scellis.entities.entity import open_entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import parse_ref
 from scellis.entities.records import Op, Reducer
+from scellis.entities.reference import Reference
 from scellis.entities.tensor_headers import read_header
 from scellis.entities.text import decode_text
 from scellis.entities.yaml_editing import with_value
@@ -103,6 +106,14 @@ def grammars(files):
 
 def _call(op, text, binding):
     generate(op, text, binding)
+    for name in rules_of(op).keys() & binding.inputs.keys():
+        derived, printed = rule_op(RuleCall.of(op.pin, name, op, binding), op, text)
+        lengths = {name: len(items) for name, items in binding.lists.items()}
+        dtypes = {port.name: min(port.dtypes) for port in (*derived.inputs, *derived.outputs)}
+        try:
+            Reference(derived, printed, dtypes, None, lengths)
+        except ScellisError as error:
+            raise AssertionError("a printed gradient rule can't be read") from error
     views = [*binding.inputs.values(), *binding.outputs.values()]
     if all(prod(filter(None, view.abi_shape)) <= _SMALL_CALL for view in views):
         arrays = {k: np.ones(v.shape, NUMPY_DTYPES[v.dtype]) for k, v in binding.inputs.items()}
