@@ -19,7 +19,8 @@ _SIGKILL = 9
 _SYSTEM = (
     *("lib*", "usr/lib*", "usr/share", "usr/local/lib*", "usr/local/share", "usr/local/nvidia"),
     *("etc/ld.so.cache", "etc/vulkan", "etc/glvnd", "etc/egl", "etc/drirc", "etc/nvidia*"),
-    *("opt/amdgpu*", "nix/store", "run/opengl-driver", "proc", "sys"),
+    *("opt/amdgpu*", "nix/store", "run/opengl-driver", "sys"),
+    "proc/[!0-9]*",  # Of the processes only `self`: root could read the environment of the others.
 )
 _DEVICES = ("null", "zero", "random", "urandom", "dri", "nvidia*", "kfd", "dxg", "udmabuf")
 

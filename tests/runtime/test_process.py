@@ -191,4 +191,5 @@ def test_the_worker_cannot_open_the_users_files(worker, tmp_path, monkeypatch):
         return worker.call("touch", (str(tmp_path / name), mode), **ROOMY)
 
     assert [touch(name, "r") for name in files] == ["denied", "denied", "opened"]
+    assert touch(f"/proc/{os.getpid()}/environ", "r") == "denied"  # It may hold a passphrase.
     assert touch("modules/helper.py", "a") == touch("project/new.txt", "w") == "denied"
