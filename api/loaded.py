@@ -16,6 +16,7 @@ from scellis.engine.results import RunResult
 from scellis.engine.run import Keep
 from scellis.entities.errors import Problem, ScellisError
 from scellis.entities.records import Mode, Runnable
+from scellis.entities.terminal import printable
 from scellis.resolver.policy import yank_notes
 from scellis.runtime.host import runnable
 from scellis.selection import Engines
@@ -130,7 +131,7 @@ class Loaded:
         """Run, and turn the notes into warnings."""
         result = self.execute(inputs, {} if attrs is None else attrs, backward)
         for note in result.notes:
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(printable(note), stacklevel=3)
         return result.outputs
 
     def _explained(self, problem: Problem) -> Problem:

@@ -20,8 +20,10 @@ def invoke(arguments: Sequence[str]) -> int:
 
     from scellis.cli.application import application
     from scellis.cli.output import print_problems
+    from scellis.cli.screen import screen_streams
     from scellis.entities.errors import Problem, ScellisError
 
+    screen_streams()
     as_json = "--json" in arguments
     app = application(next(iter(arguments), None))
     try:

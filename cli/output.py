@@ -1,25 +1,23 @@
-"""Printing: one JSON document for programs, or lines for people. Authored text stays text."""
+"""Printing: one JSON document for programs, or lines for people. `screen` keeps both harmless."""
 
 import sys
 from collections.abc import Iterable, Sequence, Sized
-from typing import TextIO
 
 import msgspec
 
 from scellis.entities.errors import Problem
-from scellis.entities.terminal import printable
 
 
 def report(as_json: bool, document: object, lines: Iterable[str]) -> None:
     if as_json:
         sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
     else:
-        _write(sys.stdout, "".join([f"{line}\n" for line in lines]))
+        sys.stdout.write("".join([f"{line}\n" for line in lines]))
     sys.stdout.flush()
 
 
 def note(text: str) -> None:
-    _write(sys.stderr, f"note: {text}\n")
+    sys.stderr.write(f"note: {text}\n")
 
 
 def print_problems(problems: Sequence[Problem], as_json: bool) -> None:
@@ -28,14 +26,14 @@ def print_problems(problems: Sequence[Problem], as_json: bool) -> None:
 
         print(json.dumps({"errors": msgspec.to_builtins(problems)}))
     else:
-        _write(sys.stderr, "".join(f"{problem}\n" for problem in problems))
+        sys.stderr.write("".join(f"{problem}\n" for problem in problems))
 
 
 def ask(question: str) -> str | None:
     """The line that the user types, or None where nobody is at a terminal."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return None
-    _write(sys.stderr, f"{question} ")
+    sys.stderr.write(f"{question} ")
     sys.stderr.flush()
     return sys.stdin.readline()
 
@@ -46,9 +44,3 @@ def counted(number: int, noun: str) -> str:
 
 def entities(some: Sized) -> str:
     return "1 entity" if len(some) == 1 else f"{len(some):,} entities"
-
-
-def _write(stream: TextIO, text: str) -> None:
-    stream.write(
-        printable(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding)
-    )

@@ -1,9 +1,10 @@
 """Progress bars on stderr. Only work that lasts gets one, and only then is rich imported."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from scellis.entities.progress import Advance
 from scellis.entities.terminal import printable
@@ -19,6 +20,7 @@ class Bars:
     """`show` is a `Display`. A step only counts; a thread draws, also while one step is long."""
 
     def __init__(self) -> None:
+        self._terminal = sys.stderr  # before it is screened, since bars move the cursor
         self._lock = threading.Lock()
         self._progress: Progress | None = None
         self._users = 0
@@ -50,7 +52,7 @@ class Bars:
     def _shared(self) -> "Iterator[Progress]":
         """Tasks that overlap are rows of one display, which is wiped when the last one ends."""
         with self._lock:
-            progress = self._progress = self._progress or _started()
+            progress = self._progress = self._progress or _started(self._terminal)
             self._users += 1
         try:
             yield progress
@@ -62,7 +64,7 @@ class Bars:
                     self._progress = None
 
 
-def _started() -> "Progress":
+def _started(terminal: TextIO) -> "Progress":
     from rich import progress
     from rich.console import Console
 
@@ -71,7 +73,7 @@ def _started() -> "Progress":
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=Console(file=terminal),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,

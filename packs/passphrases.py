@@ -12,6 +12,7 @@ from nacl.pwhash import argon2id
 from nacl.secret import SecretBox
 
 from scellis.entities.errors import ScellisError
+from scellis.entities.terminal import printable
 
 VARIABLE = "SCELLIS_PASSPHRASE"
 
@@ -60,7 +61,7 @@ def _prompt(question: str, name: str) -> str:
         hint = f"run this on a terminal, or set {VARIABLE}"
         raise ScellisError.of("forbidden", f"{name} needs a passphrase", hint)
     try:
-        return getpass(question)
+        return getpass(printable(question))  # It writes to the terminal itself.
     except EOFError:
         return ""
 
