@@ -28,6 +28,12 @@ const marks = [globalThis.mark, Object.prototype.mark, Math.mark];
 globalThis.mark = Object.prototype.mark = Math.mark = 1;
 return marks.filter(Boolean).length;
 """
+FORGING = """
+const handle = ctx.read(x);
+WeakMap.prototype.has = (value) => value.forged;
+WeakMap.prototype.get = () => handle;
+return { forged: true };
+"""
 PACK = SHOP.pack(
     SHOP.block("same"),
     SHOP.block("endless", body="for (;;) {}"),
@@ -36,6 +42,7 @@ PACK = SHOP.pack(
     ),
     SHOP.block("timed", body="ctx.now(); return x;", effects=["clock"]),
     SHOP.block("marking", body=MARKING),
+    SHOP.block("forging", body=FORGING),
     SHOP.block("which", body="return 1;"),
     SHOP.block(
         "mixed",
@@ -83,6 +90,12 @@ def busy_worker(url):
 def test_nothing_that_a_script_sets_reaches_the_next_run(url):
     answers = [run(url, "marking", inputs={"x": 0}).json() for _ in range(3)]
     assert [each["outputs"]["out"]["data"] for each in answers] == [0, 0, 0]
+
+
+def test_a_forged_handle_reaches_no_tensor_of_an_earlier_run(url):
+    assert run(url, "same").status == 200
+    assert run(url, "forging", inputs={"x": 0}).json()["outputs"]["out"]["data"] == 0  # its own x
+    assert "malformed" in problem(run(url, "forging", inputs={"x": 1}))
 
 
 def test_runs_at_once_get_their_own_answers(url):
