@@ -58,9 +58,7 @@ class Wiring:
         return workgroup_size(stage.entry, Constants(self.module.declarations, overrides))
 
     def key_of(self, override: str) -> str:
-        """WebGPU knows an override by its `@id`, if it has one."""
-        ids = self.module.declarations[override].attributes.get("id")
-        return str(self._types.constants.integer(ids[0])) if ids else override
+        return self._types.constants.key_of(self.module.declarations[override])
 
     def line_of(self, declaration: Declaration) -> int:
         return self.module.line_at(declaration.offset)

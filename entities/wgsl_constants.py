@@ -47,6 +47,11 @@ class Constants:
         self._declarations = declarations
         self._known = {name: int(value) for name, value in (overrides or {}).items()}
 
+    def key_of(self, override: Declaration) -> str:
+        """WebGPU knows an override by its `@id`, if it has one."""
+        ids = override.attributes.get("id")
+        return str(self.integer(ids[0])) if ids else override.name
+
     def integer(self, tokens: Tokens, depth: int = 0) -> int:
         try:
             if len(tokens) > _MOST_TOKENS or depth > _MOST_DEPTH:

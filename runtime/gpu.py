@@ -40,14 +40,16 @@ class Program(NamedTuple):
     entry: str = "main"
     constants: tuple[tuple[str, float], ...] = ()  # each override's name or id, and its value
     file: str | None = None
+    unvetted: bool = False  # whether nothing bounds its loops and its workgroup memory
 
     @classmethod
-    def plain(cls, source: str, inputs: int, outputs: int) -> "Program":
+    def plain(cls, source: str, inputs: int, outputs: int, unvetted: bool = False) -> "Program":
         """One whose `main` binds the inputs, the outputs and a uniform, in group 0."""
         kinds: list[Access] = ["read" for _ in range(inputs)]
         kinds += ["read_write" for _ in range(outputs)]
         kinds.append("uniform")
-        return cls(source, tuple((0, index, kind) for index, kind in enumerate(kinds)))
+        slots = tuple((0, index, kind) for index, kind in enumerate(kinds))
+        return cls(source, slots, unvetted=unvetted)
 
     @property
     def groups(self) -> list[list[tuple[int, int, Access]]]:
@@ -103,8 +105,8 @@ class Gpu(ABC):
     def discard(self) -> None:  # noqa: B027 (a back end that defers nothing needs none)
         """Forget the work that waits, so that a failed run leaves none to the next."""
 
-    def pipeline(self, source: str, inputs: int, outputs: int) -> Pipeline:
-        return self.compiled(_plain(source, inputs, outputs))
+    def pipeline(self, source: str, inputs: int, outputs: int, unvetted: bool = False) -> Pipeline:
+        return self.compiled(_plain(source, inputs, outputs, unvetted))
 
     def dispatch(
         self, pipeline: Pipeline, spans: Sequence[Span], params: bytes, groups: Sequence[int]

@@ -72,6 +72,7 @@ class Passes:
             stage.entry.name,
             tuple((wiring.key_of(name), value) for name, value in overrides.items()),
             self._file,
+            unvetted=True,
         )
         if stage.dispatch:
             x, y, z = map(numbers.count, (*stage.dispatch, 1, 1)[:3])

@@ -13,6 +13,7 @@ from scellis.entities.limits import MIB
 from scellis.entities.wgsl_module import module_of
 from scellis.runtime.devices import PLAIN_DTYPES, Limits
 from scellis.runtime.gpu import Adapter, Bytes, Gpu, Program, Span
+from scellis.runtime.webgpu_limits import with_alarm, workgroup_bytes
 from scellis.runtime.webgpu_pool import Lease, Pool
 from scellis.runtime.webgpu_queue import Copy, Dispatch, Queue
 
@@ -37,7 +38,9 @@ _BINDINGS_KEPT = 256  # for each pipeline
 class _Pipeline:
     compiled: Any
     groups: list[tuple[Any, list[tuple[int, int]]]]  # a layout; each slot's position and binding
+    file: str | None
     bind_groups: dict[object, list[Any]] = field(default_factory=dict)  # by what they bind
+    alarm: Span | None = None  # its last slot, if its loops are watched
 
 
 def adapters() -> Iterator[Adapter]:
@@ -82,6 +85,9 @@ class WebGpu(Gpu):
         self._commands: list[Dispatch | Copy] = []
         self._stale: set[Lease] = set()  # They hold old data, and are cleared before any command.
         self._in_flight = 0
+        self._most_shared = adapter.limits["max-compute-workgroup-storage-size"]
+        self._caps_loops = adapter.info["device"].startswith("llvmpipe")
+        self._alarms: dict[Span, str | None] = {}  # those of the commands, with the kernel's file
         self._uniform = lru_cache(1024)(self._new_uniform)
 
     def create(self, size: int) -> Lease:
@@ -102,6 +108,17 @@ class WebGpu(Gpu):
         self._stale.discard(buffer)
 
     def read(self, buffer: Lease, size: int) -> Bytes:
+        alarms, self._alarms = self._alarms, {}
+        data = self._read(buffer, size)
+        if rung := [alarm for alarm in alarms if any(self._read(alarm.buffer, alarm.size))]:
+            self._stale.update(alarm.buffer for alarm in rung)
+            kernel = alarms[rung[0]] or "a kernel"
+            message = f"the driver ended the loops of {kernel} early, after 65,535 rounds"
+            hint = "use `--device reference`, a GPU or a newer Mesa"
+            raise ScellisError.of("failed", message, hint)
+        return data
+
+    def _read(self, buffer: Lease, size: int) -> Bytes:
         if not self._mappable:
             source, buffer = Span(buffer, 0, size), self._staging.take(size)[0]
             self.transfer(source, Span(buffer, 0, size))
@@ -117,6 +134,8 @@ class WebGpu(Gpu):
     def run(
         self, pipeline: _Pipeline, bound: Sequence[Span | bytes], groups: Sequence[int]
     ) -> None:
+        if pipeline.alarm:
+            bound, self._alarms[pipeline.alarm] = [*bound, pipeline.alarm], pipeline.file
         known = pipeline.bind_groups
         key = tuple([e if isinstance(e, bytes) else (e[0].number, e[1], e[2]) for e in bound])
         if (bind_groups := known.get(key)) is None:
@@ -129,7 +148,7 @@ class WebGpu(Gpu):
         self._commands.append(Copy(source, target))
 
     def discard(self) -> None:
-        self._commands = []
+        self._commands, self._alarms = [], {}
         self._storage.settle()
         self._staging.settle()
 
@@ -165,10 +184,25 @@ class WebGpu(Gpu):
         return buffer
 
     def compile(self, program: Program) -> _Pipeline:
+        module = self._module(program)  # first as it is written, so that a refusal names its lines
+        if not program.unvetted:
+            return self._pipeline(module, program)
+        if (size := workgroup_bytes(program)) > (most := self._most_shared):
+            message = f"the kernel has {size:,} bytes of workgroup memory, and the device {most:,}"
+            raise ScellisError.of("failed", message, at=Place(program.file))
+        if not (watched := self._caps_loops and with_alarm(program)):
+            return self._pipeline(module, program)
+        pipeline = self._pipeline(self._module(watched), watched)
+        pipeline.alarm = Span(self.create(4), 0, 4)
+        return pipeline
+
+    def _module(self, program: Program) -> Any:
         try:
-            module = self._device.create_shader_module(code=_for_naga(program.source))
+            return self._device.create_shader_module(code=_for_naga(program.source))
         except wgpu.GPUError as error:
             raise _refusal("the kernel doesn't compile", error, program.file) from None
+
+    def _pipeline(self, module: Any, program: Program) -> _Pipeline:
         stage = {"module": module, "entry_point": program.entry}
         try:
             # The layout is explicit, because an automatic one drops the bindings that go unused.
@@ -180,7 +214,7 @@ class WebGpu(Gpu):
         except wgpu.GPUError as error:
             raise _refusal("the kernel doesn't fit the device", error, program.file) from None
         slots = ([slot[:2] for slot in group] for group in program.groups)
-        return _Pipeline(compiled, list(zip(layouts, slots, strict=True)))
+        return _Pipeline(compiled, list(zip(layouts, slots, strict=True)), program.file)
 
     def _layout(self, group: Sequence[tuple[int, int, str]]) -> Any:
         stage = wgpu.ShaderStage.COMPUTE

@@ -31,6 +31,11 @@ class GeneratedLaunch:
         }
         bound = views | {name: _in_order(views[name]) for name in self._moved}
         self._pieces = list(pieces(gpu.limits, kernel, binding, bound))
+        formula = kernel.reference.formula
+        # A float's remainder is a long division, whose rounds add up in a reduction.
+        self._unvetted = bool(formula.loops) and any(
+            node.op in {"%", "//"} and node.kind == "float" for node in formula.nodes
+        )
 
     def largest_piece(self) -> Binding:
         """The call with as much of "..." as one dispatch takes, which is what needs a proof."""
@@ -58,7 +63,9 @@ class GeneratedLaunch:
 
     def _run(self, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer], guard: int) -> None:
         gpu, op = self._gpu, self._kernel.reference.op
-        pipeline = gpu.pipeline(self._kernel.source, len(op.inputs), len(op.outputs))
+        pipeline = gpu.pipeline(
+            self._kernel.source, len(op.inputs), len(op.outputs), self._unvetted
+        )
         buffers = {
             name: to_abi_layout(gpu, each, self._moved[name]) if name in self._moved else each
             for name, each in inputs.items()

@@ -6,6 +6,12 @@ Each kernel here is right as WGSL, so on a driver without the cap it serves the 
 import numpy as np
 import pytest
 
+from scellis.entities.errors import ScellisError
+from scellis.runtime.gpu import open_device
+from scellis.runtime.guarded import launch_arrays
+from scellis.runtime.wgsl import generate
+
+from support.ops import bind_arrays, make_op
 from support.proving import OP, each_output, op_closure
 
 
@@ -68,3 +74,35 @@ def test_a_count_from_an_attr(check, tmp_path, kind, rounds, counted, few, many)
     a = ramp(4)
     for n in (few, many):
         check(closure, a, a * max(n, 1 / n), {"n": n}, capped=n == many)
+
+
+def test_a_count_from_a_tensor_that_no_proof_drew(device, adapter, tmp_path):
+    loop = "for (var k = 1.0; k <= rounds; k += 1.0) { last = max(last, k); }"
+    rounds = "let rounds = select(0.0, a[i], a[i] == 70000.0 || a[i] == 60000.0);"
+    kernel = each_output(f"{rounds} var last = 0.0; {loop} out[i] = a[i] + last; return;")
+    closure = op_closure(tmp_path, "out = a + where(a == 70000 or a == 60000, a, 0)", kernel)
+
+    def doubled(value):
+        result = device.run(closure, OP, {"a": np.float32([1, value])})
+        assert result.calls[0].kernel == "user/t/fast"
+        return result.outputs["out"].tolist() == [1, 2 * value]
+
+    if "Mesa 22" in adapter.driver:
+        with pytest.raises(ScellisError, match=r"ended the loops of fast\.wgsl early"):
+            doubled(70_000)
+    else:
+        assert doubled(70_000)
+    assert doubled(60_000)
+
+
+def test_remainders_in_a_generated_sum(adapter):
+    """Each term takes 30 rounds at these values, and at most 11 at those of a proof."""
+    op, text = make_op({"a": ["...", "N"]}), "out = sum[k](a[..., k] % 3e-35 > 0)"
+    arrays = {"a": np.full((2, 4000), 1e38, np.float32)}
+    binding = bind_arrays(op, arrays)
+    launch = open_device(adapter), op, generate(op, text, binding), binding, arrays
+    if "Mesa 22" in adapter.driver:
+        with pytest.raises(ScellisError, match="ended the loops"):
+            launch_arrays(*launch)
+    else:
+        assert launch_arrays(*launch)["out"].tolist() == [4000, 4000]

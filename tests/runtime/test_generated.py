@@ -169,7 +169,7 @@ def test_a_broadcast_weight_is_not_copied_for_each_row(gpu, allocated, authored,
     out = launch_arrays(gpu, MATMUL, kernel, binding, arrays)["out"]
     np.testing.assert_array_equal(out, arrays["a"] @ arrays["b"])
     extra = sum(allocated) - sum(each.nbytes for each in (*arrays.values(), out))
-    assert extra <= (2 * 2**20 if authored and size == 32 else 0)  # A copy per row: 16 or 40 MiB.
+    assert extra <= (2 * 2**20 if authored and size == 32 else 4)  # A copy per row: 16 or 40 MiB.
 
 
 def test_an_axis_is_not_moved_for_a_generated_kernel(gpu, allocated):
