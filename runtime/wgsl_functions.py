@@ -13,8 +13,8 @@ from scellis.runtime.abi import f32_bytes
 
 TYPES: dict[Kind, str] = {"float": "f32", "i32": "i32", "u32": "u32", "bool": "bool"}
 
-_INFIX = {op: op for op in ("+", "-", "*", "/", *COMPARISONS)} | {"and": "&", "or": "|"}
-_NAMES = {"//": "floordiv", "%": "mod"}
+_INFIX = {op: op for op in ("+", "-", "*", *COMPARISONS)} | {"and": "&", "or": "|"}
+_NAMES = {"/": "quotient", "//": "floordiv", "%": "mod"}
 _RANGES: dict[Kind, tuple[float, float]] = {
     "float": (-math.inf, math.inf),
     "i32": (-(2**31), 2**31 - 1),

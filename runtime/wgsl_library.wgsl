@@ -26,6 +26,12 @@ fn isinf_f32(x: f32) -> bool { return magnitude_bits(x) == 0x7f800000u; }
 
 fn is_finite(x: f32) -> bool { return magnitude_bits(x) < 0x7f800000u; }
 
+// WGSL's division has no accuracy past 2^126, where the divisor's reciprocal may be flushed to zero.
+fn quotient_f32(a: f32, b: f32) -> f32 {
+  let scale = select(1.0, 0.25, magnitude_bits(b) > 0x7e800000u);
+  return (a * scale) / (b * scale);
+}
+
 fn min_f32(a: f32, b: f32) -> f32 { return select(b, a, isnan_f32(a) | (!isnan_f32(b) & (a < b))); }
 
 fn max_f32(a: f32, b: f32) -> f32 { return select(b, a, isnan_f32(a) | (!isnan_f32(b) & (a > b))); }
@@ -93,7 +99,7 @@ fn mod_f32(a: f32, b: f32) -> f32 {
 
 fn floordiv_f32(a: f32, b: f32) -> f32 {
   let rest = truncated_mod(a, b);
-  let whole = round((a - rest) / b) - f32((rest != 0.0) & ((rest < 0.0) != (b < 0.0)));
+  let whole = round(quotient_f32(a - rest, b)) - f32((rest != 0.0) & ((rest < 0.0) != (b < 0.0)));
   return select(whole, a / b, b == 0.0);
 }
 
@@ -291,7 +297,7 @@ fn tan_f32(x: f32) -> f32 {
 fn atan2_f32(y: f32, x: f32) -> f32 {
   let low = min(abs(x), abs(y));
   let high = max(abs(x), abs(y));
-  let ratio = select(select(low / high, 1.0, low == high), 0.0, high == 0.0);
+  let ratio = select(select(quotient_f32(low, high), 1.0, low == high), 0.0, high == 0.0);
   let h = 1.0 / (1.0 + sqrt(1.0 + ratio * ratio));
   let z = ratio * h * ratio * h;
   let tail = 1.0 / 9.0 + z * (-1.0 / 11.0 + z * (1.0 / 13.0 - z / 15.0));
