@@ -46,7 +46,7 @@ def ranking(session: Session, closure: Closure, pin: str) -> list[Ranked]:
             proofs, wins = dict.fromkeys(dtypes, "unsupported"), []
         why = offer.reason
         if offer.node and offer.source == "tuned":
-            won, raced = _record(offer.node.entity.pin, timed.values())
+            won, raced = _record(offer.node.entity.pin, (each.best for each in timed.values()))
             why, wins = f"{why}: {won} of the {raced} size classes so far", wins if won else []
         elif not (offer.when and offer.when.where):  # Else it leaves some calls to the next.
             unserved = [dtype for dtype in unserved if dtype not in wins]

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from scellis.entities.progress import task
 from scellis.entities.recipes import admits, missing_features, recipe_of
 from scellis.entities.signature import DType
 from scellis.entities.skips import skipped_sizes, skips_of
+from scellis.entities.wgsl_module import has_workgroup_memory
 from scellis.proofs.attr_ranges import widened
 from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.cost import cost_of
@@ -165,12 +166,11 @@ class Prover:
         if self._profile is None or (cost.work < _RACED_WORK and cost.elements < _RACED_ELEMENTS):
             return []
         timings = Timings(self._receipts.folder, op, self._profile)
-        if (times := timings.by_class().get(size := size_class(binding, kernels))) is None:
-            try:
-                times = self._race(closure, op, kernels, binding)
-            except ScellisError:  # A crash or a limit is no verdict.
-                return []
-            timings.add(size, times)
+        standing = timings.by_class().get(size := size_class(binding, kernels))
+        if standing is None or standing.is_due:
+            with suppress(ScellisError):  # A crash or a limit is no verdict.
+                standing = timings.add(size, self._race(closure, op, kernels, binding))
+        times = standing.best if standing else {}
         limit = times.get(GENERATED, math.inf)
         return sorted((k for k in kernels if times.get(k, limit) < limit), key=times.__getitem__)
 
@@ -300,6 +300,8 @@ def _deadline(seconds: float | None) -> float:
 def _unsupported(job: Job) -> Failure | None:
     if not (isinstance(job, KernelJob) and job.device):
         return None
+    if job.device.backend == "opengl" and has_workgroup_memory(job.source or ""):
+        return Failure("", "unsupported", "OpenGL doesn't bound indices into workgroup memory")
     features = missing_features(job.recipe.when, job.device.features)
     if lacking := {*job.device.lacks(job.op, job.dtype), *features}:
         return Failure("", "unsupported", f"the device has no {', '.join(sorted(lacking))}")

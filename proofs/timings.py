@@ -1,8 +1,13 @@
-"""How long rival kernels took on this machine, by size class. A timing admits no kernel."""
+"""How long rival kernels took on this machine, by size class. A timing admits no kernel.
 
+A busy machine may give the wrong winner. So a race is run again, at growing intervals, and each
+kernel keeps its best time: load only ever makes one slower.
+"""
+
+import time
 from contextlib import suppress
 from hashlib import sha256
-from math import prod
+from math import inf, prod
 from pathlib import Path
 
 import msgspec
@@ -18,6 +23,18 @@ FORMAT = 1
 GENERATED = "generated"
 
 Times = dict[str, float]  # seconds, by a kernel's pin or GENERATED
+
+_FIRST_PAUSE, _GROWTH = 3600, 8  # seconds until the second race; the factor to each later pause
+
+
+class Standing(msgspec.Struct, frozen=True):
+    best: Times
+    pause: float  # seconds
+    raced: float  # when, in seconds since 1970
+
+    @property
+    def is_due(self) -> bool:
+        return not 0 <= time.time() - self.raced < self.pause
 
 
 def size_class(binding: Binding, rivals: list[str]) -> str:
@@ -38,16 +55,20 @@ class Timings:
         bound = msgspec.json.encode([FORMAT, op.digest, device.key, runner])
         self._path = receipts / f"{sha256(bound).hexdigest()}.timings"
 
-    def by_class(self) -> dict[str, Times]:
+    def by_class(self) -> dict[str, Standing]:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, Times])
+            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, Standing])
         except (OSError, msgspec.DecodeError):
             return {}
 
-    def add(self, size: str, times: Times) -> None:
+    def add(self, size: str, times: Times) -> Standing:
         """What can't be written, or what another process overwrites, is measured again."""
-        known = self.by_class() | {size: times}
+        known = self.by_class()
+        earlier = known.get(size, Standing({}, _FIRST_PAUSE / _GROWTH, 0))
+        best = {name: min(took, earlier.best.get(name, inf)) for name, took in times.items()}
+        known[size] = Standing(best, earlier.pause * _GROWTH, time.time())
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self._path) as stream:
                 stream.write(msgspec.json.encode(known))
+        return known[size]

@@ -1,6 +1,7 @@
-"""Core's tuned kernels: raced once, remembered, explained, and never run without a proof."""
+"""Core's tuned kernels: raced, remembered, explained, and never run without a proof."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -39,14 +40,15 @@ def test_the_remembered_winner_serves_large_calls_but_none_in_debug(adapter, hom
         np.testing.assert_array_equal(result.outputs["out"], x.sum(1))
         return result.calls[0]
 
-    def remember(tuned):
-        path.write_text(json.dumps({size: {TUNED: tuned, "generated": 2.0}}))
+    def remember(tuned, age=0):
+        best = {TUNED: tuned, "generated": 20.0}
+        path.write_text(json.dumps({size: first | {"best": best, "raced": time.time() - age}}))
 
     assert served(x[:16]).kernel == "generated" and not list(home.rglob("*.timings"))
     served(x)
     (path,) = home.rglob("*.timings")
-    ((size, times),) = json.loads(path.read_text()).items()
-    assert times.keys() == {TUNED, "generated"} and min(times.values()) > 0
+    ((size, first),) = json.loads(path.read_text()).items()
+    assert first["best"].keys() == {TUNED, "generated"} and min(first["best"].values()) > 0
 
     remember(1.0)
     assert (call := served(x)).kernel == "core/sum_sixteens" and "measured fastest" in call.why
@@ -55,8 +57,14 @@ def test_the_remembered_winner_serves_large_calls_but_none_in_debug(adapter, hom
     assert "1 of the 1 size classes" in ranked.why
     assert served(x, mode="debug").kernel == "generated"
 
-    remember(3.0)
+    remember(30.0)
     assert (call := served(x)).kernel == "generated" and "no tuned kernel" in call.why
+
+    remember(1e-9, age=2 * 3600)  # as if load had slowed the generated kernel alone
+    served(x)
+    again = json.loads(path.read_text())[size]
+    assert again["best"][TUNED] == 1e-9 and again["best"]["generated"] < 20
+    assert again["pause"] == 8 * 3600
 
 
 def test_a_deterministic_mode_is_offered_no_tuned_kernel(build):
