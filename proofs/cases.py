@@ -19,6 +19,7 @@ from scellis.proofs.settings import Setting, other_settings, setting_of, usual_s
 from scellis.proofs.tolerance import Array
 from scellis.proofs.values import Regime
 from scellis.runtime.walks import element_bytes
+from scellis.runtime.wgsl_dispatch import LONG_ROW
 
 # The base envelope. Past it, a call is proven when it first comes.
 DIMENSION = 4099
@@ -88,6 +89,8 @@ def base_cases(
         # The default ABI doesn't tell a kernel that an input is absent, so only a call proves that.
         if generated or setting.dtypes == usual.dtypes:
             cases += _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
+            cases += _Shapes(Calls(op, setting), costs).long_rows() if generated else []
+    cases += shapes.long_rows() if generated else []
     is_sparse = generated and len(shapes.dimensions) > _FEW_DIMENSIONS
     cases += _with_extremes(shapes.largest(_EDGE_WORK if is_sparse else WORK), usual, costs)
     if generated:
@@ -239,6 +242,20 @@ class _Shapes:
             return []
         binding = self._near(self._each([5]) | self._batch(DIMENSION))
         return [binding] if binding and self._fits(binding, WORK) else []
+
+    def long_rows(self) -> list[Case]:
+        """Rows that a workgroup shares have a text of their own, whose walk through a "..." of
+        several strides no other case reaches: that needs a moved axis or a broadcast input."""
+        batched = [port.name for port in self.calls.ports if port.batched]
+        own = {batched[0]: (2, 1)} if len(batched) > 1 else {}
+        for name in self.calls.symbols if batched else ():
+            sizes = self._symbols(self._each([1])) | {name: LONG_ROW + 1}
+            binding = self.calls.near((2, 3), sizes, own)
+            cost = self.costs(binding) if binding else None
+            if binding and cost and cost.terms > LONG_ROW and cost.work <= _EDGE_WORK:
+                is_strided = own or not all(view.is_plain for view in binding.inputs.values())
+                return [Case(binding, "rising", self.calls.setting)] if is_strided else []
+        return []
 
     def largest(self, filled: int = WORK) -> list[Binding]:
         """Each dimension at its largest, then each tensor, with the rest `filled` to that work."""

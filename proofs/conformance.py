@@ -33,7 +33,7 @@ class Conformance:
         self._job, self._gpu = job, gpu
         self._schedule = Schedule(job)
         self._cases, self._costs = self._schedule.cases, self._schedule.costs
-        self._scales = Scales(job.op, job.reference)
+        self._scales = Scales(job.op, job.reference, generated=job.source is None)
         self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from scellis.entities.binding import Binding
 from scellis.entities.records import Op
+from scellis.entities.reference import reference_for
 from scellis.proofs.calls import Calls
 from scellis.proofs.cost import cost_of
 from scellis.proofs.planting import confined
@@ -17,6 +18,12 @@ from scellis.proofs.values import Regime, draw, seeded
 
 _SAMPLES = 32  # A sum that happens to cancel is no measure, so a median takes at least so many.
 _WORK = 2**20
+# These exist for their accuracy near zero. For the others, only the generator promises it.
+_NEAR_ZERO = {"log1p", "expm1"}
+_GENERATED_NEAR_ZERO = _NEAR_ZERO | {
+    "sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "erf",
+}  # fmt: skip
+_PRODUCTS = {"read", "const", "param", "cast", "*", "/", "neg", "abs", "sign"}
 
 Sizes = dict[str, float]  # by output
 
@@ -24,12 +31,15 @@ Sizes = dict[str, float]  # by output
 class Scales:
     """Cases that differ only in "..." or in their axes share one measurement, seeded by itself."""
 
-    def __init__(self, op: Op, reference: str) -> None:
+    def __init__(self, op: Op, reference: str, *, generated: bool) -> None:
         self._op, self._reference = op, reference
+        self._near_zero = _GENERATED_NEAR_ZERO if generated else _NEAR_ZERO
         self._known: dict[str, Sizes] = {}
 
     def of(self, binding: Binding, regime: Regime, want: dict[str, Array], work: int) -> Sizes:
         """In this regime or on normal inputs, whichever is more. `want` took `work` steps."""
+        if regime == "tiny" and self._keeps_small_values(binding):
+            return dict.fromkeys(want, 0.0)
         is_normal = regime in ("normal", "rising", "falling")
         if is_normal and work > _WORK:
             return _medians([want])
@@ -42,6 +52,15 @@ class Scales:
             own = self._measured(binding, regime)
         normal = self._measured(binding, "normal")
         return {name: max(own[name], normal[name]) for name in want}
+
+    def _keeps_small_values(self, binding: Binding) -> bool:
+        """Whether the reference asks for that, and has nothing in it that could cancel."""
+        if not self._op.in_grammar:
+            return False
+        formula = (reference := reference_for(self._op, self._reference, binding)).formula
+        used = formula.schedule(*(each.value for each in reference.outputs.values()))
+        ops = {formula.nodes[number].op for number in used}
+        return bool(ops & self._near_zero) and ops <= self._near_zero | _PRODUCTS
 
     def _measured(self, binding: Binding, regime: Regime) -> Sizes:
         setting = setting_of(self._op, binding)

@@ -9,6 +9,7 @@ from scellis.proofs.cases import DIMENSION, base_cases
 from scellis.proofs.cost import cost_of, elements_of
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.sizing import Sizing
+from scellis.runtime.wgsl_dispatch import LONG_ROW
 
 from support.ops import make_op
 from support.proving import OP, call_of, op_closure
@@ -31,6 +32,14 @@ def test_constrained_cases_still_reach_the_base_envelope(tmp_path):
     for symbol in "TD":
         assert abs(max(case.binding.symbols[symbol] for case in cases) - DIMENSION) < 4
     assert max(elements_of(case.binding) for case in cases) >= 10**6
+
+
+def test_a_generated_kernel_meets_long_rows_that_lie_apart():
+    along = ["...", {"name": "N", "axis": "axis"}]
+    op = make_op({"x": along}, along, attrs=[{"name": "axis", "type": "int", "default": -1}])
+    costs = partial(cost_of, op, "out[..., n] = x[..., n] - max[n](x[..., n])")
+    cases = base_cases(op, "f32", [], costs, generated=True)
+    assert (2, LONG_ROW + 1, 3) in [case.binding.inputs["x"].shape for case in cases]
 
 
 @given(st.integers(1, 5000), st.integers(2, 300))

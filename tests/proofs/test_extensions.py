@@ -101,7 +101,7 @@ def test_a_call_in_many_pieces_is_proven_on_the_largest_and_expands_no_weight(ad
 def test_a_sample_holds_both_ends_and_names_the_wrong_element(adapter, tmp_path, at):
     closure = op_closure(tmp_path, MATMUL, **MATRICES)
     job, (case,) = extension(closure, adapter, a=(7, 1500, 4), b=(7, 4, 1400))
-    trial = Trial(job.op, MATMUL, case, seeded(0), Scales(job.op, MATMUL))
+    trial = Trial(job.op, MATMUL, case, seeded(0), Scales(job.op, MATMUL, generated=True))
     assert trial.expected["out"].want.size < 1_200_000
     outputs = evaluate(job.op, MATMUL, case.binding, trial.inputs, precision="f32")
     assert trial.worst(outputs).share <= 1

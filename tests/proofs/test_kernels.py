@@ -14,6 +14,10 @@ from support.proving import OP, each_output, op_closure, prover  # noqa: F401
 
 SWISH = "out = a / (1 + exp(-a))"
 STABLE = "let x = a[i]; let y = x / (1.0 + exp(-max(x, -80.0)));"
+LOG1P = (
+    "let x = abs(a[i]); let z = x / (2.0 + x); let q = z * z;"
+    "out[i] = select(log(1.0 + x), 2.0 * z * (1.0 + q * (1.0 / 3.0 + q / 5.0)), x < 0.2);"
+)
 ROWS = {"inputs": {"a": ["...", "N"]}}
 ROW_MAX = "out[...] = max[k](a[..., k])"
 MATRICES = {"inputs": {"a": ["M", "K"], "b": ["K", "N"]}, "out": ["M", "N"]}
@@ -51,6 +55,7 @@ NAIVE_SOFTMAX = (
 HONEST = {
     "softmax with a loop for each output": NAIVE_SOFTMAX,
     "swish": swish(),
+    "log1p by a series near zero": ("out = log1p(abs(a))", each_output(LOG1P), {}),
     "row maximum": row_max(),
     "matrix product": product(),
     "leaky": (LEAKY, each_output("out[i] = select(p.alpha * a[i], a[i], a[i] > 0.0);"), SLOPE),
@@ -59,6 +64,10 @@ HONEST = {
 WRONG = {
     "zeros": (swish("out[i] = 0.0;"), "mismatch"),
     "off by 0.01 %": (swish("out[i] = y * 1.0001;"), "mismatch"),
+    "log1p that loses small values": (
+        ("out = log1p(abs(a))", each_output("out[i] = log(1.0 + abs(a[i]));"), {}),
+        "tiny",
+    ),
     "clamped at 50": (swish("out[i] = min(y, 50.0);"), "wide"),
     "clamped at a million": (swish("out[i] = min(y, 1e6);"), "huge"),
     "cut off below -8": (swish("out[i] = select(y, 0.0, x < -8.0);"), "wide"),
