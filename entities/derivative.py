@@ -1,5 +1,7 @@
 """Gradient rules of elementwise ops, and the symbolic derivative that `name'(a)` stands for."""
 
+from functools import cache, partial
+
 from msgspec.structs import replace
 
 from scellis.entities.backward_blocks import GRAD_OUT, differentiable
@@ -80,6 +82,7 @@ def build_rule(reference: Reference, rule: str) -> Output:
     names[GRAD_OUT] = formula.read(GRAD_OUT, "float", at, sizes, port.batched)
     stem = stem_of(op.name)
     spelled = "_" * len(stem)  # An op's name may hold `-`, or start with a digit.
+    slope_by = cache(partial(derivative, reference, output.value))
 
     def derive(term: Term, args: list[int]) -> int:
         if not op.in_grammar:
@@ -88,7 +91,7 @@ def build_rule(reference: Reference, rule: str) -> Output:
         if term.text != spelled or len(args) != 1 or args[0] not in names.values():
             hint = f"write {stem}'({op.inputs[0].name})"
             raise ScellisError.of("record", "a derivative is the op's own, by one input", hint)
-        return derivative(reference, output.value, args[0])
+        return slope_by(args[0])
 
     terms = parse(rule.replace(stem + "'", spelled + "'"), "expression")
     value = reference.build(terms, names | {port.name: output.value}, derive)

@@ -31,6 +31,7 @@ _NUMBER = re.compile(
     r"|(?P<special>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
 _MERGE = "<<"
+_TAG_DIRECTIVE = re.compile(r"%TAG(?<![^\n\r\x85\u2028\u2029]%TAG)[ \t]")
 _ODD_SPACE = re.compile(r"[^\S \t]")
 
 
@@ -48,6 +49,9 @@ class YamlFile:
 
 
 def parse_yaml(text: str, file: str) -> YamlFile:
+    if directive := _TAG_DIRECTIVE.search(text):  # libyaml holds each against all others.
+        place = Place(file, text.count("\n", 0, directive.start()) + 1)
+        raise ScellisError.of("record", "a record has no use for %TAG", "remove it", place)
     builder = _Builder(file)
     for event in _events(text, file):
         builder.take(event)
@@ -153,10 +157,11 @@ class _Builder:
 
     def _close(self) -> None:
         closed = self._open.pop()
-        for mapping in closed.merged:
-            if not isinstance(mapping, dict):
-                raise self._refusal(f"`{_MERGE}` takes a mapping or a list of them")
-            closed.value.data = mapping | closed.value.data
+        if not all(isinstance(mapping, dict) for mapping in closed.merged):
+            raise self._refusal(f"`{_MERGE}` takes a mapping or a list of them")
+        if closed.merged:  # The first to have a key wins.
+            mappings = [*reversed(closed.merged), closed.value.data]
+            closed.value.data = {key: each[key] for each in mappings for key in each}
         self._add(closed.value, closed.anchor)
 
     def _add(self, value: _Value, anchor: str | None = None) -> None:

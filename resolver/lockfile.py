@@ -6,7 +6,7 @@ So it has the same bytes on every machine, and branches that add different entit
 import re
 from collections.abc import Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, Literal
 
 import msgspec
@@ -106,8 +106,10 @@ def parse_lock(text: str) -> Lock:
     head, *parts = text.split(_ENTRY)
     starts = range(0, len(parts) or 1, _ENTRIES_AT_ONCE)
     try:
+        heads = chain([head], repeat(f"format = {FORMAT}"))
         pieces = [
-            _entries(_ENTRY.join([head, *parts[at : at + _ENTRIES_AT_ONCE]])) for at in starts
+            _entries(_ENTRY.join([next(heads), *parts[at : at + _ENTRIES_AT_ONCE]]))
+            for at in starts
         ]
     except ScellisError:
         pieces = [_entries(text)]  # which refuses it at its true line

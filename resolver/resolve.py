@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 
 from msgspec import Struct, structs
 
@@ -19,6 +19,8 @@ from scellis.resolver.lockfile import Lock, entry_of
 from scellis.resolver.pins import Held, Meanings
 from scellis.resolver.published import check_against_lock, find_published, members_of
 from scellis.resolver.source import Found, Source
+
+_MOST_SEARCHES = 16  # for a misspelt name; each goes through every entity
 
 
 class Request(Struct, frozen=True):
@@ -58,6 +60,7 @@ class _Resolver:
         self._meanings = Meanings(request.drafts, request.requires, request.held)
         self._callees: dict[str, list[str]] = {}  # the own ones of each own entity that is needed
         self._foreign: dict[str, None] = {}  # references as written
+        self._searches = count()
         self._own = reachable(self._own_among(request.roots), self._own_needs)
 
     def resolve(self, source: Source) -> Resolution:
@@ -167,6 +170,8 @@ class _Resolver:
         """A hint that names an entity at hand whose last name is nearly the same."""
         from difflib import get_close_matches
 
+        if next(self._searches) >= _MOST_SEARCHES:
+            return None
         held = (entry.id for entry in self._request.held.entries.values())
         known = [*self._request.builtins, *held, *self._drafts]
         by_stem = {stem_of(name): name for name in known}

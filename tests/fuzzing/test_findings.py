@@ -4,14 +4,18 @@ import json
 
 import msgspec
 import pytest
+import rtoml
 
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
 from scellis.entities.call_sites import find_calls
 from scellis.entities.draft import Written
 from scellis.entities.record_check import parse_record
+from scellis.entities.reference_check import vjp_faults
 from scellis.entities.roles import schema_of
+from scellis.entities.yaml_values import parse_yaml
 from scellis.registry.protocol.routes import normal_url
+from scellis.resolver.lockfile import format_lock, parse_lock
 from scellis.runtime.formats import convert
 
 from support import parser_seeds
@@ -20,6 +24,7 @@ from support.core_ops import core_ops
 from support.ops import make_op, on_oracle
 from support.parser_targets import Target
 from support.parser_trials import finding
+from support.resolving import Shelf, draft, locked
 
 COMPOSITE = "webir.block.composite"
 
@@ -71,6 +76,37 @@ def test_checking_a_range_counts_towards_the_steps_of_a_reference(monkeypatch, u
     text = f"let n = {'1 + ' * 100} 1\nout = x {use * 100}"
     [problem] = refusal(on_oracle, make_op({"x": ["..."]}), text)
     assert problem.code == "limit"
+
+
+def test_a_rule_takes_each_derivative_once():
+    rule = {"kind": "elementwise", "vjp_rule": "grad_out" + " + f'(x)" * 2000}
+    op, text = make_op({"x": ["..."]}, gradients=rule), "out = x" + " + sin(x) * x" * 2000
+    assert without_hanging(list, vjp_faults(op, text)) == []
+
+
+def test_many_merged_mappings_are_copied_once():
+    text = "k0: own\n<<: [" + "".join(f"{{k{n}: a, k{n + 1}: b}}," for n in range(25_000)) + "]"
+    [merged] = without_hanging(parse_yaml, text, "a.yaml").documents
+    assert (len(merged), merged["k0"], merged["k1"]) == (25_001, "own", "b")
+
+
+def test_tag_directives_are_refused_before_the_parser_sees_them():
+    [problem] = refusal(parse_yaml, "# 100%TAG \n%TAG !a! x\n---\na: 1", "a.yaml")
+    assert problem.line == 2 and "%TAG" in problem.message
+
+
+def test_only_the_first_of_many_unresolved_calls_get_a_search():
+    drafts = [draft(f"user/ada/block{n}", [f"user/ada/blok{n}"]) for n in range(100)]
+    problems = refusal(locked, drafts, Shelf())
+    assert len(problems) == 100 and sum("did you mean" in each.hint for each in problems) == 16
+
+
+def test_the_head_of_a_long_lock_is_parsed_once(monkeypatch):
+    lock = locked([draft(f"user/ada/block{n}") for n in range(1200)], Shelf())
+    text, parsed, loads = "# head\n" + format_lock(lock), [], rtoml.loads
+    monkeypatch.setattr("rtoml.loads", lambda piece: parsed.append(piece) or loads(piece))
+    assert parse_lock(text) == lock
+    assert ["# head" in piece for piece in parsed] == [True, False, False]
 
 
 @pytest.mark.parametrize("opener", ["a/*", "x=/["])
