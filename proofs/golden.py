@@ -66,7 +66,7 @@ def _read(path: Path) -> _File:
     try:
         return msgspec.json.decode(read_bytes(path, str(path), limits.RECORD_BYTES), type=_File)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        hint = "restore it, or delete it and add --accept"
+        hint = "upgrade Scellis if a newer one wrote it; else restore it, or delete it and --accept"
         raise ScellisError.of("input", f"no golden file: {error}", hint, Place(str(path))) from None
 
 

@@ -96,8 +96,9 @@ class Grants:
         try:
             return None if data is None else msgspec.json.decode(data, type=Grant)
         except ValueError:
-            message = f"{_GRANTS}{id} is damaged"
-            raise DamagedDataError.of("integrity", message, "delete that object") from None
+            message = f"{_GRANTS}{id} is damaged, or a newer Scellis wrote it"
+            hint = "upgrade Scellis; else delete that object"
+            raise DamagedDataError.of("integrity", message, hint) from None
 
 
 def _hash(text: str) -> str:

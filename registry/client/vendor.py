@@ -31,6 +31,7 @@ from scellis.resolver.source import Release
 
 # Git takes a file with a NUL near its start for binary, and leaves its line ends alone.
 HEADER = b"scellis vendor 1\0\n"
+_LATER = re.compile(rb"scellis vendor ([2-9]|[1-9][0-9]+)\0\n")
 _OWN_NAME = re.compile(r"[0-9a-f]{64}|\.(?:[0-9a-f]{64}|index)\.\w+\.tmp")
 _CHECKSUM_BYTES = 32
 
@@ -122,6 +123,7 @@ def contents_of(proven: Iterable[tuple[Release, str]], read: Callable[[str], byt
 
 def write_files(index: Path, contents: Contents, source: Callable[[str], Blob]) -> int:
     """Add what the old index ignores, so nothing changes yet. Returns how many were written."""
+    _refuse_later(index)
     for folder in (index.parent.parent, index.parent):
         if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
             raise ScellisError.of("input", f"{folder} is not a plain folder", "move it away")
@@ -179,9 +181,22 @@ def _check_header(path: Path) -> None:
         raise _damaged(path, "it is missing, too large or not a plain file")
     with path.open("rb") as stream:
         if stream.read(len(HEADER)) != HEADER:
-            raise _damaged(path, "it was changed, or a newer Scellis wrote it")
+            _refuse_later(path)
+            raise _damaged(path, "it was changed")
+
+
+def _refuse_later(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as stream:
+            if later := _LATER.match(stream.read(2 * len(HEADER))):
+                message = f"it has format {int(later[1])}, and this Scellis reads up to 1"
+                raise ScellisError.of("integrity", message, "upgrade Scellis", _place(path))
 
 
 def _damaged(path: Path, cause: str) -> ScellisError:
     hint = "restore vendor/ from version control, or run `scellis vendor`"
-    return ScellisError.of("integrity", cause, hint, Place("/".join(path.parts[-3:])))
+    return ScellisError.of("integrity", cause, hint, _place(path))
+
+
+def _place(path: Path) -> Place:
+    return Place("/".join(path.parts[-3:]))
