@@ -98,21 +98,22 @@ class BucketStorage:
         So each write carries a random mark, and the mark on the object says who won.
         """
         store, mark = self._uploads if len(data) >= MIB else self._writes, os.urandom(16).hex()
+        deadline, pause = time.monotonic() + WRITE_SECONDS, 0.05
         with self._reaching():
-            for attempt in range(1, ATTEMPTS + 1):
+            while True:
                 try:
                     store.put(
                         key, data, attributes={_WRITER: mark}, mode="create", use_multipart=False
                     )
-                    break
+                    return True
                 except BaseError as error:
                     if (winner := self._mark_on(key)) is not None:
                         return winner == mark
-                    # S3 also reports a conflict while the rival's write is still under way.
-                    if attempt == ATTEMPTS or not isinstance(error, AlreadyExistsError):
+                    # S3 answers 409 while a rival's write is under way, and that may yet fail.
+                    if time.monotonic() > deadline or not isinstance(error, AlreadyExistsError):
                         raise
-                    time.sleep(0.1 * attempt)
-        return True
+                    time.sleep(pause)
+                    pause = min(2 * pause, PAUSE_SECONDS)
 
     def _mark_on(self, key: str) -> str | None:
         try:
