@@ -1,7 +1,7 @@
 """An operator's commands for who may read, run, claim an owner and sign for one."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,8 +42,7 @@ def recover(
     from scellis.registry.admin import owning
     from scellis.registry.ledger.data import Data
 
-    place = Data(data, key_file)
-    with place.refusing_faults(), closing(place.log()) as log:
+    with Data(data, key_file).appending() as log:
         owning.recover(log, owner, key, reason)
     report(json, {"owner": owner, "key": key}, [f"From now on only {key} signs for {owner}"])
 

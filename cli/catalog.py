@@ -1,7 +1,6 @@
 """Commands that browse a registry, and the one that sets a tier in it."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
@@ -81,8 +80,7 @@ def grant(
     from scellis.registry.admin import tier_grants
     from scellis.registry.ledger.data import Data
 
-    place = Data(data, key_file)
-    with place.refusing_faults(), closing(place.log()) as log:
+    with Data(data, key_file).appending() as log:
         result = tier_grants.grant(log, ref, tier, reason)
     verb = "Granted" if result.changed else "Already granted:"
     report(json, result, [f"{verb} {tier} to {ref} ({entities(result.entities)})"])

@@ -6,7 +6,7 @@ names, and the caches are under SCELLIS_HOME.
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -80,6 +80,12 @@ class Data:
             key = self.signing_key(public)
             self._claim(key.public)
             return self._open(key)
+
+    @contextmanager
+    def appending(self) -> Iterator[Log]:
+        """For an operator's own events, beside running servers."""
+        with self.refusing_faults(), closing(self.log()) as log:
+            yield log
 
     def read_only_log(self, *, create_for: str | None = None) -> Log:
         """The log without its signing key. `create_for` is the public key of a new mirror's log."""
