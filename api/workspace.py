@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from scellis.proofs.receipts import Receipt
     from scellis.proving import Suite
     from scellis.publishing import PackSummary
-    from scellis.registry.client.registries import Published
+    from scellis.registry.protocol.describe import Published
     from scellis.registry.protocol.listings import Page
     from scellis.relaying import Relay
     from scellis.reloading import Reloader
@@ -102,21 +102,21 @@ class Workspace:
 
     def lock(self, *, check: bool = False) -> locking.LockReport:
         """Derive the edges, pin what is new and write the lock. With `check`, only compare."""
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return locking.lock(session, check=check)
 
     def sync(self) -> Synced:
         """Bring the lock up to date, then fetch and verify all that it names."""
         from scellis.syncing import sync
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return sync(session)
 
     def vendor(self) -> Vendored:
         """Copy all that the lock names, with its signatures and proofs, into `vendor/`."""
         from scellis.vendoring import vendor
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return vendor(session)
 
     def add(
@@ -125,14 +125,14 @@ class Workspace:
         """Require entities, or take a Pack from a file or from another workspace; then lock."""
         from scellis.requiring import add
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return add(session, refs, _path(file), _path(path))
 
     def remove(self, *names: str) -> locking.LockReport:
         """Undo `add`, for entities or for Packs; then lock."""
         from scellis.requiring import remove
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return remove(session, names)
 
     def upgrade(
@@ -146,7 +146,7 @@ class Workspace:
         """Move all pins, or one entity's, to the newest versions and present tiers."""
         from scellis.upgrading import upgrade
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
 
     def outdated(self) -> list[Outdated]:
@@ -289,7 +289,7 @@ class Workspace:
         """Raise the version of all that changed since it was published, and lock."""
         from scellis.bumping import bump
 
-        with self.session() as session:
+        with self.session(rehash=True) as session:
             return bump(session, dry_run=dry_run)
 
     def pack(self, output: PathLike | None = None) -> PackSummary:
@@ -349,13 +349,16 @@ class Workspace:
         return Reloader(self._engines, self._mode)
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
-        """One operation's view of the files and of the sources, for tools built on Scellis."""
+    def session(self, *, rehash: bool = False) -> Iterator[Session]:
+        """One operation's view of the files and of the sources, for tools built on Scellis.
+
+        With `rehash`, no large file's digest is taken from the cache, as befits a lock.
+        """
         options = replace(self._options, device=selected(self._options.device))
         if self.root:
             undo_abandoned(self.root, options.home)
         with ExitStack() as cleanup:
-            yield Session(Snapshot(self.root, options.home), options, cleanup)
+            yield Session(Snapshot(self.root, options.home, rehash=rehash), options, cleanup)
 
 
 def _path(given: PathLike | None) -> Path | None:

@@ -34,9 +34,10 @@ def load_entities(
     folder: str = FOLDER,
     edits: Mapping[str, bytes] | None = None,
     is_core: bool = False,
+    rehash: bool = False,
 ) -> Authored:
-    """With a `home`, what passed before is not checked again."""
-    files = WorkspaceFiles(root, folder, edits or {}, home)
+    """With a `home`, what passed before is not checked again, nor hashed unless `rehash`."""
+    files = WorkspaceFiles(root, folder, edits or {}, None if rehash else home)
     loader = _Loader(files, CheckCache(home, root / folder), is_core)
     drafts = loader.drafts()
     loader.cache.save()

@@ -57,8 +57,8 @@ def held_back(found: Found, held: Held) -> dict[str, str]:
     for pin, release in found.releases.items() if reasons else ():
         for used in release.entity.needs:
             users[used].append(pin)
-    for pin, used in nearest_parents(sorted(reasons), users.__getitem__).items():
-        reasons[pin] = reasons[used or pin]
+    for pin, through in nearest_parents(sorted(reasons), users.__getitem__).items():
+        reasons[pin] = reasons[through or pin]
     return reasons
 
 

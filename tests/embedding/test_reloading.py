@@ -1,6 +1,5 @@
 """`Workspace.run` keeps what it loaded, and still sees each edit."""
 
-import mmap
 import os
 import shutil
 import time
@@ -11,6 +10,7 @@ import scellis
 from scellis import reloading
 
 from support.authoring import block, edit, refusal
+from support.mapping import mapped
 
 OWN, LENT = "user/me/own", "user/kim/lent"
 
@@ -86,9 +86,9 @@ def test_nothing_is_kept_while_a_file_has_just_changed(workspace, root, monkeypa
 
 def test_an_edit_through_a_memory_map_is_seen(workspace, root):
     (data := root / "entities" / "table.bin").write_bytes(bytes(8))
-    with data.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as mapped:
-        mapped[0] = 1  # From here on the page is dirty, and a write to it sets no time.
+    with mapped(data) as memory:
+        memory[0] = 1  # From here on the page is dirty, and a write to it sets no time.
         time.sleep(0.1)
         loaded = workspace.load(OWN)
-        mapped[0] = 2
+        memory[0] = 2
         assert workspace.load(OWN) is not loaded

@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import time
 import tracemalloc
 import zipfile
 from contextlib import closing
@@ -28,6 +29,7 @@ from scellis.registry.server.upstreams import Upstreams
 from scellis.targets import target_of
 
 from support.authoring import FIXTURES
+from support.mapping import mapped
 from support.packing import KEY, Workshop
 from support.registries import client, refused, running_registry
 
@@ -100,23 +102,51 @@ def test_an_unchanged_file_is_hashed_once_and_a_wrong_memory_is_dropped(team, ho
     workspace, hashed, hash_file = team.workspace("big", files), [], hashlib.file_digest
     monkeypatch.setattr(hashlib, "file_digest", lambda *it: hashed.append(1) or hash_file(*it))
     monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", 600)
-    workspace.lock()
+    workspace.check()
     assert not (home / "cache/digests").exists()  # It could still change within the same tick.
     monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
     workspace.lock()
+    workspace.check()
     hashed.clear()
-    assert not workspace.lock().changed and not hashed
+    assert workspace.check() and not hashed
 
     before = (path := workspace.root / "entities/w.bin").stat()
     path.write_bytes(WEIGHTS[::-1])
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert workspace.lock().changed
+    assert workspace.check() and hashed and workspace.lock().changed
 
     [entry] = (home / "cache/digests/v1").iterdir()
     entry.write_text(entry.read_text().replace(digest_of(WEIGHTS[::-1]), DIGEST))
     with refused("integrity", "w.bin should be"):
         workspace.pack()
     assert workspace.pack().files[-1] == ("w.bin", len(WEIGHTS))
+
+
+def test_no_stale_digest_is_locked_or_published(team, monkeypatch):
+    monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(digest_cache, "_stamp", lambda _: "as on a tmpfs under a memory map")
+    workspace = team.workspace("big", team.block("big", files=["w.bin"]) | {"w.bin": WEIGHTS})
+    workspace.lock()
+    workspace.publish()  # From here on the file is not even sent.
+    (workspace.root / "entities/w.bin").write_bytes(WEIGHTS[::-1])
+    with refused("integrity", "w.bin should be"):
+        workspace.publish()
+    workspace.lock()
+    workspace.check()
+    (workspace.root / "entities/w.bin").write_bytes(WEIGHTS)
+    with refused("stale-lock"):
+        workspace.lock(check=True)
+    assert workspace.lock().changed
+
+
+def test_a_write_to_a_dirty_memory_map_changes_the_digest(tmp_path, home, monkeypatch):
+    monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
+    (path := tmp_path / "w.bin").write_bytes(bytes(MIB))
+    with mapped(path) as memory:
+        for value in (1, 2):
+            memory[0] = value
+            assert digest_cache.DigestCache(home).digest(path) == digest_of(memory[:])
+            time.sleep(0.02)  # past the clock's tick
 
 
 def test_small_packs_cost_no_more_requests_and_held_files_none(url, home, requests):

@@ -127,7 +127,7 @@ def test_a_replay_finds_what_an_answer_hides(tmp_path, home):
     simulator.events.append(YankChanged(3, *msgspec.structs.astuple(signed)))
     with simulator.listening() as url:
         honest = client(url, home).replay([old.pin])[old.pin]
-        assert msgspec.structs.astuple(honest) == (new.pin, "bad", "verified", [], False)
+        assert msgspec.structs.astuple(honest) == (new.pin, "bad", "verified", [], False, {})
 
         simulator.shown, simulator.entities = 2, [old]
         hidden = client(url, home).replay([old.pin])[old.pin]
@@ -144,6 +144,6 @@ def test_a_replay_of_a_real_log(shop, team):
     registries.yank(f"{team.owner}/p@1", "old", KEY)
     found = registries.replay([shared, only, "core/relu@1"])
     assert {pin: msgspec.structs.astuple(each) for pin, each in found.items()} == {
-        shared: (shared, None, "community", [], False),
-        only: (None, "old", "community", [], False),
+        shared: (shared, None, "community", [], False, {}),
+        only: (None, "old", "community", [], False, {}),
     }
