@@ -1,5 +1,6 @@
 """Each kind of input that scripts/fuzz-parsers has found a fault with."""
 
+import difflib
 import json
 
 import msgspec
@@ -30,7 +31,7 @@ COMPOSITE = "webir.block.composite"
 
 
 def without_hanging(action, *arguments):
-    """Each input here took minutes while its parser was quadratic, and a hang is a finding."""
+    """Each input here took over 10 s while its parser was quadratic, and a hang is a finding."""
     results = []
     found = finding(Target(lambda _: results.append(action(*arguments)), list), {})
     assert not found, found.report
@@ -63,11 +64,14 @@ def test_a_long_key_is_not_repeated_for_each_fault_below_it():
     assert len(faults) == 100 and len(Written().problem(faults[0]).message) < 500
 
 
-def test_a_long_graph_of_misspelt_inputs_gets_each_hint():
-    graph = [{"id": f"node{n}", "call": "relu", "inputs": [f"nde{n - 1}"]} for n in range(1500)]
-    record = block_record("user/ada/long", taxonomy=COMPOSITE, graph=graph)
-    _, faults = without_hanging(parse_record, record)
-    assert faults[1499].hint == "did you mean `node1498`?"
+def test_a_misspelt_input_in_a_long_graph_is_looked_for_nearby(monkeypatch):
+    tried, search = [], difflib.get_close_matches
+    monkeypatch.setattr(
+        "difflib.get_close_matches", lambda *a, **k: tried.append(len(a[1])) or search(*a, **k)
+    )
+    graph = [{"id": f"node{n}", "call": "relu", "inputs": [f"nde{n - 1}"]} for n in range(200)]
+    _, faults = parse_record(block_record("user/ada/long", taxonomy=COMPOSITE, graph=graph))
+    assert faults[199].hint == "did you mean `node198`?" and max(tried) < 40
 
 
 @pytest.mark.parametrize("use", ["+ sum[k < n](k)", "+ len(range(n - 100))"])
