@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 REFUSED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+_LASTING = {"serve", "studio", "mcp", "relay"}
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -46,7 +47,9 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # A big lock makes millions of acyclic objects, which frequent collections would walk in vain.
-    gc.set_threshold(500_000, 50, 50)
+    # What runs for days must not keep its garbage that long.
+    lasts = not _LASTING.isdisjoint(sys.argv[1:2])
+    gc.set_threshold(*((10_000, 10, 10) if lasts else (500_000, 50, 50)))
     status: list[int] = []
     atexit.register(_leave, status)  # first, so that it runs after all other handlers
     if sys.stderr and sys.stderr.isatty():

@@ -4,7 +4,9 @@ Rows are only ever added, each with the position of its event. So a reader that 
 from its checkpoint's size on sees exactly that log, whatever is committed meanwhile.
 """
 
+import sqlite3
 import threading
+import weakref
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -69,6 +71,10 @@ _TABLES: dict[str, cataloguing.Table] = {
     "unproven": (("position", "pin"), {"position": int, "pin": str}),
     "blobs": ("digest", {"digest": str, "data": bytes}),  # those in bundles
 }
+
+
+class _Lifetime:
+    """It goes when the thread that holds it ends."""
 
 
 class Index:
@@ -192,7 +198,11 @@ class Index:
     def _db(self) -> Database:
         db: Database | None = getattr(self._local, "db", None)
         if db is None:
-            db = self._local.db = Database(self._path, execute_plugins=False)
+            connection = sqlite3.connect(self._path, check_same_thread=False)
+            db = self._local.db = Database(connection, execute_plugins=False)
+            # A connection is part of a cycle, so it would outlive its thread, and hold two files.
+            self._local.lifetime = _Lifetime()
+            weakref.finalize(self._local.lifetime, connection.close).atexit = False
             db.execute("PRAGMA busy_timeout = 60000")
             db.execute("PRAGMA synchronous = NORMAL")  # What a crash loses, the log still has.
         return db

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 from msgspec import structs
 
@@ -281,3 +282,14 @@ def test_the_commands(data, tmp_path, home):
     assert operator.does(tmp_path, "registry", "migrate") == {"from": 1, "to": 1}
     [error] = operator.is_refused(empty, "registry", "fsck", "--data", "typo")
     assert "there is no registry in typo" in error["message"] and not any(empty.iterdir())
+
+
+def test_a_thread_that_ends_leaves_no_file_of_the_index_open(tmp_path):
+    def files_after_a_reader():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: log.view().pack_digest("ada/tools@1")).result()
+        return psutil.Process().num_fds()
+
+    with closing(open_log(tmp_path)) as log:
+        first = files_after_a_reader()
+        assert max(files_after_a_reader() for _ in range(5)) <= first
