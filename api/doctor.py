@@ -122,10 +122,11 @@ def _registries(session: Session) -> Iterator[Check]:
     except ScellisError:
         yield Check("registry", "skipped", "it needs a sound scellis.toml")
         return
+    outage: tuple[Code, ...] = ("failed",)
     asked = {routes.get(owner): owner for owner in (*routes, DEFAULT)}
     for owner in sorted(asked.values()):
         name = "registry" if owner == DEFAULT else f"registry of {owner}"
-        yield _check(name, partial(_registry, session, owner), mild=("failed",))
+        yield _check(name, partial(_registry, session, owner), mild=outage)
 
 
 def _registry(session: Session, owner: str) -> str:

@@ -51,7 +51,7 @@ class DigestCache:
 def flush(path: str | Path) -> None:
     """Writes to a dirty page of a memory map leave no mark; once it is clean, the next one does."""
     with suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
         try:
             os.fsync(descriptor)
         finally:

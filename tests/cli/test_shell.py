@@ -91,3 +91,10 @@ sys.exit("rich" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_it_is_imported_beside_a_folder_of_its_name(tmp_path):
+    (tmp_path / "scellis").mkdir()  # as in a clone's parent
+    subprocess.run(
+        [sys.executable, "-c", "from scellis import Workspace"], cwd=tmp_path, check=True
+    )
