@@ -53,6 +53,7 @@ class Case(NamedTuple):
     given: dict[str, Array] | None = None  # the inputs of an author's sample
     plant: Plant | None = None
     admits: Binding | None = None  # the call that it stands for, if not only for itself
+    widens: bool = True  # whether its values are searching enough to admit its size
 
     @property
     def label(self) -> str:
@@ -254,7 +255,8 @@ class _Shapes:
             cost = self.costs(binding) if binding else None
             if binding and cost and cost.terms > LONG_ROW and cost.work <= _EDGE_WORK:
                 is_strided = own or not all(view.is_plain for view in binding.inputs.values())
-                return [Case(binding, "rising", self.calls.setting)] if is_strided else []
+                case = Case(binding, "rising", self.calls.setting, widens=False)
+                return [case] if is_strided else []
         return []
 
     def largest(self, filled: int = WORK) -> list[Binding]:

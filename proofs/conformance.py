@@ -62,7 +62,7 @@ class Conformance:
         if finding := self._repeat(case, trial, launch, outputs, position):
             return finding
         self._worst = max(self._worst, miss.share)
-        if case.given is None:  # A sample's values may be too kind to admit its size.
+        if case.widens and case.given is None:  # A sample's values may be too kind to admit its size.
             call = case.admits or case.binding
             self._proven.append(extent_of(job.op, call, job.recipe if job.source else None))
         return None

@@ -39,7 +39,8 @@ def test_a_generated_kernel_meets_long_rows_that_lie_apart():
     op = make_op({"x": along}, along, attrs=[{"name": "axis", "type": "int", "default": -1}])
     costs = partial(cost_of, op, "out[..., n] = x[..., n] - max[n](x[..., n])")
     cases = base_cases(op, "f32", [], costs, generated=True)
-    assert (2, LONG_ROW + 1, 3) in [case.binding.inputs["x"].shape for case in cases]
+    (case,) = (each for each in cases if each.binding.inputs["x"].shape == (2, LONG_ROW + 1, 3))
+    assert not case.widens  # Other long rows must still meet large values when they come.
 
 
 @given(st.integers(1, 5000), st.integers(2, 300))
