@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from scellis.config import CONFIG_FILE
 from scellis.entities import limits
@@ -13,7 +13,7 @@ from scellis.entities.files import replacing
 from scellis.entities.names import pack_name_fault
 from scellis.entities.text import read_bytes
 from scellis.entities.workspace_files import not_plain
-from scellis.packs.archive import read_pack, write_pack
+from scellis.packs.archive import STATED_LIMITS, read_pack, write_pack
 from scellis.packs.gates import content_failures, gate_failure, gate_problems, meta_problems
 from scellis.packs.gates_metadata import EXTRA_NAME
 from scellis.packs.keys import Key, load_key
@@ -126,8 +126,9 @@ def examined(
 def _build(session: Session, resolution: Resolution, key: Key) -> Pack:
     snapshot, closure = session.snapshot, own_closure(session, resolution)
     extras, pins = extras_of(snapshot.root), snapshot.own_pins
-    receipts = receipts_for(session, closure, pins)
-    return build_pack(snapshot.config.pack, closure, pins, extras, receipts, key)
+    pack = build_pack(snapshot.config.pack, closure, pins, extras, (), key)
+    STATED_LIMITS.check_pack(pack)  # before the proofs and the gates, which take long
+    return structs.replace(pack, receipts=tuple(receipts_for(session, closure, pins)))
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def check_sealed(entity: Entity, read: ReadBlob) -> Draft:
     from scellis.entities.record_check import record_faults
 
     record, written = entity.record, Written()
-    refuse_past(len(entity.document), limits.RECORD_BYTES, "its document")
+    refuse_past(len(entity.document), limits.DOCUMENT_BYTES, "its document")
     refuse_if_any(map(written.problem, record_faults(record)))
     source = source_name(record)
     named = {name for _, name in data_files(record)}.union(filter(None, [source]))

@@ -65,6 +65,7 @@ class _Loader:
             for name in names:
                 with collecting(self.problems):
                     self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
+                limits.check_closure(len(self._stated))  # without reading all the rest
                 advance(1)
         # A YAML file that a record lists is data, not more records.
         data = {

@@ -37,6 +37,7 @@ MAX_EXPANSION = 100  # unpacked bytes for each byte of an archive that someone e
 _CHUNK = limits.MIB
 _DIRECTORY_ENTRY_BYTES = 256  # Ours take 116; other zip tools add a little.
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends with the lengths of the name and the extra field.
+_RAISING = "split the Pack; or raise SCELLIS_PACK_{}, here and for the registry"
 _HINT = "get the Pack again, or rebuild it with `scellis pack`"
 
 
@@ -46,9 +47,18 @@ class PackLimits(NamedTuple):
 
     def check(self, *, size: int = 0, files: int = 0) -> None:
         if files > self.files:
-            _past_limit(f"a Pack holds at most {self.files:,} files")
+            _past_limit(f"a Pack holds at most {self.files:,} files", _RAISING.format("FILES"))
         if size > self.size:
-            _past_limit(f"a Pack holds at most {self.size:,} bytes, unpacked")
+            message = f"a Pack holds at most {self.size // limits.MIB:,} MiB, unpacked"
+            _past_limit(message, _RAISING.format("MIB"))
+
+    def check_pack(self, pack: Pack) -> None:
+        """A blob counts for each file that it is, since the gates parse it once for each."""
+        self.check(files=len(pack.blobs))
+        sizes = [pack.open(digest).size for _, digest in pack.files]
+        self.check(size=sum(sizes))
+        if max(sizes, default=0) > limits.FILE_BYTES:
+            _past_limit(f"a file of a Pack has at most {limits.FILE_BYTES // limits.MIB:,} MiB")
 
 
 STATED_LIMITS = PackLimits()
@@ -97,12 +107,11 @@ def read_pack(
     pack = Pack(**fields, entities=entities, receipts=archive.receipts(), read=read)
     if unlisted := archive.members.keys() - {ENVELOPE, RECEIPTS, *map(_member_name, pack.blobs)}:
         _damaged(f"its manifest doesn't list {min(unlisted)!r:.100}")
-    most.check(files=len(pack.blobs))
+    most.check(files=len(pack.blobs))  # before each is looked for
     for digest in pack.file_names:
         if _member_name(digest) not in archive.members:
             left_out[digest] = elsewhere(digest) or archive.blob(digest)  # which refuses it
-    # A blob counts for each file that it is, since the gates parse it once for each.
-    most.check(size=sum(pack.open(digest).size for _, digest in pack.files))
+    most.check_pack(pack)
     if passed(pack):
         return pack
     for digest, name in pack.file_names.items():
@@ -219,5 +228,5 @@ def _damaged(reason: str) -> NoReturn:
     raise _invalid(reason) from None
 
 
-def _past_limit(limit: str) -> NoReturn:
-    raise ScellisError.of("limit", limit, "leave out large files, or split the Pack")
+def _past_limit(limit: str, hint: str = "leave out large files, or split the Pack") -> NoReturn:
+    raise ScellisError.of("limit", limit, hint)

@@ -46,9 +46,7 @@ class Closure:
 
 def add_up(members: Mapping[str, Member]) -> dict[str, Node]:
     """Compute effects and minimum trust in one pass, checking each edge against its digest."""
-    if len(members) > limits.CLOSURE_ENTITIES:
-        message = f"a closure holds at most {limits.CLOSURE_ENTITIES:,} entities"
-        raise ScellisError.of("limit", f"{message}; this one has {len(members):,}")
+    limits.check_closure(len(members))
     edges = {pin: _checked_edges(member.entity, members) for pin, member in members.items()}
     nodes: dict[str, Node] = {}
     for pin in dependencies_first(edges):

@@ -24,7 +24,7 @@ def files_of(entity: Entity, pack: str) -> dict[str, Expected]:
     return {
         digest: Expected(
             f"{name!r} of {entity.pin}",
-            limits.SOURCE_BYTES if name == source else limits.PACK_BYTES,
+            limits.SOURCE_BYTES if name == source else limits.FILE_BYTES,
             pack,
         )
         for name, digest in entity.files.items()
@@ -41,12 +41,14 @@ def read_files(
     used = Counter[str]()
 
     def read(digest: str) -> Content | None:
-        name, most, pack = expected.get(digest) or Expected("a file", limits.PACK_BYTES, digest)
+        name, most, pack = expected.get(digest) or Expected("a file", limits.FILE_BYTES, digest)
         prefix = wire.read_exactly(stream, wire.LENGTH_BYTES)
         if prefix == wire.DEFERRED and digest in deferrable:
             return None
-        size = wire.size_in(prefix, min(most, limits.PACK_BYTES - used[pack]))
-        used[pack] += size
+        used[pack] += (size := wire.size_in(prefix, most))
+        if used[pack] > limits.PACK_BYTES:
+            message = f"{name} takes its Pack past {limits.PACK_BYTES // limits.MIB:,} MiB"
+            raise ScellisError.of("limit", message, "to allow that, raise SCELLIS_PACK_MIB")
         if size >= LARGE_BLOB:
             return Blob(digest, size, lambda: _pieces(stream, size, name), mismatch(digest, name))
         data = wire.read_exactly(stream, size)

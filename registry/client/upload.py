@@ -10,12 +10,11 @@ from urllib.parse import quote
 import msgspec
 from msgspec import structs
 
-from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
 from scellis.entities.terminal import printable
 from scellis.entities.trust import Tier
-from scellis.packs.archive import STATED_LIMITS, write_pack
+from scellis.packs.archive import write_pack
 from scellis.packs.envelope import sign
 from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE
@@ -88,7 +87,6 @@ def _already_there(pack: Pack, link: Link) -> set[str]:
     """The Pack's large files that the registry has. A Pack without any costs no request."""
     if not (large := pack.large_files):
         return set()
-    STATED_LIMITS.check(size=len(large) * LARGE_BLOB)
     lacking = link.ask(LargeFiles, LACKING_PATH, body=msgspec.json.encode(LargeFiles(large)))
     return set(large).difference(lacking.digests)
 

@@ -173,9 +173,7 @@ class View:
         while layer:
             seen |= layer
             found += (entries := self.entries(layer))
-            if len(found) > limits.CLOSURE_ENTITIES:
-                message = f"a closure holds at most {limits.CLOSURE_ENTITIES:,} entities"
-                raise ScellisError.of("limit", message)
+            limits.check_closure(len(found))
             layer = {pin for entry in entries for pin in entry.needs.split()} - seen
         return found
 

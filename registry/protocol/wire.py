@@ -13,7 +13,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from scellis.entities import limits
-from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.digests import Digest
 from scellis.entities.errors import Problem, ScellisError
 
@@ -60,7 +59,7 @@ class LogQuery(Struct, forbid_unknown_fields=True):
 class LargeFiles(Struct, forbid_unknown_fields=True):
     """Those of a Pack, as a question; those that the registry lacks, as its answer."""
 
-    digests: Annotated[list[Digest], Meta(max_length=limits.PACK_BYTES // LARGE_BLOB)]
+    digests: list[Digest]
 
 
 class Evidence(Struct, array_like=True, forbid_unknown_fields=True):

@@ -136,7 +136,7 @@ def test_the_limits_hold_on_both_sides():
     size, files = sum(map(len, MEMBERS.values())), len(PACK.blobs)
     assert read_pack(io.BytesIO(written(PACK, PackLimits(size, files))), PackLimits(size, files))
     for most, cause in [
-        (PackLimits(size=size - 1), "bytes"),
+        (PackLimits(size=size - 1), "MiB"),
         (PackLimits(files=files - 1), "files"),
     ]:
         assert_refused(BYTES, "limit", cause, most)
@@ -147,7 +147,7 @@ def test_the_limits_hold_on_both_sides():
 def test_a_shared_blob_counts_for_each_file():
     copies = {f"copy{number}.bin": bytes(MIB) for number in range(3)}
     data = written(SHOP.pack(SHOP.block("copies", more_files=copies)))
-    assert_refused(data, "limit", "bytes", PackLimits(size=2 * MIB))
+    assert_refused(data, "limit", "2 MiB", PackLimits(size=2 * MIB))
 
 
 def test_a_bomb_is_refused_unopened():

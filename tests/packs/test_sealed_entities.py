@@ -78,7 +78,7 @@ def test_the_lockfile_gate_checks_each_entity_again(cause):
 
 
 def test_a_document_past_its_limit(monkeypatch):
-    monkeypatch.setattr(limits, "RECORD_BYTES", len(PLAIN.document) - 1)
+    monkeypatch.setattr(limits, "DOCUMENT_BYTES", len(PLAIN.document) - 1)
     assert "its document" in messages(SHOP.pack(PLAIN))
 
 

@@ -305,7 +305,10 @@ def test_files_that_add_up_to_more_than_a_pack(registry, home, monkeypatch):
     files = {"a.bin": b"a" * 3000, "b.bin": b"b" * 3000}
     late = SHOP.block("late", more_files=files)
     registry.publish(SHOP.pack(late, version=2))
-    assert_refused(registry, home, "a part claims 3,000 bytes")
+    before = contents(home)
+    with refused("limit", "takes its Pack past"):
+        client(registry.url, home).install(LOCKED | {LATE.pin: "community"})
+    assert contents(home) == before
 
 
 def test_signed_entities_that_were_not_asked_for(registry, home):
