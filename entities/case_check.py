@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scellis.entities.binding import Binding, TensorType, bind
+from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.records import Op, Sample, Skip
 from scellis.entities.schema import Fault, FieldPath
@@ -74,6 +75,7 @@ def _flattened(name: str, value: Any) -> tuple[Shape, list[float]]:
     while all(isinstance(each, list | tuple) and 0 < len(each) == len(level[0]) for each in level):
         shape.append(len(level[0]))
         level = [item for each in level for item in each]
+    level = [SPELLED_FLOATS.get(each, each) if isinstance(each, str) else each for each in level]
     if not all(isinstance(each, int | float) and abs(each) <= _LARGEST_F32 for each in level):
         message = f"input {name!r:.70} of the sample is not a full array of finite numbers"
         raise ScellisError.of("record", message, "write a number, or nested lists of one length")

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import msgspec
 
 from scellis.entities.case_check import sample_faults, skip_faults
+from scellis.entities.digests import spell_floats
 from scellis.entities.entity import source_name
 from scellis.entities.fields import field_faults, nearest
 from scellis.entities.graph_check import gradient_rule_faults, graph_faults
@@ -43,6 +44,8 @@ def parse_record(value: Any) -> tuple[Record | None, list[Fault]]:
     broken = {str(fault.path[0]) for fault in faults}
     record = _without_fields(value, schema, broken) if faults else msgspec.convert(value, schema)
     faults += record_faults(record, frozenset(broken))
+    if not faults and (sealed := spell_floats(value)) != value:  # as a registry will check it
+        faults = [each._replace(hint="write 0 for -0.0") for each in parse_record(sealed)[1]]
     return (None if faults else record), faults
 
 

@@ -10,8 +10,10 @@ import rtoml
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
 from scellis.entities.call_sites import find_calls
+from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
-from scellis.entities.record_check import parse_record
+from scellis.entities.entity import decode_record
+from scellis.entities.record_check import parse_record, record_faults
 from scellis.entities.reference_check import vjp_faults
 from scellis.entities.roles import schema_of
 from scellis.entities.yaml_values import parse_yaml
@@ -56,6 +58,18 @@ def test_a_signature_has_at_most_256_of_each_part(field):
 
     assert not faults(256)
     assert [fault.path for fault in faults(257)] == [(field,)]
+
+
+@pytest.mark.parametrize("attr", [{"type": "float", "range": [-0.0, 1]}, {"default": -0.0}])
+def test_a_negative_zero_that_sealing_would_spoil_is_a_fault(attr):
+    attrs = [{"name": "k", "type": "int", **attr}]
+    [fault] = parse_record(block_record("user/ada/a", attrs=attrs))[1]
+    assert fault.hint == "write 0 for -0.0"
+
+
+def test_a_sample_with_a_negative_zero_is_sound_once_sealed():
+    op = make_op({"x": ["..."]}, samples=[{"name": "zeros", "inputs": {"x": [-0.0, 0]}}])
+    assert not list(record_faults(decode_record(canonical(op))))
 
 
 def test_a_long_key_is_not_repeated_for_each_fault_below_it():

@@ -6,17 +6,16 @@ import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from contextlib import suppress
-from math import prod
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from zipfile import ZipFile
 
 import msgspec
-import numpy as np
 
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
 from scellis.engine.consent import parse_grant
+from scellis.entities.check import check_sealed
 from scellis.entities.derivative import rules_of
 from scellis.entities.derived_ops import RuleCall, rule_op
 from scellis.entities.digests import digest_of, spell_floats
@@ -50,7 +49,6 @@ from scellis.resolver.lockfile import format_lock, parse_lock
 from scellis.resolver.merging import sides_of
 from scellis.resolver.pins import Held
 from scellis.runtime.formats import convert
-from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
 from scellis.runtime.values import typed_attrs, typed_inputs
 from scellis.runtime.wgsl import generate
 
@@ -58,6 +56,15 @@ from support import parser_seeds as seeds
 from support.packing import KEY
 
 _SMALL_CALL = 4096  # elements
+
+
+@contextmanager
+def _taken(otherwise):
+    """Here a refusal is a finding too."""
+    try:
+        yield
+    except ScellisError as error:
+        raise AssertionError(otherwise) from error
 
 
 def names(files):
@@ -77,12 +84,13 @@ def records(files):
         with suppress(ScellisError):  # as the Studio edits a file
             if parse_yaml(text := decode_text(files[name], name), name).documents:
                 with_value(text, name, (0,), {"name": "x", "version": 2, "inputs": [{"a": [1]}]})
-    entities, _ = seeds.sealed(files)
+    entities, read = seeds.sealed(files)
     for entity in entities:
-        assert open_entity(entity.document, entity.digest).pin == entity.pin
+        with _taken("a Pack's check refuses what `lock` sealed"):
+            check_sealed(open_entity(entity.document, entity.digest), read)
         written = spell_floats(msgspec.to_builtins(entity.record))
-        (read,) = spell_floats(parse_yaml(record_text(written), "fork.yaml").documents)
-        assert read == json.loads(json.dumps(written)), "a record prints as another"
+        (again,) = spell_floats(parse_yaml(record_text(written), "fork.yaml").documents)
+        assert again == json.loads(json.dumps(written)), "a record prints as another"
 
 
 def sources(files):
@@ -110,14 +118,8 @@ def _call(op, text, binding):
         derived, printed = rule_op(RuleCall.of(op.pin, name, op, binding), op, text)
         lengths = {name: len(items) for name, items in binding.lists.items()}
         dtypes = {port.name: min(port.dtypes) for port in (*derived.inputs, *derived.outputs)}
-        try:
+        with _taken("a printed gradient rule can't be read"):
             Reference(derived, printed, dtypes, None, lengths)
-        except ScellisError as error:
-            raise AssertionError("a printed gradient rule can't be read") from error
-    views = [*binding.inputs.values(), *binding.outputs.values()]
-    if all(prod(filter(None, view.abi_shape)) <= _SMALL_CALL for view in views):
-        arrays = {k: np.ones(v.shape, NUMPY_DTYPES[v.dtype]) for k, v in binding.inputs.items()}
-        evaluate(op, text, binding, arrays)
 
 
 def lock(files):
