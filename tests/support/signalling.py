@@ -21,6 +21,8 @@ _OTHERS = {"subprocess.Popen", "socket.connect", "http.client.send"}
 def kind_of(event, arguments, folder):
     if event == "import":
         return "import"
+    if event == "os.mkdir" and os.path.lexists(arguments[0]):
+        return None
     if event in _ON_FILES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
         return "step" if folder in str(arguments[:2]) else None
     return "step" if event in _OTHERS else None
