@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
@@ -36,6 +37,7 @@ _JOBS_PER_WORKER = 3  # A worker takes about as long to start as so many small p
 _LARGE_CALL = 1 << 23  # elements; its proof takes longer than a new worker's start
 # Below both, no kernel can save the time that its race and its proof take.
 _RACED_WORK, _RACED_ELEMENTS = 1 << 23, 1 << 20
+_RECEIPTS_KEPT = 4096  # in memory; the others are read again
 
 
 class Prover:
@@ -52,7 +54,7 @@ class Prover:
         self._profile, self._receipts, self._seed = profile, receipts, seed
         self._examiner, self._step_seconds = Examiner(step_seconds), step_seconds
         self._lock = threading.Lock()
-        self._known: dict[Obligation, Receipt] = {}
+        self._known: OrderedDict[Obligation, Receipt] = OrderedDict()
         self._paused: dict[Obligation, tuple[float, Extent, str]] = {}
 
     def close(self) -> None:
@@ -189,7 +191,7 @@ class Prover:
         """Whether a kernel that `covers` a call may be given infinities and NaN in it."""
         kernel = closure.nodes[kernel_pin].entity if kernel_pin else None
         obligation = kernel_obligation(closure.nodes[op_pin].entity, kernel, dtype)
-        return obligation in self._known and self._known[obligation].nonfinite is True
+        return (known := self._known.get(obligation)) is not None and known.nonfinite is True
 
     def _need_adapter(self, due: Sequence[Obligation]) -> None:
         if self._profile is None and (kernels := [each for each in due if each.kind == "kernel"]):
@@ -268,8 +270,7 @@ class Prover:
         self, closure: Closure, obligation: Obligation, *, force: bool = False
     ) -> Receipt | Job:
         if not force and (receipt := self._stored(obligation) or self._known.get(obligation)):
-            self._known[obligation] = receipt
-            return receipt
+            return self._remembered(receipt)
         job = job_for(closure, obligation, self._profile, self._seed)
         if failure := _unsupported(job):
             return _skipped(obligation, self._profile, failure)
@@ -288,8 +289,14 @@ class Prover:
 
     def _kept(self, receipt: Receipt) -> Receipt:
         if receipt.outcome != "interrupted":
-            self._known[receipt.obligation] = receipt
-            self._receipts.put(receipt)
+            self._receipts.put(self._remembered(receipt))
+        return receipt
+
+    def _remembered(self, receipt: Receipt) -> Receipt:
+        """A registry's prover lasts, and meets ever new entities."""
+        self._known[receipt.obligation] = receipt
+        if len(self._known) > _RECEIPTS_KEPT:
+            self._known.popitem(last=False)
         return receipt
 
 

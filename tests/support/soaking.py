@@ -22,6 +22,8 @@ from support.commands import User, lock_of
 
 WARM_UP = 1 / 3  # of the samples
 GROWTH = {"MiB": (8, 0.03), "files": (4, 0), "threads": (4, 0)}  # an amount, plus a share
+# A worker keeps its last 256 shaders. With ever new ones, filling that would outlast the soak.
+FORMULAS = 4
 _CONFIG = '[pack]\nname = "acts/{}"\nversion = 1\nsummary = "Soak"\nlicense = "MIT"\n'
 
 
@@ -30,7 +32,7 @@ def _mish(x):
 
 
 class Traffic:
-    """Each method is one user's action. Every publish brings code that no cache has seen."""
+    """Each method is one user's action. Every publish brings an entity that no cache has seen."""
 
     def __init__(self, url, folder):
         self.url, self._folder = url, folder
@@ -47,9 +49,10 @@ class Traffic:
         record = (root / "entities/mish.yaml").read_text().replace("mish", name)
         shutil.rmtree(root / "entities")
         edit(root / "scellis.toml", "acts/mish", f"acts/{name}")
-        reference = f"out = tanh(softplus(x)) * x * {number}\n"
+        factor = 2 + len(self._ops) % FORMULAS
+        reference = f"out = tanh(softplus(x)) * x * {factor}  # {name}\n"
         write_files(root / "entities", {f"{name}.yaml": record, f"{name}.ref": reference})
-        self._ops.append(self._publish(root, name, "verified", lambda x: _mish(x) * number))
+        self._ops.append(self._publish(root, name, "verified", lambda x: _mish(x) * factor))
 
     def publish_block(self):
         name = f"block{(number := next(self._numbers))}"
