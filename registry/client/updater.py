@@ -195,12 +195,6 @@ class Updater:
     def _join(self, elsewhere: Head) -> None:
         """This log was seen at another URL, which we couldn't know when we asked: ask again."""
         here = self._head
-        if here.size < elsewhere.size:
-            hint = forget_hint(self._first_url()) + _DECLARE
-            message = f"its log shrank from {elsewhere.size:,} events to {here.size:,}"
-            raise ScellisError.of(
-                "integrity", f"the registry at {self._route.url}: {message}", hint
-            )
         for earlier in (elsewhere, here):
             if self._head != earlier:
                 self._head = earlier

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from scellis.entities import limits
 from scellis.entities.blobs import Blobs, in_memory
+from scellis.entities.check import check_sealed
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Use, open_entity, seal
 from scellis.pack_files import open_pack_file
@@ -152,3 +153,22 @@ def test_a_pack_file_meets_the_gates_that_need_no_registry(pack, cause, tmp_path
         for _ in range(2):  # A refusal is not remembered as a pass.
             with refused("gate", cause):
                 open_pack_file(stream, path, path.name, home)
+
+
+def test_a_pin_with_another_digest_is_blamed_on_its_user():
+    other = SHOP.block("plain", summary="Another")
+    (problem,) = gate_problems(SHOP.pack(SHOP.block("top", PLAIN), other), {}.get)
+    assert f"user/ada/top@1: it uses {PLAIN.pin} as {PLAIN.digest}" in problem.message
+
+
+def test_the_authoring_check_bounds_a_source_by_itself(monkeypatch):
+    monkeypatch.setattr(limits, "SOURCE_BYTES", 5)
+    with refused("limit", "plain.js"):
+        check_sealed(PLAIN, SHOP.blobs.__getitem__)
+
+
+def test_a_data_file_is_held_to_its_record():
+    model = SHOP.block("net", taxonomy="webir.data.model", weights="net.safetensors")
+    SHOP.blobs[digest := digest_of(b"no tensors")] = b"no tensors"
+    found = messages(SHOP.pack(seal(model.record, model.files | {"net.safetensors": digest}, {})))
+    assert found.startswith("lockfile gate: ") and "net.safetensors" in found

@@ -2,6 +2,7 @@ import json
 from base64 import b64decode
 from hashlib import sha256
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -125,3 +126,16 @@ def test_no_bytes_move_between_a_leaf_and_its_sibling():
     assert check_inclusion({0: first, 1: second}, 2, [], root)
     assert not check_inclusion({0: first + second[:1], 1: second[1:]}, 2, [], root)
     assert not check_consistency(1, first[:-1], 2, root, [first[-1:] + second])
+
+
+def test_no_proof_reaches_past_the_tree_or_does_without_a_sibling():
+    leaf, root = LEAVES[0], TREE.root(2)
+    assert not check_inclusion({0: leaf, 5: LEAVES[5]}, 1, [], leaf)
+    assert not check_inclusion({0: leaf}, 2, [], sha256(b"\x01" + leaf).digest())
+    assert not check_consistency(2, root, 1, root, [])
+
+
+@pytest.mark.parametrize("old", [3, 7])
+def test_a_consistency_proof_has_nothing_to_spare(old):
+    proof = [*prove_consistency(TREE, old, 7), LEAVES[0]]
+    assert not check_consistency(old, TREE.root(old), 7, TREE.root(7), proof)

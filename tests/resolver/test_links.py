@@ -114,7 +114,14 @@ WRONG = {
     "fast.yaml": op() | override(dispatch=["nowhere"]),
     "twice.yaml": op(kernels={"forward": [{"id": "user/ada/fast", "dispatch": ["nowhere"]}]})
     | kernel(),
-    "skips": op() | override(skips=[{"when": {"Z": 1}, "reason": "A test"}]),
+    "either `where` or `outside`": op() | override(skips=[{"reason": "A test"}]),
+    "not a codec from tensors to bytes": PAIR
+    | block(
+        "user/ada/read",
+        taxonomy="webir.data.codec",
+        inputs=[{"name": "x", "type": "bytes"}],
+        encoder="user/ada/pair",
+    ),
     "back is not in this workspace": WITH_BACKWARD,
     "must be a composite": WITH_BACKWARD | A_BODY,
     "without effects": WITH_BACKWARD | backward(effects=["clock"]),
