@@ -15,6 +15,7 @@ from scellis.entities.trust import EFFECTS, RANK, Effect, Tier, lowest
 from scellis.resolver.closure import Closure
 
 _SCOPES: dict[Effect, str] = {"net": "HOST[:PORT]", "fs.read": "DIR", "fs.write": "DIR"}
+_LONGEST_PATH = 4096
 _PROTECTED_NAMES = {".git", "scellis.toml", "scellis.lock"}
 _PROCESSES = Path("/proc")  # It shows this process's environment and memory, and so its keys.
 
@@ -207,6 +208,8 @@ def _statuses(roots: Iterable[Path]) -> Iterator[os.stat_result]:
 
 
 def _real(path: str | Path) -> Path:
+    if len(os.fspath(path)) > _LONGEST_PATH:  # Resolving takes time by the square of its parts.
+        raise ValueError(f"a path has at most {_LONGEST_PATH:,} characters")
     return Path(os.path.realpath(path))
 
 

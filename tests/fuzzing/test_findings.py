@@ -9,6 +9,7 @@ import rtoml
 
 from scellis.cli.values import read_inputs
 from scellis.config import editable_config, parse_config
+from scellis.engine.consent import parse_grant
 from scellis.entities.call_sites import find_calls
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
@@ -151,6 +152,11 @@ def test_columns_count_characters_on_any_line():
 def test_a_long_url_is_refused_without_its_secret():
     [problem] = without_hanging(refusal, normal_url, "a" * 500_000 + "/user:secret@host")
     assert problem.message.endswith("a/…host' is not the URL of a registry")
+
+
+def test_a_path_too_long_to_resolve_is_refused():
+    assert parse_grant("fs.read=" + "/a" * 2048).folder
+    assert refusal(parse_grant, "fs.read=" + "/a" * 2049)[0].code == "input"
 
 
 def test_each_of_many_faults_in_the_configuration_has_its_line():
