@@ -10,6 +10,7 @@ from scellis.config import CONFIG_FILE
 from scellis.entities import limits
 from scellis.entities.errors import Place, Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replacing
+from scellis.entities.loading import listed_bytes
 from scellis.entities.names import pack_name_fault
 from scellis.entities.text import read_bytes
 from scellis.entities.workspace_files import not_plain
@@ -43,6 +44,7 @@ def pack_to_file(session: Session, output: Path | None) -> PackSummary:
     if pack_name_fault(meta.name) or not meta.version:
         message = "a Pack needs a `name` like ada/activations, and a `version`"
         raise ScellisError.of("record", message, "set them under [pack]", Place(CONFIG_FILE))
+    _refuse_oversized(session)
     pack = _build(session, session.resolve_pinned(), load_key(session.options.home, meta.owner))
     refuse_if_any([*problems_of(pack.receipts), *content_failures(pack)])
     if output is None:
@@ -105,6 +107,7 @@ def examined(
 
     Every gate is tried, whatever the others say, so one run shows all that is left to do.
     """
+    _refuse_oversized(session)
     request = session.request(unpinned="stale-lock")  # A wrong record is no gate's failure.
     problems = list[Problem]()
     with _lockfile_gate(problems):
@@ -121,6 +124,11 @@ def examined(
         pack, lambda pin: resolution.found.releases[pin] if pin in public else None
     )
     return pack, [*problems, *problems_of(pack.receipts)]
+
+
+def _refuse_oversized(session: Session) -> None:
+    """Before its files are hashed, which takes a second for each GiB."""
+    STATED_LIMITS.check(size=listed_bytes(session.snapshot.root, session.options.home))
 
 
 def _build(session: Session, resolution: Resolution, key: Key) -> Pack:

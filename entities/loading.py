@@ -45,6 +45,12 @@ def load_entities(
     return Authored(drafts, loader.files)
 
 
+def listed_bytes(root: Path, home: Path) -> int:
+    """The size of the data files that the records list, without reading any of those."""
+    loader = _Loader(WorkspaceFiles(root, FOLDER, {}), CheckCache(home, root / FOLDER), False)
+    return sum(loader.files.size(name) for name in loader.read_records() if name in loader.files)
+
+
 class _Stated(Struct, frozen=True):
     record: Record
     written: Written
@@ -59,7 +65,8 @@ class _Loader:
         self._is_core = is_core
         self._stated: dict[str, _Stated] = {}
 
-    def drafts(self) -> dict[str, Draft]:
+    def read_records(self) -> set[str]:
+        """Returns the data files that they list."""
         names = self.files.record_files()
         with task("Reading records", len(names)) as advance:
             for name in names:
@@ -67,12 +74,14 @@ class _Loader:
                     self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
                 limits.check_closure(len(self._stated))  # without reading all the rest
                 advance(1)
-        # A YAML file that a record lists is data, not more records.
-        data = {
+        return {
             each.written.beside(name)
             for each in self._stated.values()
             for _, name in data_files(each.record)
         }
+
+    def drafts(self) -> dict[str, Draft]:
+        data = self.read_records()  # A YAML file that a record lists is data, not more records.
         self.problems = [problem for problem in self.problems if problem.file not in data]
         recorded = dict(self._stated)
         for stated in recorded.values():

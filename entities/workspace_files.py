@@ -56,6 +56,9 @@ class WorkspaceFiles:
         self._others[digest := self._digests.digest(Path(self._path(name)))] = name
         return digest
 
+    def size(self, name: str) -> int:
+        return Path(self._root, name).lstat().st_size
+
     def has(self, digest: str) -> bool:
         return digest in self._texts or digest in self._others
 

@@ -1,5 +1,6 @@
 """The stated limits, from both sides. scripts/check-limits has the heavy ones, and publishes."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -62,6 +63,14 @@ def test_a_pack_past_its_limit_is_refused_in_a_rehearsal_too(tmp_path, monkeypat
     monkeypatch.setattr(publishing, "STATED_LIMITS", PackLimits(files=9))
     with refused("limit", "at most 9 files"):
         scellis.Workspace(root, offline=True).rehearse()
+
+
+def test_a_pack_of_ten_times_the_size_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
+    root = (case := CASES["pack_bytes"]).write(tmp_path, case.sizes["ten times"])
+    monkeypatch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("a file was hashed"))
+    for action in (scellis.Workspace(root).pack, scellis.Workspace(root).publish):
+        with refused("limit", case.named):
+            action()
 
 
 def test_a_user_can_raise_the_limits_of_a_pack_but_not_lower_them():

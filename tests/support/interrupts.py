@@ -20,11 +20,13 @@ from scellis.packs.store import Store
 
 from support.authoring import FIXTURES, block, edit
 from support.closures import write_files
-from support.commands import User, contents
+from support.commands import User
+from support.commands import contents as digests_in
 
 _SIGNALLING = [sys.executable, "-P", Path(__file__).with_name("signalling.py")]
 _VENDORED = re.compile("[0-9a-f]{64}")  # Only the index gives such a file a meaning.
 _CONFIG = '[pack]\nname = "{}"\nversion = {}\nsummary = "A test"\nlicense = "MIT"\n'
+_UNSTEADY = {"index", "points.safetensors"}  # Two runs give other bytes, of one size.
 _OUTSIDE = "../../outside"
 
 
@@ -135,6 +137,11 @@ COMMANDS = {  # each with what it needs first
     "prove user/acts/mish": _with_an_op,
     "train user/ada/points --device reference": lambda stage: stage.does("new", "recipe", "points"),
 }
+
+
+def contents(folder):
+    found = digests_in(folder)
+    return found | {path: path.stat().st_size for path in found if path.name in _UNSTEADY}
 
 
 def drill(stage, command, others=3, last_renames=None):

@@ -21,7 +21,8 @@ from support.closures import write_files
 from support.commands import User, lock_of
 
 WARM_UP = 1 / 3  # of the samples
-GROWTH = {"MiB": (8, 0.03), "files": (4, 0), "threads": (4, 0)}  # an amount, plus a share
+# An amount, plus a share. A pool starts a further worker whenever it first needs one.
+GROWTH = {"MiB": (8, 0.03), "files": (4, 0), "threads": (4, 0), "processes": (3, 0)}
 # A worker keeps its last 256 shaders. With ever new ones, filling that would outlast the soak.
 FORMULAS = 4
 _CONFIG = '[pack]\nname = "acts/{}"\nversion = 1\nsummary = "Soak"\nlicense = "MIT"\n'
@@ -44,7 +45,7 @@ class Traffic:
 
     def publish_op(self):
         """The publisher proves its generated kernel, and then the registry does."""
-        name = f"op{(number := next(self._numbers))}"
+        name = f"op{next(self._numbers)}"
         root = copy_of(FIXTURES / "mish", self._folder / name)
         record = (root / "entities/mish.yaml").read_text().replace("mish", name)
         shutil.rmtree(root / "entities")
@@ -125,16 +126,19 @@ class Traffic:
 
 
 def holdings(server):
-    """What a server and each kind of its workers hold now, by (process, measure)."""
+    """What a server and the largest of each kind of its workers hold, by (kind, measure)."""
     held = Counter()
     for process in (server, *server.children(recursive=True)):
         with suppress(psutil.Error, IndexError):  # It has just ended.
             name = "server" if process is server else process.cmdline()[-1].removeprefix("scellis.")
             if name.startswith("-"):  # A fork that is about to become a worker.
                 continue
-            held[name, "MiB"] += process.memory_info().rss / MIB
-            held[name, "files"] += process.num_fds()
-            held[name, "threads"] += process.num_threads()
+            held[name, "processes"] += 1
+            held |= {
+                (name, "MiB"): process.memory_info().rss / MIB,
+                (name, "files"): process.num_fds(),
+                (name, "threads"): process.num_threads(),
+            }  # which keeps the larger of each
     return held
 
 
