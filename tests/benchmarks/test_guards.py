@@ -29,7 +29,7 @@ def test_a_removed_gate_is_caught_unless_its_test_is_idle(tmp_path):
     entry = f'"{receipts}" = "{read_table()["packs/gates.py"][receipts]}"'
     idle = f'"{receipts}" = "tests/packs/test_gates.py::test_a_sound_pack_passes"'
     (table := tmp_path / "guards.toml").write_text(TABLE.read_text("utf-8").replace(entry, idle))
-    done = script("check-guards", "--table", table, "_failures('l", "crypto_sign_open", receipts)
+    done = script("check-guards", "--table", table, "gates.py gate_problems", "crypto_sign_open")
     assert f"SURVIVED packs/gates.py {receipts}" in done.stdout, done.stdout + done.stderr
     assert done.returncode == 1 and "4 of 5 removals caught" in done.stdout
 

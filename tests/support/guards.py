@@ -34,7 +34,10 @@ WHOLE = {
 OTHERS = {
     "api/publishing.py": {"refuse_if_any([*problems,": "None"},
     "packs/archive.py": {"entity.pin != pin": "False", "archive.members.keys() - ": "set()"},
-    "packs/gates.py": {"canonicalize_license_expression(": "None"},
+    "packs/gates.py": {
+        "canonicalize_license_expression(": "None",
+        "_failures('lockfile', unlocked)": "[]",
+    },
     "packs/gates_lockfile.py": {"dependencies_first(": "None", "release.origin not in": "False"},
     "packs/gates_metadata.py": {"any(map(_UNSAFE_PART": "False"},
     "packs/keys.py": {"bindings.crypto_sign_open(": "None"},
