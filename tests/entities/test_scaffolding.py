@@ -40,7 +40,7 @@ def test_a_refused_skeleton_changes_nothing(workspace, taxonomy, name, code, wor
     (folder := workspace.root / "entities" / "deep").mkdir(parents=True)
     for file, text in block("user/ada/taken").items():
         (folder / file).write_text(text)
-    (folder.parent / "stray.yaml").write_text("# notes\n")
+    (folder.parent / "stray.yaml").write_text("[] # notes\n")
     before = contents(workspace.root)
     [problem] = refusal(workspace.new, taxonomy, name)
     assert problem.code == code and words in str(problem)
