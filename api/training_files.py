@@ -45,13 +45,12 @@ def encode_weights(
     """`bfloats` were widened from BF16. NumPy lacks it, so the library writes them as U16."""
     halves = {x: (weights[x].view(np.uint32) >> np.uint32(16)).astype(np.uint16) for x in bfloats}
     data = encode_tensors({**weights, **halves}, metadata)
-    if not halves:
-        return data
     start = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(data[8:start])
     for name in halves:
         header[name]["dtype"] = "BF16"
-    text = json.dumps(header).encode()
+    # The library orders the metadata by chance, which would give equal weights other digests.
+    text = json.dumps(header, sort_keys=True).encode()
     text += b" " * (-len(text) % 8)  # The elements stay aligned.
     return b"".join([len(text).to_bytes(8, "little"), text, memoryview(data)[start:]])
 

@@ -26,7 +26,7 @@ from support.commands import contents as digests_in
 _SIGNALLING = [sys.executable, "-P", Path(__file__).with_name("signalling.py")]
 _VENDORED = re.compile("[0-9a-f]{64}")  # Only the index gives such a file a meaning.
 _CONFIG = '[pack]\nname = "{}"\nversion = {}\nsummary = "A test"\nlicense = "MIT"\n'
-_UNSTEADY = {"index", "points.safetensors"}  # Two runs give other bytes, of one size.
+_UNSTEADY = {"index"}  # Two runs give other bytes, of one size.
 _OUTSIDE = "../../outside"
 
 
