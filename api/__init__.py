@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scellis.engine.resident import DeviceTensor
     from scellis.entities.errors import ScellisError
-    from scellis.selection import current_device, device, device_count
-    from scellis.streams import Event, Stream
+    from scellis.running.selection import current_device, device, device_count
+    from scellis.running.streams import Event, Stream
     from scellis.workspace import Workspace
 
 __all__ = [
@@ -25,8 +25,8 @@ _HOMES = {
     "DeviceTensor": "scellis.engine.resident",
     "ScellisError": "scellis.entities.errors",
     "Workspace": "scellis.workspace",
-    **dict.fromkeys(("current_device", "device", "device_count"), "scellis.selection"),
-    **dict.fromkeys(("Event", "Stream"), "scellis.streams"),
+    **dict.fromkeys(("current_device", "device", "device_count"), "scellis.running.selection"),
+    **dict.fromkeys(("Event", "Stream"), "scellis.running.streams"),
 }
 
 

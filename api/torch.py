@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scellis.entities.errors import ScellisError
-from scellis.loaded import Loaded
+from scellis.running.loaded import Loaded
 
 try:
     import torch

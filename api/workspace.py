@@ -14,42 +14,42 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from scellis import locking
-from scellis.config import find_root
+from scellis.dependencies import locking
 from scellis.entities.errors import ScellisError
 from scellis.entities.home import scellis_home
 from scellis.entities.undoing import undo_abandoned
-from scellis.selection import Engines, selected
-from scellis.session import Options, Session
-from scellis.snapshot import Snapshot
+from scellis.project.config import find_root
+from scellis.project.session import Options, Session
+from scellis.project.snapshot import Snapshot
+from scellis.running.selection import Engines, selected
 
 if TYPE_CHECKING:
-    from scellis.approvals import Standing
-    from scellis.auditing import Audit
-    from scellis.benching import Bench
-    from scellis.bumping import BumpReport
-    from scellis.capabilities import Devices
-    from scellis.entities.records import Mode
+    from scellis.authoring.bumping import BumpReport
+    from scellis.authoring.forking import Forked
+    from scellis.authoring.owner_keys import OwnerKeys
+    from scellis.authoring.proving import Suite
+    from scellis.authoring.publishing import PackSummary
+    from scellis.authoring.scaffolding import Created
+    from scellis.authoring.yanking import Yanked
+    from scellis.dependencies.auditing import Audit
+    from scellis.dependencies.inspecting import Graph, Info, Why
+    from scellis.dependencies.syncing import Synced
+    from scellis.dependencies.upgrading import Outdated, UpgradeReport
+    from scellis.dependencies.vendoring import Vendored
+    from scellis.entities.schema.records import Mode
     from scellis.entities.trust import Effect
-    from scellis.forking import Forked
-    from scellis.inspecting import Graph, Info, Why
-    from scellis.loaded import Loaded
-    from scellis.owner_keys import OwnerKeys
-    from scellis.proofs.picking import Pick
+    from scellis.project.approvals import Standing
+    from scellis.proofs.cases.picking import Pick
     from scellis.proofs.receipts import Receipt
-    from scellis.proving import Suite
-    from scellis.publishing import PackSummary
     from scellis.registry.protocol.describe import Published
     from scellis.registry.protocol.listings import Page
-    from scellis.relaying import Relay
-    from scellis.reloading import Reloader
-    from scellis.remote import Remote
-    from scellis.scaffolding import Created
-    from scellis.syncing import Synced
-    from scellis.training import Trained
-    from scellis.upgrading import Outdated, UpgradeReport
-    from scellis.vendoring import Vendored
-    from scellis.yanking import Yanked
+    from scellis.running.benching import Bench
+    from scellis.running.capabilities import Devices
+    from scellis.running.loaded import Loaded
+    from scellis.running.reloading import Reloader
+    from scellis.running.remote import Remote
+    from scellis.subscribing.relaying import Relay
+    from scellis.training.trainer import Trained
 
 PathLike = str | os.PathLike[str]
 
@@ -83,14 +83,14 @@ class Workspace:
 
     def new(self, taxonomy: str, name: str) -> Created:
         """Write a working skeleton of an entity."""
-        from scellis.scaffolding import new
+        from scellis.authoring.scaffolding import new
 
         with self.session() as session:
             return new(session, taxonomy, name)
 
     def fork(self, ref: str, name: str | None = None) -> Forked:
         """Copy any entity into the workspace under your own name, with its origin recorded."""
-        from scellis.forking import fork
+        from scellis.authoring.forking import fork
 
         with self.session() as session:
             return fork(session, ref, name)
@@ -107,14 +107,14 @@ class Workspace:
 
     def sync(self) -> Synced:
         """Bring the lock up to date, then fetch and verify all that it names."""
-        from scellis.syncing import sync
+        from scellis.dependencies.syncing import sync
 
         with self.session(rehash=True) as session:
             return sync(session)
 
     def vendor(self) -> Vendored:
         """Copy all that the lock names, with its signatures and proofs, into `vendor/`."""
-        from scellis.vendoring import vendor
+        from scellis.dependencies.vendoring import vendor
 
         with self.session(rehash=True) as session:
             return vendor(session)
@@ -123,14 +123,14 @@ class Workspace:
         self, *refs: str, file: PathLike | None = None, path: PathLike | None = None
     ) -> locking.LockReport:
         """Require entities, or take a Pack from a file or from another workspace; then lock."""
-        from scellis.requiring import add
+        from scellis.dependencies.requiring import add
 
         with self.session(rehash=True) as session:
             return add(session, refs, _path(file), _path(path))
 
     def remove(self, *names: str) -> locking.LockReport:
         """Undo `add`, for entities or for Packs; then lock."""
-        from scellis.requiring import remove
+        from scellis.dependencies.requiring import remove
 
         with self.session(rehash=True) as session:
             return remove(session, names)
@@ -144,70 +144,70 @@ class Workspace:
         yes: bool = False,
     ) -> UpgradeReport:
         """Move all pins, or one entity's, to the newest versions and present tiers."""
-        from scellis.upgrading import upgrade
+        from scellis.dependencies.upgrading import upgrade
 
         with self.session(rehash=True) as session:
             return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
 
     def outdated(self) -> list[Outdated]:
         """The pins that are yanked or have a newer version."""
-        from scellis.upgrading import outdated
+        from scellis.dependencies.upgrading import outdated
 
         with self.session() as session:
             return outdated(session)
 
     def tree(self, ref: str | None = None, *, invert: bool = False) -> Graph:
         """What the workspace, or one entity, uses; or with `invert`, what uses it."""
-        from scellis.inspecting import tree
+        from scellis.dependencies.inspecting import tree
 
         with self.session() as session:
             return tree(session, ref, invert=invert)
 
     def why(self, ref: str | None = None, *, effect: Effect | None = None) -> Why:
         """The chains that bring an entity or an effect into the workspace."""
-        from scellis.inspecting import why
+        from scellis.dependencies.inspecting import why
 
         with self.session() as session:
             return why(session, ref, effect)
 
     def info(self, ref: str) -> Info:
         """Describe an entity: the workspace's, a pinned one, or a registry's."""
-        from scellis.inspecting import info
+        from scellis.dependencies.inspecting import info
 
         with self.session() as session:
             return info(session, ref)
 
     def search(self, text: str = "", *, registry: str | None = None, **options: object) -> Page:
         """One page of a registry's entities. `options` are the filters, `limit` and `cursor`."""
-        from scellis.searching import search
+        from scellis.dependencies.searching import search
 
         with self.session() as session:
             return search(session, registry, {"q": text, **options})
 
     def dependants(self, ref: str, *, registry: str | None = None, **paging: object) -> Page:
         """One page of the published entities that use this one directly."""
-        from scellis.searching import dependants
+        from scellis.dependencies.searching import dependants
 
         with self.session() as session:
             return dependants(session, registry, ref, paging)
 
     def audit(self) -> Audit:
         """Yanks, policy, consent and receipts, for the whole closure."""
-        from scellis.auditing import audit
+        from scellis.dependencies.auditing import audit
 
         with self.session() as session:
             return audit(session)
 
     def sbom(self) -> dict[str, Any]:
         """The closure as a CycloneDX document."""
-        from scellis.sbom import sbom
+        from scellis.dependencies.sbom import sbom
 
         with self.session() as session:
             return sbom(session)
 
     def approve(self) -> Standing:
         """Let `[policy.allow]` count as it stands now, and return it."""
-        from scellis.approvals import approve
+        from scellis.project.approvals import approve
 
         with self.session() as session:
             return approve(session)
@@ -218,7 +218,7 @@ class Workspace:
 
     def load_remote(self, ref: str) -> Remote:
         """An entity at its present pin, which its registry runs."""
-        from scellis.remote import load_remote
+        from scellis.running.remote import load_remote
 
         with self.session() as session:
             return load_remote(session, ref, self._mode)
@@ -243,7 +243,7 @@ class Workspace:
         dtype: str | None = None,
     ) -> Bench:
         """Time a block, or each kernel of an op. Inputs that are left out are made up."""
-        from scellis.benching import bench
+        from scellis.running.benching import bench
 
         with self.session() as session:
             return bench(session, ref, self._mode, inputs or {}, attrs or {}, sizes or {}, dtype)
@@ -258,7 +258,7 @@ class Workspace:
     ) -> Trained:
         """Run a recipe at its pins. `output` gets the weights, and `plot` the losses."""
         self._engines.current().start()
-        from scellis.training import train
+        from scellis.training.trainer import train
 
         with self.session() as session:
             files = _path(output), _path(plot)
@@ -266,69 +266,69 @@ class Workspace:
 
     def prove(self, ref: str | None = None, *, force: bool = False) -> list[Receipt]:
         """Prove the workspace's entities, or `ref` and all that it uses; refuse if any fails."""
-        from scellis.proving import prove
+        from scellis.authoring.proving import prove
 
         with self.session() as session:
             return prove(session, ref, force=force)
 
     def suite(self, ref: str | None = None, pick: Pick | None = None) -> Suite:
         """What `prove` would prove, to be listed, compiled or run case by case."""
-        from scellis.proving import suite_of
+        from scellis.authoring.proving import suite_of
 
         with self.session() as session:
             return suite_of(session, ref, pick)
 
     def devices(self) -> Devices:
         """This machine's devices, and what its receipts say of each op on them."""
-        from scellis.capabilities import devices
+        from scellis.running.capabilities import devices
 
         with self.session() as session:
             return devices(session)
 
     def bump(self, *, dry_run: bool = False) -> BumpReport:
         """Raise the version of all that changed since it was published, and lock."""
-        from scellis.bumping import bump
+        from scellis.authoring.bumping import bump
 
         with self.session(rehash=True) as session:
             return bump(session, dry_run=dry_run)
 
     def pack(self, output: PathLike | None = None) -> PackSummary:
         """Prove, sign and write the workspace's Pack, by default into `dist/`."""
-        from scellis.publishing import pack_to_file
+        from scellis.authoring.publishing import pack_to_file
 
         with self.session() as session:
             return pack_to_file(session, _path(output))
 
     def publish(self, file: PathLike | None = None) -> Published:
         """Send the workspace's Pack, or a Pack file, through the four gates to its registry."""
-        from scellis.publishing import publish
+        from scellis.authoring.publishing import publish
 
         with self.session() as session:
             return publish(session, _path(file))
 
     def rehearse(self, file: PathLike | None = None) -> PackSummary:
         """Do all that `publish` does, except sending the Pack."""
-        from scellis.publishing import rehearse
+        from scellis.authoring.publishing import rehearse
 
         with self.session() as session:
             return rehearse(session, _path(file))
 
     def yank(self, ref: str, *, reason: str = "", undo: bool = False) -> Yanked:
         """Keep a published entity or Pack out of new locks, or let it in again."""
-        from scellis.yanking import yank
+        from scellis.authoring.yanking import yank
 
         with self.session() as session:
             return yank(session, ref, reason, undo=undo)
 
     def keys(self, owner: str) -> OwnerKeys:
         """Who signs for an owner in its registry, and the ways to change that."""
-        from scellis.owner_keys import OwnerKeys
+        from scellis.authoring.owner_keys import OwnerKeys
 
         return OwnerKeys(owner, self.session)
 
     def relay(self) -> Relay:
         """Candidates, a release's checks, and a subscriber's work on them."""
-        from scellis.relaying import Relay
+        from scellis.subscribing.relaying import Relay
 
         return Relay(self.session)
 
@@ -344,7 +344,7 @@ class Workspace:
 
     @cached_property
     def _reloader(self) -> Reloader:
-        from scellis.reloading import Reloader
+        from scellis.running.reloading import Reloader
 
         return Reloader(self._engines, self._mode)
 

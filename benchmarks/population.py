@@ -12,7 +12,7 @@ import msgspec
 
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, Use, decode_record, seal, source_name
-from scellis.entities.records import Op
+from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta

@@ -11,7 +11,7 @@ import msgspec
 from benchmarks.workload import Workload
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, Use, seal
-from scellis.entities.records import FunctionBlock
+from scellis.entities.schema.records import FunctionBlock
 from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta

@@ -22,7 +22,7 @@ def init(
     json: Json = False,
 ) -> None:
     """Start a workspace."""
-    from scellis.scaffolding import init
+    from scellis.authoring.scaffolding import init
 
     created = init(folder, name)
     hint = "Next, in that folder: scellis new elementwise NAME"

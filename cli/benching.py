@@ -11,7 +11,7 @@ from scellis.cli.output import ask, note, report
 from scellis.cli.running import pairs
 
 if TYPE_CHECKING:
-    from scellis.benching import Bench, Timed, Times
+    from scellis.running.benching import Bench, Timed, Times
 
 app = Typer()
 

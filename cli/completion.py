@@ -13,11 +13,11 @@ _NAMED = re.compile(r"""\b(?:name|id)["']?[ \t]*:[ \t]*["']?(user/[a-z0-9_-]+/[a
 
 def references(incomplete: str) -> list[str]:
     """The ids of the workspace, its lock and core. Core's also go without `core/`."""
-    from scellis.config import find_root
     from scellis.entities import limits
     from scellis.entities.text import read_text
     from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
     from scellis.packs.builtins import core
+    from scellis.project.config import find_root
     from scellis.resolver.lockfile import LOCK_FILE
 
     found = {name if "/" in incomplete else name.removeprefix("core/") for name in core().newest}
@@ -34,9 +34,9 @@ def references(incomplete: str) -> list[str]:
 
 def removable() -> list[str]:
     """The keys of `[requires]` and `[sources]`."""
-    from scellis.config import find_root
     from scellis.entities.home import scellis_home
-    from scellis.snapshot import Snapshot
+    from scellis.project.config import find_root
+    from scellis.project.snapshot import Snapshot
 
     with suppress(OSError, ScellisError):
         config = Snapshot(find_root(Path.cwd()), scellis_home()).config
@@ -46,7 +46,7 @@ def removable() -> list[str]:
 
 def taxonomies(incomplete: str) -> list[str]:
     """The short names, or the full ones once one of them is begun."""
-    from scellis.entities.skeletons import SHORT_TAXONOMIES
+    from scellis.entities.roles.skeletons import SHORT_TAXONOMIES
 
     short = [name for name in SHORT_TAXONOMIES if name.startswith(incomplete)]
     return short or list(SHORT_TAXONOMIES.values())

@@ -13,7 +13,7 @@ from scellis.cli.options import DryRun, Json, Locked, Offline, OptionalRef
 from scellis.cli.output import ask, counted, entities, note, report
 
 if TYPE_CHECKING:
-    from scellis.locking import LockReport
+    from scellis.dependencies.locking import LockReport
 
 _LISTED = 30
 

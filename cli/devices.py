@@ -10,8 +10,8 @@ from scellis.cli.options import Json
 from scellis.cli.output import counted, note, report
 
 if TYPE_CHECKING:
-    from scellis.capabilities import Device, State
-    from scellis.entities.signature import DType
+    from scellis.entities.schema.signature import DType
+    from scellis.running.capabilities import Device, State
 
 app = Typer()
 

@@ -11,7 +11,7 @@ from scellis.cli.output import report
 from scellis.entities.errors import Place
 
 if TYPE_CHECKING:
-    from scellis.doctor import Check
+    from scellis.doctor.checks import Check
 
 app = Typer()
 
@@ -19,7 +19,7 @@ app = Typer()
 @app.command()
 def doctor(device: Device = "auto", offline: Offline = False, json: Json = False) -> None:
     """Say what this machine and this workspace lack, and how to get it."""
-    from scellis.doctor import checks
+    from scellis.doctor.checks import checks
 
     done = []
     with scellis.Workspace(offline=offline, device=device).session() as session:

@@ -12,7 +12,7 @@ from scellis.entities.terminal import printable
 from scellis.resolver.graph import nearest_parents
 
 if TYPE_CHECKING:
-    from scellis.inspecting import Graph, Vertex
+    from scellis.dependencies.inspecting import Graph, Vertex
 
 DEEPEST_INDENT = 12
 

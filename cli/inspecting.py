@@ -16,12 +16,12 @@ from scellis.cli.output import entities, print_problems, report
 from scellis.entities.trust import Effect
 
 if TYPE_CHECKING:
-    from scellis.auditing import Audit, Need
-    from scellis.entities.kernel_fields import When
-    from scellis.entities.records import Runnable
-    from scellis.entities.signature import Attr, Bounds, Port
-    from scellis.inspecting import Info, Why
-    from scellis.ranking import Ranked
+    from scellis.dependencies.auditing import Audit, Need
+    from scellis.dependencies.inspecting import Info, Why
+    from scellis.dependencies.ranking import Ranked
+    from scellis.entities.schema.kernel_fields import When
+    from scellis.entities.schema.records import Runnable
+    from scellis.entities.schema.signature import Attr, Bounds, Port
 
 _LISTED = 20
 
@@ -127,7 +127,7 @@ def _kernel_line(ranked: "Ranked") -> str:
 
 
 def _info_rows(found: "Info") -> Iterator[tuple[str, object]]:
-    from scellis.entities.records import GradientRule, Kernel, Runnable
+    from scellis.entities.schema.records import GradientRule, Kernel, Runnable
 
     date = found.published and datetime.fromtimestamp(found.published, UTC)
     unpinned = found.source == "registry" and not found.pinned
@@ -192,7 +192,7 @@ def _attr(attr: "Attr") -> str:
 
 
 def _within(bounds: "Bounds | None") -> str:
-    from scellis.entities.signature import spell_bounds
+    from scellis.entities.schema.signature import spell_bounds
 
     return f" in {spell_bounds(bounds)}" if bounds else ""
 

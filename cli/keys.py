@@ -12,7 +12,7 @@ from scellis.cli.output import report
 from scellis.entities.home import scellis_home
 
 if TYPE_CHECKING:
-    from scellis.owner_keys import Signers
+    from scellis.authoring.owner_keys import Signers
     from scellis.packs.keys import Key
 
 app = Typer()

@@ -13,9 +13,9 @@ from scellis.cli.output import note, report
 from scellis.entities.errors import ScellisError, refuse_if_any
 
 if TYPE_CHECKING:
-    from scellis.proofs.picking import Pick
-    from scellis.proofs.reporting import Report
-    from scellis.proving import Suite
+    from scellis.authoring.proving import Suite
+    from scellis.proofs.cases.picking import Pick
+    from scellis.proofs.reports.reporting import Report
 
 app = Typer()
 
@@ -95,7 +95,7 @@ def prove(
 
 
 def _pick(keywords: list[str], dtypes: list[str], shard: str | None, slow: bool) -> "Pick":
-    from scellis.proofs.picking import Pick, parse_dtypes, parse_keywords, parse_shard
+    from scellis.proofs.cases.picking import Pick, parse_dtypes, parse_keywords, parse_shard
 
     try:
         part = None if shard is None else parse_shard(shard)
@@ -113,8 +113,8 @@ def _golden_folder(root: Path | None) -> Path:
 def _run_cases(
     suite: "Suite", plots: Path | None, golden: Path | None, *, accept: bool
 ) -> "Report":
-    from scellis.proofs.golden import Golden
-    from scellis.proofs.keepsakes import Keepsakes
+    from scellis.proofs.reports.golden import Golden
+    from scellis.proofs.reports.keepsakes import Keepsakes
 
     files = Golden(golden) if golden else None
     found = suite.run(suite.picked(), Keepsakes(plots, files, accept) if plots or files else None)
@@ -127,14 +127,14 @@ def _run_cases(
 
 
 def _by_case(suite: "Suite", found: "Report", plots: Path | None) -> "Report":
-    from scellis.proofs.keepsakes import Keepsakes
+    from scellis.proofs.reports.keepsakes import Keepsakes
 
     return suite.by_case(found, Keepsakes(plots) if plots else None)
 
 
 def _write_junit(path: Path, found: "Report") -> None:
     from scellis.entities.files import replacing
-    from scellis.proofs.junit import junit_xml
+    from scellis.proofs.reports.junit import junit_xml
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
@@ -143,7 +143,7 @@ def _write_junit(path: Path, found: "Report") -> None:
 
 def _print(suite: "Suite", found: "Report", as_json: bool, notes: list[str]) -> None:
     """With --json, a refusal is its errors alone."""
-    from scellis.proofs.reporting import describe_device, lines_of, notes_of
+    from scellis.proofs.reports.reporting import describe_device, lines_of, notes_of
 
     problems, notes = suite.problems(found), [*notes_of(found), *notes]
     if not (as_json and problems):

@@ -17,7 +17,7 @@ from scellis.entities.errors import Problem, refuse_if_any
 if TYPE_CHECKING:
     from scellis.registry.relay.entries import Subscription
     from scellis.registry.relay.operating import Operator
-    from scellis.relaying import Check
+    from scellis.subscribing.relaying import Check
 
 app = Typer()
 relay = Typer(help="Have Packs proven on other people's hardware.", no_args_is_help=True)

@@ -11,7 +11,7 @@ from scellis.cli.options import Device, Json, Locked, Offline, Timeout
 from scellis.cli.output import counted, entities, note, report
 
 if TYPE_CHECKING:
-    from scellis.publishing import PackSummary
+    from scellis.authoring.publishing import PackSummary
     from scellis.registry.protocol.relay import Trial
 
 app = Typer()

@@ -11,9 +11,9 @@ import numpy as np
 from scellis.engine.results import RunResult, to_document
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
-from scellis.entities.records import Runnable
+from scellis.entities.schema.records import Runnable
 from scellis.entities.text import decode_text
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 _SUFFIXES = (".npy", ".safetensors", ".json")
 _INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"

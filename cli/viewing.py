@@ -8,9 +8,9 @@ from scellis.engine.pictures import picture_of
 from scellis.engine.results import RunResult, spelled
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
-from scellis.entities.interface_roles import VIEWER
-from scellis.entities.records import Runnable
-from scellis.loaded import Loaded
+from scellis.entities.roles.interfaces import VIEWER
+from scellis.entities.schema.records import Runnable
+from scellis.running.loaded import Loaded
 
 
 class View:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.model_records import WEIGHT_PREFIX
-from scellis.entities.records import Runnable
-from scellis.entities.signature import FLOATS, Port
+from scellis.entities.schema.model_records import WEIGHT_PREFIX
+from scellis.entities.schema.records import Runnable
+from scellis.entities.schema.signature import FLOATS, Port
 
 
 class Backward(NamedTuple):

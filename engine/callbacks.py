@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from scellis.engine.consent import Consent
 from scellis.engine.tuned import candidates
-from scellis.entities.binding import Binding, TensorType, bind
+from scellis.entities.calls.binding import Binding, TensorType, bind
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
 from scellis.runtime.devices import Profile
 from scellis.runtime.host import code_in
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 if TYPE_CHECKING:
     from scellis.proofs.prover import Prover

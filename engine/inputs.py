@@ -6,8 +6,8 @@ from typing import Any
 
 from scellis.engine.resident import DeviceTensor
 from scellis.entities.errors import ScellisError
-from scellis.entities.model_records import WEIGHT_PREFIX, Model
-from scellis.entities.records import Runnable
+from scellis.entities.schema.model_records import WEIGHT_PREFIX, Model
+from scellis.entities.schema.records import Runnable
 from scellis.runtime.foreign import from_foreign, is_array
 from scellis.runtime.tensors import Array, Cell, Tensor
 from scellis.runtime.values import (

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
 from scellis.entities.entity import Entity, as_called
-from scellis.entities.kernel_fields import Recipe, When
-from scellis.entities.recipes import admits, merged
-from scellis.entities.records import Kernel, Op
-from scellis.entities.signature import DType
+from scellis.entities.kernels.recipes import admits, merged
+from scellis.entities.schema.kernel_fields import Recipe, When
+from scellis.entities.schema.records import Kernel, Op
+from scellis.entities.schema.signature import DType
 from scellis.entities.trust import Tier, lowest
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.gradient_rules import rules_for

@@ -11,8 +11,8 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.signature import DType
-from scellis.runtime.serving import lost_tensor
+from scellis.entities.schema.signature import DType
+from scellis.runtime.workers.serving import lost_tensor
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,7 +51,7 @@ class DeviceTensor:
     def dtype(self) -> "np.dtype[Any]":
         from numpy import dtype
 
-        from scellis.runtime.oracle import NUMPY_DTYPES
+        from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
         return dtype(NUMPY_DTYPES[self._dtype])
 

@@ -18,13 +18,13 @@ from scellis.engine.station import Station
 from scellis.engine.stored import DATA_CALLBACKS, StoredFiles
 from scellis.engine.tuned import with_tuned
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Mode, Runnable
+from scellis.entities.schema.records import Mode, Runnable
 from scellis.entities.trust import Tier
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import with_derived_ops
-from scellis.runtime.forks import no_fork
 from scellis.runtime.host import runnable
-from scellis.runtime.process import time_limit
+from scellis.runtime.workers.forks import no_fork
+from scellis.runtime.workers.process import time_limit
 
 if TYPE_CHECKING:
     from scellis.proofs.prover import Prover

@@ -10,11 +10,11 @@ from msgspec import msgpack
 from scellis.engine.budgets import BUDGETS
 from scellis.engine.resident import DeviceTensor, Ledger, at_hand
 from scellis.entities.errors import ScellisError
-from scellis.entities.signature import DType
+from scellis.entities.schema.signature import DType
 from scellis.runtime.devices import REFERENCE, Profile, choose, run_worker
-from scellis.runtime.forks import no_fork, tell_of_forks
-from scellis.runtime.process import NeverBegun
-from scellis.runtime.serving import lost_tensor
+from scellis.runtime.workers.forks import no_fork, tell_of_forks
+from scellis.runtime.workers.process import NeverBegun
+from scellis.runtime.workers.serving import lost_tensor
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from scellis.engine.budgets import Budget, longer
 from scellis.engine.paged import PagedFile, page_states
 from scellis.entities.blobs import open_blob
 from scellis.entities.errors import ScellisError
-from scellis.entities.model_records import Dataset, Model
+from scellis.entities.schema.model_records import Dataset, Model
 from scellis.entities.tensor_headers import ENCODINGS, Entry, read_header
 from scellis.resolver.closure import Closure
 
@@ -63,7 +63,7 @@ class StoredFiles:
     def columns(self, closure: Closure, pin: str, split: str) -> dict[str, list["StoredTensor"]]:
         """Each column of a split, as its part in each shard."""
         from scellis.engine.stored_tensors import StoredTensor
-        from scellis.entities.model_check import column_mismatches
+        from scellis.entities.checks.models import column_mismatches
 
         dataset = closure.nodes[pin].entity.record
         assert isinstance(dataset, Dataset)

@@ -8,10 +8,10 @@ import numpy as np
 
 from scellis.engine.paged import PAGE, PagedFile
 from scellis.engine.safetensors_format import decode_elements
-from scellis.entities.signature import DType
+from scellis.entities.calls.views import Shape
+from scellis.entities.schema.signature import DType
 from scellis.entities.tensor_headers import ENCODINGS, Entry
-from scellis.entities.views import Shape
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array
 from scellis.runtime.values import as_tensor
 

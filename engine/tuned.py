@@ -9,10 +9,10 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from scellis.engine.kernels import admitted, is_tuned
-from scellis.entities.binding import Binding
 from scellis.entities.blobs import Blobs, open_blob
+from scellis.entities.calls.binding import Binding
 from scellis.entities.entity import Entity
-from scellis.entities.records import Kernel
+from scellis.entities.schema.records import Kernel
 from scellis.packs.builtins import core
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.source import Release

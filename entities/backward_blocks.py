@@ -1,7 +1,7 @@
 """How the ports of a backward block answer to those of its op."""
 
-from scellis.entities.records import Op, Runnable
-from scellis.entities.signature import FLOATS, Port
+from scellis.entities.schema.records import Op, Runnable
+from scellis.entities.schema.signature import FLOATS, Port
 
 GRAD_OUT = "grad_out"
 

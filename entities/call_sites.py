@@ -16,8 +16,8 @@ from tree_sitter import Language, Node, Parser
 from scellis.entities import limits
 from scellis.entities.draft import CallSite
 from scellis.entities.errors import Code, Place, Problem, ScellisError, collecting, refuse_if_any
-from scellis.entities.fields import nearest
 from scellis.entities.names import CORE, parse_ref
+from scellis.entities.schema.fields import nearest
 from scellis.entities.text import Span
 from scellis.entities.trust import CTX_EFFECTS, Effect
 

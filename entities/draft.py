@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from scellis.entities.entity import source_name
 from scellis.entities.errors import Code, Place, Problem
-from scellis.entities.records import Block, GradientRule, Kernel, Op, Record
-from scellis.entities.roles import role_of
-from scellis.entities.schema import Fault, FieldPath, path_text
+from scellis.entities.roles.table import role_of
+from scellis.entities.schema.records import Block, GradientRule, Kernel, Op, Record
+from scellis.entities.schema.struct import Fault, FieldPath, path_text
 from scellis.entities.text import Span
 
 

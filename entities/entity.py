@@ -12,13 +12,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from scellis.entities.calls.sized import at_bound
+from scellis.entities.derived.reducers import reduction_of, text_of
 from scellis.entities.digests import canonical, digest_of, may_hide_floats, restore_floats
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
-from scellis.entities.records import Block, Kernel, Op, Record, Reducer, has_body
-from scellis.entities.reducers import reduction_of, text_of
-from scellis.entities.roles import schema_of
-from scellis.entities.sized import at_bound
+from scellis.entities.roles.table import schema_of
+from scellis.entities.schema.records import Block, Kernel, Op, Record, Reducer, has_body
 from scellis.entities.trust import Effect
 
 SCHEME = 1

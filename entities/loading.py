@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scellis.entities import limits
-from scellis.entities.check import check_source
-from scellis.entities.check_cache import CheckCache
+from scellis.entities.checks.authoring import check_source
+from scellis.entities.checks.cache import CheckCache
 from scellis.entities.digests import digest_of
 from scellis.entities.draft import CallSite, Draft, Written, record_calls
 from scellis.entities.entity import decode_record, source_name
@@ -16,9 +16,9 @@ from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if
 from scellis.entities.names import CORE, owner_of, parse_ref, stem_of
 from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
-from scellis.entities.records import KERNEL, Kernel, Op, Record
-from scellis.entities.roles import data_files, role_of
-from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.roles.table import data_files, role_of
+from scellis.entities.schema.records import KERNEL, Kernel, Op, Record
+from scellis.entities.schema.struct import Fault, FieldPath
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
 
 
@@ -151,7 +151,7 @@ class _Loader:
         if formula in self.files:
             message = f"{op.name} has two references, {formula} and {script}"
             raise ScellisError.of("record", message, "remove one", stated.written.place())
-        from scellis.entities.record_check import record_faults
+        from scellis.entities.checks.records import record_faults
 
         op = replace(op, reference="javascript")
         refuse_if_any(map(stated.written.problem, record_faults(op)))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scellis.entities.errors import Code, Place, ScellisError
-from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.schema.struct import Fault, FieldPath
 
 CORE = "core"
 MAX_VERSION = 2**31 - 1

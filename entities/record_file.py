@@ -8,11 +8,11 @@ from msgspec import Struct
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
 from scellis.entities.errors import Place, Problem
-from scellis.entities.schema import FieldPath
+from scellis.entities.schema.struct import FieldPath
 from scellis.entities.text import Span
 
 if TYPE_CHECKING:
-    from scellis.entities.yaml_values import YamlFile
+    from scellis.entities.yaml.values import YamlFile
 
 
 class RecordFile:
@@ -28,7 +28,7 @@ class RecordFile:
 
     def records(self) -> tuple[list[bytes | None], list[Problem]]:
         """Each record as canonical JSON, or None where it is refused; and the reasons."""
-        from scellis.entities.record_check import parse_record
+        from scellis.entities.checks.records import parse_record
 
         if all(document is None for document in self._yaml.documents):
             hint = "restore it or delete it; `[]` says that it holds none on purpose"
@@ -50,7 +50,7 @@ class RecordFile:
 
     @cached_property
     def _yaml(self) -> "YamlFile":
-        from scellis.entities.yaml_values import parse_yaml
+        from scellis.entities.yaml.values import parse_yaml
 
         return parse_yaml(self.text, self.name)
 

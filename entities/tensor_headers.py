@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from scellis.entities.limits import MIB
-from scellis.entities.signature import MAX_RANK, DType
+from scellis.entities.schema.signature import MAX_RANK, DType
 
 HEADER_BYTES = 16 * MIB
 _LENGTH_BYTES = 8

@@ -10,11 +10,11 @@ from msgspec import structs
 
 from scellis.entities import limits
 from scellis.entities.blobs import open_blob
-from scellis.entities.check import check_sealed
+from scellis.entities.checks.authoring import check_sealed
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Entity, ReadBlob, seal, source_name
 from scellis.entities.errors import Place, Problem, ScellisError, collecting
-from scellis.entities.records import Block
+from scellis.entities.schema.records import Block
 from scellis.entities.text import refuse_past
 from scellis.packs.pack import Pack, foreign_uses
 from scellis.resolver.closure import Closure, Member, Node, add_up

@@ -13,7 +13,7 @@ from scellis.packs.manifest import open_manifest
 from scellis.packs.pack import Pack
 from scellis.proofs.receipts import Receipt
 from scellis.resolver.source import Release
-from scellis.runtime.serving import ask, serve
+from scellis.runtime.workers.serving import ask, serve
 
 
 def gates(payload: tuple[bytes, bytes, dict[str, bytes]]) -> list[Problem]:

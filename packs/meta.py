@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from scellis.entities.names import MAX_VERSION, fold_owner, owner_of
-from scellis.entities.schema import Schema
+from scellis.entities.schema.struct import Schema
 
 
 class PackMeta(Schema, frozen=True, kw_only=True):

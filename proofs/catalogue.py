@@ -6,11 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scellis.entities.entity import source_name
-from scellis.entities.kernel_fields import Recipe
+from scellis.entities.kernels.recipes import recipe_of
+from scellis.entities.kernels.skips import skips_of
 from scellis.entities.names import split_pin
-from scellis.entities.recipes import recipe_of
-from scellis.entities.records import Kernel
-from scellis.entities.skips import skips_of
+from scellis.entities.schema.kernel_fields import Recipe
+from scellis.entities.schema.records import Kernel
 from scellis.proofs.jobs import GradientJob, Job, KernelJob, Step
 from scellis.proofs.kinds import KINDS
 from scellis.proofs.receipts import Obligation
@@ -32,7 +32,7 @@ def list_cases(
     job = job_for(closure, obligation, None, slow=slow)
     steps: list[Step]
     if isinstance(job, KernelJob):
-        from scellis.proofs.schedule import Schedule
+        from scellis.proofs.cases.schedule import Schedule
 
         steps = Schedule(job).steps
     else:

@@ -11,13 +11,13 @@ import msgspec
 from pydawn import utils, webgpu
 
 from scellis.entities.errors import Place, ScellisError
+from scellis.proofs.cases.schedule import Schedule
 from scellis.proofs.jobs import KernelJob
-from scellis.proofs.schedule import Schedule
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Program
-from scellis.runtime.passes import Passes
-from scellis.runtime.serving import serve
-from scellis.runtime.wgsl import generate
+from scellis.runtime.kernels.passes import Passes
+from scellis.runtime.wgsl.generator import generate
+from scellis.runtime.workers.serving import serve
 
 _ERROR = re.compile(r":(\d+):(\d+) error: (.*)")
 _BINDING_TYPES = {

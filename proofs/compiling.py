@@ -9,10 +9,10 @@ from scellis.entities.limits import MIB
 from scellis.proofs.catalogue import job_for
 from scellis.proofs.jobs import KernelJob
 from scellis.proofs.receipts import Failure, Obligation
-from scellis.proofs.reporting import Result
+from scellis.proofs.reports.reporting import Result
 from scellis.resolver.closure import Closure
 from scellis.runtime.devices import Profile
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 COMPILER = Profile("null", "Dawn", "compiles, and runs nothing", ("shader-f16", "subgroups"))
 _SECONDS = 60.0

@@ -3,20 +3,20 @@
 import math
 from collections.abc import Iterable
 
-from scellis.entities.binding import Binding
-from scellis.proofs.cases import WORK, Case
+from scellis.entities.calls.binding import Binding
+from scellis.proofs.cases.extents import extent_of
+from scellis.proofs.cases.generating import WORK, Case
+from scellis.proofs.cases.schedule import Schedule
+from scellis.proofs.cases.values import seeded
 from scellis.proofs.envelope import Extent, widest
-from scellis.proofs.extents import extent_of
 from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
 from scellis.proofs.scales import Scales
-from scellis.proofs.schedule import Schedule
 from scellis.proofs.tolerance import Array
 from scellis.proofs.trials import Trial
-from scellis.proofs.values import seeded
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Gpu
-from scellis.runtime.guarded import SENTINEL, Guarded
-from scellis.runtime.wgsl import generate
+from scellis.runtime.kernels.guarded import SENTINEL, Guarded
+from scellis.runtime.wgsl.generator import generate
 
 # As 16 bits and twice over as 32: zero, as in a run, then a large number of either sign.
 _OLD_CONTENTS = (0x0000, 0x7000, 0xF000)
@@ -62,7 +62,9 @@ class Conformance:
         if finding := self._repeat(case, trial, launch, outputs, position):
             return finding
         self._worst = max(self._worst, miss.share)
-        if case.widens and case.given is None:  # A sample's values may be too kind to admit its size.
+        if (
+            case.widens and case.given is None
+        ):  # A sample's values may be too kind to admit its size.
             call = case.admits or case.binding
             self._proven.append(extent_of(job.op, call, job.recipe if job.source else None))
         return None

@@ -12,11 +12,11 @@ import msgspec
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
-from scellis.entities.signature import spell_bounds
+from scellis.entities.schema.signature import spell_bounds
 from scellis.proofs.catalogue import case_name
 from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step, Summary
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 RUNNER = "4"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
@@ -43,7 +43,7 @@ def runner_of(obligation: Obligation) -> str:
 
 @cache
 def _generator_digest() -> str:
-    parts = {each.name: each for each in files("scellis.runtime").iterdir() if "wgsl" in each.name}
+    parts = {each.name: each for each in files("scellis.runtime.wgsl").iterdir() if each.is_file()}
     return hashlib.sha256(b"".join(parts[name].read_bytes() for name in sorted(parts))).hexdigest()
 
 

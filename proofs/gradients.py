@@ -12,24 +12,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scellis.entities.binding import Binding
-from scellis.entities.records import Op
-from scellis.entities.signature import FLOATS
-from scellis.entities.sized import at_bound
-from scellis.entities.views import Shape
-from scellis.proofs.calls import Calls
-from scellis.proofs.cases import Case
-from scellis.proofs.cost import elements_of
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.sized import at_bound
+from scellis.entities.calls.views import Shape
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import FLOATS
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.cost import elements_of
+from scellis.proofs.cases.generating import Case
+from scellis.proofs.cases.planting import confined
+from scellis.proofs.cases.settings import Setting, kernel_dtypes, other_settings, usual_setting
+from scellis.proofs.cases.values import Random, Regime, draw, seeded
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
-from scellis.proofs.planting import confined
-from scellis.proofs.settings import Setting, kernel_dtypes, other_settings, usual_setting
 from scellis.proofs.tolerance import Array, usual_size
-from scellis.proofs.values import Random, Regime, draw, seeded
 from scellis.resolver.gradient_rules import with_derived_ops
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import PureHost
 from scellis.runtime.machine import Machine
-from scellis.runtime.oracle import evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 from scellis.runtime.parcel import unwrap
 from scellis.runtime.plans import Planner
 from scellis.runtime.tensors import Tensor

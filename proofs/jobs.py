@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from scellis.entities.binding import Binding, TensorType, bind
+from scellis.entities.calls.binding import Binding, TensorType, bind
 from scellis.entities.errors import Place
-from scellis.entities.kernel_fields import Recipe, Skip
-from scellis.entities.records import Op
-from scellis.entities.signature import DType
+from scellis.entities.schema.kernel_fields import Recipe, Skip
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import DType
 from scellis.proofs.envelope import Extent
 from scellis.runtime.devices import Profile
 

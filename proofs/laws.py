@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scellis.entities.records import Reducer
-from scellis.entities.reducers import dtypes_of, pair_of
-from scellis.entities.signature import FLOATS, DType
-from scellis.entities.syntax import number_of, parse
+from scellis.entities.derived.reducers import dtypes_of, pair_of
+from scellis.entities.grammar.syntax import number_of, parse
+from scellis.entities.schema.records import Reducer
+from scellis.entities.schema.signature import FLOATS, DType
+from scellis.proofs.cases.values import Random, seeded
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
-from scellis.proofs.values import Random, seeded
-from scellis.runtime.oracle import NUMPY_DTYPES
-from scellis.runtime.oracle_fold import Combine, combiner, identity_in
-from scellis.runtime.oracle_functions import Array
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.oracle.fold import Combine, combiner, identity_in
+from scellis.runtime.oracle.functions import Array
 from scellis.runtime.parcel import unwrap
 
 _SAMPLES = 2048  # from each pool of values

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from scellis.entities.entity import Entity
-from scellis.entities.kernel_fields import When
-from scellis.entities.recipes import is_conditional, merged
-from scellis.entities.records import GradientRule, Kernel, Op, Reducer
-from scellis.entities.signature import DType
+from scellis.entities.kernels.recipes import is_conditional, merged
+from scellis.entities.schema.kernel_fields import When
+from scellis.entities.schema.records import GradientRule, Kernel, Op, Reducer
+from scellis.entities.schema.signature import DType
+from scellis.proofs.cases.settings import kernel_dtypes
 from scellis.proofs.receipts import FORMAT, Obligation, Receipt
-from scellis.proofs.settings import kernel_dtypes
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import served_by
 

@@ -9,20 +9,20 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
-from scellis.entities.binding import Binding, TensorType
+from scellis.entities.calls.binding import Binding, TensorType
 from scellis.entities.entity import Entity
 from scellis.entities.errors import ScellisError
+from scellis.entities.kernels.recipes import admits, missing_features, recipe_of
+from scellis.entities.kernels.skips import skipped_sizes, skips_of
 from scellis.entities.progress import task
-from scellis.entities.recipes import admits, missing_features, recipe_of
-from scellis.entities.signature import DType
-from scellis.entities.skips import skipped_sizes, skips_of
-from scellis.entities.wgsl_module import has_workgroup_memory
-from scellis.proofs.attr_ranges import widened
+from scellis.entities.schema.signature import DType
+from scellis.entities.wgsl.module import has_workgroup_memory
+from scellis.proofs.cases.attr_ranges import widened
+from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.extents import extent_of
 from scellis.proofs.catalogue import job_for, list_cases
-from scellis.proofs.cost import cost_of
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.examiner import STEP_SECONDS, CaseResult, Examiner, runner_of
-from scellis.proofs.extents import extent_of
 from scellis.proofs.jobs import Job, KernelJob
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.panel import examine_all

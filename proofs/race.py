@@ -5,20 +5,20 @@ import time
 from collections.abc import Sequence
 from math import prod
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
 from scellis.entities.errors import ScellisError
-from scellis.entities.signature import BATCH
-from scellis.proofs.calls import Calls
-from scellis.proofs.cost import cost_of
+from scellis.entities.schema.signature import BATCH
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.settings import setting_of
+from scellis.proofs.cases.values import draw, seeded
 from scellis.proofs.jobs import KernelJob
-from scellis.proofs.settings import setting_of
-from scellis.proofs.values import draw, seeded
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Buffer, Gpu
-from scellis.runtime.launch import Launch, launch_of
+from scellis.runtime.kernels.launch import Launch, launch_of
 from scellis.runtime.tensors import to_stored
-from scellis.runtime.wgsl import generate
-from scellis.runtime.wgsl_launch import GeneratedLaunch
+from scellis.runtime.wgsl.generator import generate
+from scellis.runtime.wgsl.launch import GeneratedLaunch
 
 _ROUNDS = 6  # The first compiles.
 _HOPELESS = 4  # times the best; such a kernel gets no third round

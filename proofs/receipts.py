@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from scellis.entities.errors import Place, Problem
 from scellis.entities.files import replacing
-from scellis.entities.signature import DType
+from scellis.entities.schema.signature import DType
 from scellis.proofs.envelope import Extent
 from scellis.proofs.kinds import KINDS, KindName
 from scellis.runtime.devices import Profile

@@ -4,17 +4,17 @@ from math import prod
 
 import numpy as np
 
-from scellis.entities.binding import Binding
-from scellis.entities.records import Op
-from scellis.entities.reference import reference_for
-from scellis.proofs.calls import Calls
-from scellis.proofs.cost import cost_of
-from scellis.proofs.planting import confined
-from scellis.proofs.rows import with_rows
-from scellis.proofs.sampling import Sampler
-from scellis.proofs.settings import setting_of
+from scellis.entities.calls.binding import Binding
+from scellis.entities.grammar.reference import reference_for
+from scellis.entities.schema.records import Op
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.planting import confined
+from scellis.proofs.cases.rows import with_rows
+from scellis.proofs.cases.sampling import Sampler
+from scellis.proofs.cases.settings import setting_of
+from scellis.proofs.cases.values import Regime, draw, seeded
 from scellis.proofs.tolerance import Array, usual_size
-from scellis.proofs.values import Regime, draw, seeded
 
 _SAMPLES = 32  # A sum that happens to cancel is no measure, so a median takes at least so many.
 _WORK = 2**20

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
 from scellis.entities.entity import Entity
 from scellis.entities.files import replacing
 from scellis.proofs.examiner import runner_of

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from scellis.entities.records import ToleranceClass
+from scellis.entities.schema.records import ToleranceClass
 
 Array = NDArray[Any]
 

@@ -6,21 +6,21 @@ from typing import Literal
 
 import numpy as np
 
-from scellis.entities.binding import Binding
-from scellis.entities.records import Op
-from scellis.entities.signature import FLOATS
-from scellis.proofs.calls import Calls
-from scellis.proofs.cases import Case
-from scellis.proofs.cost import cost_of
+from scellis.entities.calls.binding import Binding
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import FLOATS
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.generating import Case
+from scellis.proofs.cases.planting import confined, planted
+from scellis.proofs.cases.rows import with_rows
+from scellis.proofs.cases.sampling import Sampler
+from scellis.proofs.cases.values import Random, Regime, draw, nudged
 from scellis.proofs.jobs import Element
-from scellis.proofs.planting import confined, planted
-from scellis.proofs.rows import with_rows
-from scellis.proofs.sampling import Sampler
 from scellis.proofs.scales import Scales
 from scellis.proofs.tolerance import Array, Expected, expect
-from scellis.proofs.values import Random, Regime, draw, nudged
 from scellis.runtime.extremes import as_held
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5

@@ -9,7 +9,7 @@ import msgspec
 from scellis.entities.errors import Place, ScellisError
 from scellis.proofs.jobs import Evidence, Finding, GradientJob, KernelJob, Proof, Step
 from scellis.proofs.kinds import KINDS
-from scellis.runtime.serving import Handler, serve
+from scellis.runtime.workers.serving import Handler, serve
 
 
 class Desk:

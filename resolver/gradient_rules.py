@@ -10,7 +10,7 @@ from scellis.entities.blobs import Blobs, open_blob
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, seal, source_name
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import GradientRule, Gradients, Op
+from scellis.entities.schema.records import GradientRule, Gradients, Op
 from scellis.entities.trust import lowest
 from scellis.resolver.closure import Closure, Node
 
@@ -80,8 +80,8 @@ class _Derivable(Mapping[str, Node]):
 
     def _derive(self, pin: str) -> Node:
         """A rule's op has the tier of the entity that states the rule."""
-        from scellis.entities.derived_ops import RuleCall, plumbing, rule_op
-        from scellis.entities.fused_ops import Chain, fused_op
+        from scellis.entities.derived.fused import Chain, fused_op
+        from scellis.entities.derived.ops import RuleCall, plumbing, rule_op
 
         closure = self._closure
         if chain := Chain.named(pin):

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Entity, source_name
 from scellis.entities.errors import Place, Problem
-from scellis.entities.kernel_fields import ListedKernel
-from scellis.entities.records import Kernel, Op
-from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.schema.kernel_fields import ListedKernel
+from scellis.entities.schema.records import Kernel, Op
+from scellis.entities.schema.struct import Fault, FieldPath
 from scellis.resolver.closure import Node
 
 
@@ -56,10 +56,10 @@ def _problems(
     path: FieldPath,
 ) -> Iterator[Problem]:
     """`own` is the kernel's draft, and `user` that of the record which names both."""
-    from scellis.entities.case_check import skip_faults
-    from scellis.entities.kernel_fit import kernel_misfits
-    from scellis.entities.kernel_values import Misfit
-    from scellis.entities.recipes import merged
+    from scellis.entities.checks.cases import skip_faults
+    from scellis.entities.checks.kernel_fit import kernel_misfits
+    from scellis.entities.kernels.recipes import merged
+    from scellis.entities.kernels.values import Misfit
 
     misfits = kernel_misfits(op, own.source if own else None, merged(kernel, listed))
     for at, message, hint in (*misfits, *map(Misfit._make, skip_faults(kernel.skips, op))):

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from scellis.entities.draft import CallSite, Draft
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import Problem
-from scellis.entities.records import Block, Record, Runnable
-from scellis.entities.roles import role_of
+from scellis.entities.roles.table import role_of
+from scellis.entities.schema.records import Block, Record, Runnable
 from scellis.entities.trust import Effect
 from scellis.resolver.closure import Node
 

@@ -14,8 +14,8 @@ import rtoml
 
 from scellis.entities.digests import Digest
 from scellis.entities.errors import Place, ScellisError
-from scellis.entities.records import Version
-from scellis.entities.schema import Schema
+from scellis.entities.schema.records import Version
+from scellis.entities.schema.struct import Schema
 from scellis.entities.trust import Effect, Tier
 from scellis.resolver.closure import Node
 from scellis.resolver.source import LOCAL, Origin

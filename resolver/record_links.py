@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from scellis.entities.backward_blocks import differentiable, gradients_of, seeds_of
 from scellis.entities.entity import Entity, as_called
-from scellis.entities.fields import nearest
 from scellis.entities.names import stem_of
-from scellis.entities.records import (
+from scellis.entities.schema.fields import nearest
+from scellis.entities.schema.records import (
     Block,
     CompositeBlock,
     GradientRule,
@@ -19,7 +19,7 @@ from scellis.entities.records import (
     Runnable,
     has_graph,
 )
-from scellis.entities.schema import Fault, FieldPath
+from scellis.entities.schema.struct import Fault, FieldPath
 from scellis.resolver.closure import Node
 
 
@@ -54,7 +54,7 @@ def record_link_faults(entity: Entity, nodes: Mapping[str, Node]) -> Iterator[Fa
 
 def _rule_faults(rules: str | dict[str, str], op: Op) -> Iterator[Fault]:
     """The op's files are not at hand, so its reference is opaque until the rule is proven."""
-    from scellis.entities.reference_check import vjp_faults
+    from scellis.entities.checks.references import vjp_faults
 
     def opaque(rule: str) -> str:
         return rule.replace(stem_of(op.name) + "'", "") if op.in_grammar else rule
@@ -108,7 +108,7 @@ def _attr_faults(node: GraphNode, callee: Runnable, path: FieldPath) -> Iterator
         if name not in attrs:
             yield Fault((*path, name), f"{callee.pin} has no such attr", nearest(name, attrs))
         elif not _has_variable(value):
-            from scellis.entities.signature_check import attr_fault
+            from scellis.entities.checks.signatures import attr_fault
 
             if fault := attr_fault(attrs[name], value):
                 yield Fault((*path, name), fault)

@@ -10,7 +10,7 @@ from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
 from scellis.entities.errors import Code, Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import CORE, Ref, owner_of, stem_of
-from scellis.entities.records import Op
+from scellis.entities.schema.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
 from scellis.resolver.kernel_links import kernel_problems

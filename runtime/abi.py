@@ -4,10 +4,10 @@ import math
 import struct
 from typing import NamedTuple
 
-from scellis.entities.binding import Binding
-from scellis.entities.default_abi import params_fields
-from scellis.entities.kernel_fields import Recipe
-from scellis.entities.records import Op
+from scellis.entities.calls.binding import Binding
+from scellis.entities.kernels.default_abi import params_fields
+from scellis.entities.schema.kernel_fields import Recipe
+from scellis.entities.schema.records import Op
 
 # The format of each float, and the least value that rounds to its infinity.
 _FLOATS = {"f32": ("<f", 2.0**128 - 2.0**103), "f16": ("<e", 65520.0)}

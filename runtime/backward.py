@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from scellis.entities.backward_blocks import GRAD_OUT, gradients_of, seeds_of
-from scellis.entities.binding import Binding
-from scellis.entities.derived_ops import (
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.views import Shape, View
+from scellis.entities.derived.ops import (
     ACCUMULATE,
     RESULT,
     SAME,
@@ -18,8 +19,7 @@ from scellis.entities.derived_ops import (
     reorder_pin,
 )
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Op
-from scellis.entities.views import Shape, View
+from scellis.entities.schema.records import Op
 from scellis.resolver.gradient_rules import with_gradient
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.tensors import Tensor

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
-from scellis.entities.model_records import WEIGHT_PREFIX
-from scellis.entities.records import Block, GraphNode
-from scellis.entities.sizes import evaluate, names_in
+from scellis.entities.grammar.sizes import evaluate, names_in
+from scellis.entities.schema.model_records import WEIGHT_PREFIX
+from scellis.entities.schema.records import Block, GraphNode
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.values import by_position
 

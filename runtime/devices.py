@@ -10,10 +10,10 @@ from msgspec import Struct
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
-from scellis.entities.records import Op
-from scellis.entities.signature import DType
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import DType
 from scellis.runtime.plugins import BUILT_IN, installed
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 REFERENCE = "reference"
 ADAPTER_HINT = (

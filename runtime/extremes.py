@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scellis.entities.domains import Interval
-from scellis.entities.signature import FLOATS, DType
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.entities.calls.domains import Interval
+from scellis.entities.schema.signature import FLOATS, DType
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 
 if TYPE_CHECKING:

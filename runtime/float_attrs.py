@@ -5,12 +5,12 @@ from math import isinf
 import numpy as np
 from msgspec.structs import replace
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.matching import describe
 from scellis.entities.errors import ScellisError
-from scellis.entities.formula import INTEGERS
-from scellis.entities.matching import describe
-from scellis.entities.records import REDUCER, Op
-from scellis.entities.reference import reference_for
+from scellis.entities.grammar.formula import INTEGERS
+from scellis.entities.grammar.reference import reference_for
+from scellis.entities.schema.records import REDUCER, Op
 
 
 def as_kernels_see(op: Op, binding: Binding) -> Binding:

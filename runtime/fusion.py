@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from scellis.entities.fused_ops import Chain, Part, attr_name
-from scellis.entities.records import Mode
+from scellis.entities.calls.views import Shape
+from scellis.entities.derived.fused import Chain, Part, attr_name
+from scellis.entities.schema.records import Mode
 from scellis.entities.trust import Tier
-from scellis.entities.views import Shape
 from scellis.runtime.plans import Plan, Planner
 from scellis.runtime.tensors import Cell, Step, Tensor
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.kernel_fields import Access
-from scellis.entities.signature import DType
+from scellis.entities.schema.kernel_fields import Access
+from scellis.entities.schema.signature import DType
 from scellis.runtime.devices import Limits, Profile
 from scellis.runtime.plugins import build_of, entry_point
 
@@ -160,7 +160,7 @@ def adapters(plugin: str | None = None) -> dict[Profile, Adapter]:
         if entry:
             declare = entry.load()
         else:
-            from scellis.runtime.webgpu import adapters as declare
+            from scellis.runtime.webgpu.device import adapters as declare
         for each in declare():
             found.setdefault(_profile(each, plugin or each.api, build), each)
     except Exception as error:

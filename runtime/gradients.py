@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scellis.entities.binding import bind
+from scellis.entities.calls.binding import bind
+from scellis.entities.calls.sized import at_bound
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Op, Runnable
-from scellis.entities.signature import FLOATS
-from scellis.entities.sized import at_bound
+from scellis.entities.schema.records import Op, Runnable
+from scellis.entities.schema.signature import FLOATS
 from scellis.runtime.backward import Taped, accumulated, backward, filled
 from scellis.runtime.host import Frame
 from scellis.runtime.tensors import Tensor

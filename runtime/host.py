@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.views import Shape
 from scellis.entities.entity import Entity, as_called
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Record, Runnable
-from scellis.entities.signature import DType
+from scellis.entities.schema.records import Record, Runnable
+from scellis.entities.schema.signature import DType
 from scellis.entities.trust import Effect, Tier
-from scellis.entities.views import Shape
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
 

@@ -5,10 +5,10 @@ from types import MappingProxyType
 from typing import Any
 
 from scellis.entities import limits
-from scellis.entities.binding import Binding, check_outputs
+from scellis.entities.calls.binding import Binding, check_outputs
 from scellis.entities.errors import ScellisError
-from scellis.entities.model_records import WEIGHT_PREFIX, WEIGHTS, Dataset, Model
-from scellis.entities.records import Block, Mode, Op, Reducer, Runnable, has_graph
+from scellis.entities.schema.model_records import WEIGHT_PREFIX, WEIGHTS, Dataset, Model
+from scellis.entities.schema.records import Block, Mode, Op, Reducer, Runnable, has_graph
 from scellis.entities.trust import Tier, lowest
 from scellis.runtime.composite import pruned, run_graph
 from scellis.runtime.datasets import read_batch

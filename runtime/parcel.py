@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from scellis.entities.entity import open_entity, source_name
-from scellis.entities.records import GradientRule
+from scellis.entities.schema.records import GradientRule
 from scellis.resolver.closure import Closure, Node
 
 

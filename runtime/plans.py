@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from scellis.entities.binding import Binding, TensorType, bind
-from scellis.entities.domains import Interval
+from scellis.entities.calls.binding import Binding, TensorType, bind
+from scellis.entities.calls.domains import Interval
+from scellis.entities.calls.identity import passes_through
+from scellis.entities.calls.sized import at_bound
+from scellis.entities.derived.fused import is_pointwise
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
-from scellis.entities.fused_ops import is_pointwise
-from scellis.entities.identity import passes_through
-from scellis.entities.recipes import recipe_of
-from scellis.entities.records import Op, Runnable, Skip
-from scellis.entities.reference import reference_for
-from scellis.entities.signature import FLOATS, DType, spell_bounds
-from scellis.entities.sized import at_bound
-from scellis.entities.skips import skips_of, value_limits
+from scellis.entities.grammar.reference import reference_for
+from scellis.entities.kernels.recipes import recipe_of
+from scellis.entities.kernels.skips import skips_of, value_limits
+from scellis.entities.schema.records import Op, Runnable, Skip
+from scellis.entities.schema.signature import FLOATS, DType, spell_bounds
 from scellis.entities.trust import Tier
 from scellis.runtime.abi import Shader
 from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
 from scellis.runtime.float_attrs import as_kernels_see, check_exact
 from scellis.runtime.host import Candidate, Code, Host
-from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
 from scellis.runtime.rounded_integers import WHOLE_IN_F32, rounds_integers
 from scellis.runtime.tensors import Array, Cell, Compute, Fusable, Step, Tensor
 from scellis.runtime.trimming import trimmed
@@ -33,8 +33,8 @@ from scellis.runtime.weights import stored_weights
 
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
-    from scellis.runtime.launch import Launch
-    from scellis.runtime.wgsl_launch import GeneratedLaunch
+    from scellis.runtime.kernels.launch import Launch
+    from scellis.runtime.wgsl.launch import GeneratedLaunch
 
 T = TypeVar("T")
 
@@ -219,7 +219,7 @@ class Planner:
         self, gpu: "Gpu", code: Code, op: Op, binding: Binding, candidate: Candidate
     ) -> "Launch | GeneratedLaunch | str":
         """The kernel, ready to run; or why it doesn't fit this call or isn't proven for it."""
-        from scellis.runtime.launch import Launch, launch_of
+        from scellis.runtime.kernels.launch import Launch, launch_of
 
         try:
             if candidate.pin:
@@ -227,7 +227,7 @@ class Planner:
                 shader = Shader(kernel.source, recipe_of(code.entity, kernel.entity, binding.dtype))
                 launch = launch_of(gpu, op, shader, binding, source_name(kernel.entity.record))
             else:
-                from scellis.runtime.wgsl import generate
+                from scellis.runtime.wgsl.generator import generate
 
                 launch = launch_of(gpu, op, generate(op, code.source, binding), binding)
         except ScellisError as error:

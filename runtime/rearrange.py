@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from math import prod
 
-from scellis.entities.binding import View
+from scellis.entities.calls.binding import View
 from scellis.runtime.gpu import Buffer, Gpu, Span, padded
 from scellis.runtime.walks import Walk, element_bytes, merged, reach
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from scellis.runtime.serving import lost_tensor
 from scellis.runtime.tensors import Array, Cell, Tensor
+from scellis.runtime.workers.serving import lost_tensor
 
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu

@@ -4,13 +4,13 @@ The oracle's float64 holds every integer, and a kernel's f32 doesn't. A proof ca
 passes over each element on which the two precisions disagree.
 """
 
-from scellis.entities.binding import Binding
-from scellis.entities.formula import Formula, Node
-from scellis.entities.records import Op
-from scellis.entities.reference import reference_for
-from scellis.entities.signature import FLOATS
-from scellis.entities.syntax import COMPARISONS
-from scellis.runtime.wgsl_dispatch import unfolded
+from scellis.entities.calls.binding import Binding
+from scellis.entities.grammar.formula import Formula, Node
+from scellis.entities.grammar.reference import reference_for
+from scellis.entities.grammar.syntax import COMPARISONS
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import FLOATS
+from scellis.runtime.wgsl.dispatch import unfolded
 
 WHOLE_IN_F32 = 2**24
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from scellis.entities.entity import Entity, source_name
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
-from scellis.entities.records import Op, Record
+from scellis.entities.schema.records import Op, Record
 from scellis.runtime.tensors import Tensor
 
 STACK_BYTES = MIB

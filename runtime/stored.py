@@ -1,8 +1,8 @@
 """How a worker, which can read no file, asks its supervisor for weights and for rows of data."""
 
 from scellis.runtime.host import Listed
-from scellis.runtime.serving import ask
 from scellis.runtime.tensors import Array
+from scellis.runtime.workers.serving import ask
 
 
 class AsksForData:

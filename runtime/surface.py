@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Runnable
-from scellis.entities.signature import DType
+from scellis.entities.schema.records import Runnable
+from scellis.entities.schema.signature import DType
 from scellis.entities.trust import CTX_EFFECTS
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Frame, runnable
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 from scellis.runtime.values import DTYPE_OF, as_tensor, by_position, numbers, plain
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from scellis.entities.binding import TensorType
-from scellis.entities.signature import DType
-from scellis.entities.views import Shape
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.entities.calls.binding import TensorType
+from scellis.entities.calls.views import Shape
+from scellis.entities.schema.signature import DType
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 if TYPE_CHECKING:  # A run on the oracle never loads wgpu.
     from scellis.runtime.gpu import Buffer, Gpu

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scellis.entities.binding import Binding
-from scellis.entities.records import Op
-from scellis.entities.signature import list_name
-from scellis.entities.sized import sized_dims
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.sized import sized_dims
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import list_name
 from scellis.runtime.tensors import Tensor
 
 

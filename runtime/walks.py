@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from scellis.entities.binding import View
+from scellis.entities.calls.binding import View
 
 Walk = list[tuple[int, int]]  # (size, stride) for each axis, the outermost first
 

@@ -10,12 +10,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.fields import nearest
 from scellis.entities.limits import MIB
-from scellis.entities.model_records import WEIGHT_PREFIX
-from scellis.entities.signature import DType
+from scellis.entities.schema.fields import nearest
+from scellis.entities.schema.model_records import WEIGHT_PREFIX
+from scellis.entities.schema.signature import DType
 from scellis.runtime.host import Host
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Cell, Tensor, to_stored
 from scellis.runtime.values import as_tensor
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from scellis.entities import limits
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
 from scellis.entities.entity import open_entity
 from scellis.entities.trust import Effect
 from scellis.runtime import residents
@@ -20,10 +20,10 @@ from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Candidate, Code
 from scellis.runtime.machine import Machine
 from scellis.runtime.plans import Planner
-from scellis.runtime.serving import Handler, ask, serve
 from scellis.runtime.stored import AsksForData
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import DTYPE_OF, to_host
+from scellis.runtime.workers.serving import Handler, ask, serve
 
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu

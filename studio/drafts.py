@@ -9,24 +9,24 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from scellis.authoring.scaffolding import create, full_name
 from scellis.entities import limits
+from scellis.entities.checks.records import parse_record
 from scellis.entities.digests import restore_floats, spell_floats
 from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replace_many
-from scellis.entities.json_schema import full_taxonomy
 from scellis.entities.names import owner_of, stem_of
-from scellis.entities.record_check import parse_record
-from scellis.entities.roles import data_files
-from scellis.entities.schema import FieldPath
-from scellis.entities.skeletons import skeleton_files
+from scellis.entities.roles.skeletons import skeleton_files
+from scellis.entities.roles.table import data_files
+from scellis.entities.schema.json_schema import full_taxonomy
+from scellis.entities.schema.struct import FieldPath
 from scellis.entities.text import decode_text, encode_like, refuse_past
 from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
-from scellis.entities.yaml_editing import with_value
-from scellis.entities.yaml_values import parse_yaml
-from scellis.entities.yaml_writing import inline, record_text
-from scellis.scaffolding import create, full_name
-from scellis.session import Session
+from scellis.entities.yaml.editing import with_value
+from scellis.entities.yaml.values import parse_yaml
+from scellis.entities.yaml.writing import inline, record_text
+from scellis.project.session import Session
 from scellis.studio.picking import published
 from scellis.studio.placing import Placed, Placer
 from scellis.studio.records import Json, Records, Stored, beside, records_in, valid_id

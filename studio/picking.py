@@ -10,9 +10,9 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.names import stem_of
 from scellis.entities.trust import Tier
 from scellis.packs.builtins import core
+from scellis.project.session import Session
 from scellis.registry.protocol.listings import SEARCH_PATH, Hit, Page
 from scellis.registry.protocol.routes import DEFAULT
-from scellis.session import Session
 from scellis.studio.records import Records
 
 _FROM_EACH = 50

@@ -7,8 +7,8 @@ from posixpath import basename
 from msgspec.structs import asdict, replace
 
 from scellis.entities.errors import Problem
-from scellis.entities.schema import FieldPath
-from scellis.entities.yaml_values import parse_yaml
+from scellis.entities.schema.struct import FieldPath
+from scellis.entities.yaml.values import parse_yaml
 
 _FIELD = re.compile(r"`([^`]+)`: ")  # as `Written.problem` starts a message
 _STEP = re.compile(r"\[([0-9]{1,9})\]|([^.\[]+)")

@@ -11,19 +11,19 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from scellis.authoring.publishing import examined
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.limits import MIB
 from scellis.packs.envelope import enveloped, payload_type_of
 from scellis.packs.gates import Gate, meta_problems
 from scellis.packs.manifest import MANIFEST_TYPE, open_manifest
 from scellis.packs.pack import Pack
-from scellis.publishing import examined
+from scellis.project.session import Session
 from scellis.registry.client.credentials import REQUEST_SECONDS
 from scellis.registry.protocol.describe import Published
 from scellis.registry.protocol.permits import PublishRequest
 from scellis.registry.protocol.signing import Signed
 from scellis.registry.protocol.wire import Query
-from scellis.session import Session
 
 PublicKey = Annotated[str, Meta(pattern=r"^ed25519:[0-9a-f]{64}\Z")]
 

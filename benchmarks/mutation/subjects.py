@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from scellis.entities.binding import Binding, TensorType, bind
+from scellis.entities.calls.binding import Binding, TensorType, bind
+from scellis.entities.kernels.recipes import recipe_of
 from scellis.entities.loading import load_entities
-from scellis.entities.recipes import recipe_of
-from scellis.entities.records import Op
-from scellis.entities.signature import DType
+from scellis.entities.schema.records import Op
+from scellis.entities.schema.signature import DType
 from scellis.packs.builtins import core
 from scellis.proofs.obligations import kernel_obligation
 from scellis.proofs.receipts import Obligation
@@ -19,8 +19,8 @@ from scellis.resolver.closure import Closure
 from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Request, resolve
 from scellis.runtime.abi import Shader
-from scellis.runtime.wgsl import generate
-from scellis.runtime.wgsl_pieces import Generated
+from scellis.runtime.wgsl.generator import generate
+from scellis.runtime.wgsl.pieces import Generated
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

@@ -17,7 +17,7 @@ from benchmarks.seeding import append_pack
 from benchmarks.workload import Graph, Workload
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, Use, decode_record, seal, source_name
-from scellis.entities.records import Op
+from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta

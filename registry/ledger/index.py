@@ -17,7 +17,7 @@ from sqlite_utils import Database
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, open_entity
 from scellis.entities.names import fold_owner, split_pin
-from scellis.entities.records import GradientRule, Kernel, Op, Reducer
+from scellis.entities.schema.records import GradientRule, Kernel, Op, Reducer
 from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
 from scellis.registry.ledger import cataloguing, copies

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from scellis.entities.entity import as_called
 from scellis.entities.names import stem_of
-from scellis.entities.records import Kernel, Op, Record, Runnable
+from scellis.entities.schema.records import Kernel, Op, Record, Runnable
 from scellis.entities.trust import Effect
 
 TOKENIZER = "porter ascii"  # English stems; whatever is not ASCII stays as `words` left it

@@ -12,7 +12,7 @@ from msgspec import Struct
 from scellis.entities.entity import Entity, as_called, source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import owner_of, parse_ref, split_pin
-from scellis.entities.records import GradientRule, Kernel, Op, Runnable
+from scellis.entities.schema.records import GradientRule, Kernel, Op, Runnable
 from scellis.entities.trust import Tier
 from scellis.registry.ledger import neighbours
 from scellis.registry.ledger.search import dependants

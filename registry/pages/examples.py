@@ -11,15 +11,15 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from scellis.engine.results import spelled
-from scellis.entities.binding import Binding
+from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.sized import at_bound
+from scellis.entities.calls.views import Shape
 from scellis.entities.entity import Entity, ReadBlob, as_called
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Gradients, Op, Record, Runnable, Tolerance
-from scellis.entities.signature import FLOATS, DType, Port
-from scellis.entities.sized import at_bound
-from scellis.entities.views import Shape
-from scellis.proofs.calls import Calls, Setting
-from scellis.proofs.settings import kernel_dtypes, usual_setting
+from scellis.entities.schema.records import Gradients, Op, Record, Runnable, Tolerance
+from scellis.entities.schema.signature import FLOATS, DType, Port
+from scellis.proofs.cases.calls import Calls, Setting
+from scellis.proofs.cases.settings import kernel_dtypes, usual_setting
 
 SIGNATURE_BYTES, MOST_VALUES, SAMPLE_BYTES = 4096, 4096, 16 * 1024
 

@@ -10,7 +10,7 @@ from pygments.lexer import Lexer, RegexLexer, words
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-from scellis.entities.syntax import KEYWORDS
+from scellis.entities.grammar.syntax import KEYWORDS
 
 COLOURED = 6 * 1024  # characters; Pygments' time grows faster than the text on some input
 SHOWN = 64 * 1024

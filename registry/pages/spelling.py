@@ -6,8 +6,16 @@ from typing import Any
 import msgspec
 
 from scellis.entities.entity import Entity, as_called
-from scellis.entities.records import GradientRule, Kernel, Op, Record, Reducer, Runnable, has_graph
-from scellis.entities.signature import Attr, Dim, Port, spell_bounds
+from scellis.entities.schema.records import (
+    GradientRule,
+    Kernel,
+    Op,
+    Record,
+    Reducer,
+    Runnable,
+    has_graph,
+)
+from scellis.entities.schema.signature import Attr, Dim, Port, spell_bounds
 
 MOST_ROWS = 100  # of any list that a record's author can make as long as they like
 

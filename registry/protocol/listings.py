@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from scellis.entities.signature import DType
+from scellis.entities.schema.signature import DType
 from scellis.entities.trust import Effect, Tier
 
 SEARCH_PATH = "/v1/search"

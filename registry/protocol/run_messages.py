@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from scellis.engine.results import Call, RunResult, spelled, to_document
 from scellis.entities.digests import Digest
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Mode
+from scellis.entities.schema.records import Mode
 from scellis.registry.protocol.wire import decode_request
 from scellis.resolver.closure import Node
 

@@ -17,7 +17,7 @@ from scellis.entities.limits import MIB
 from scellis.packs.gates_lockfile import Find
 from scellis.packs.pack import Pack
 from scellis.registry.ledger.refusals import BusyError
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 WORKERS = 4
 WAIT_SECONDS = 120  # for a free worker

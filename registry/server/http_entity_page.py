@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 from starlette.responses import Response
 
-from scellis.entities.records import Version
+from scellis.entities.schema.records import Version
 from scellis.registry.ledger.neighbours import version_before
 from scellis.registry.ledger.search import dependants
 from scellis.registry.pages import spelling

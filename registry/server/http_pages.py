@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import CORE
-from scellis.entities.roles import TAXONOMIES
-from scellis.entities.signature import DType
+from scellis.entities.roles.table import TAXONOMIES
+from scellis.entities.schema.signature import DType
 from scellis.entities.trust import EFFECTS, TIERS
 from scellis.registry.ledger.search import hits, search
 from scellis.registry.ledger.words import NO_EFFECT

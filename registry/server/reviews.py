@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from scellis.entities.entity import is_scripted
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Kernel, Op, Reducer
+from scellis.entities.schema.records import Kernel, Op, Reducer
 from scellis.packs.pack import Pack
 from scellis.proofs.obligations import earned, obligations
 from scellis.proofs.receipts import Receipt, Receipts

@@ -16,10 +16,10 @@ import pytest
 from playwright.sync_api import expect
 
 import scellis
+from scellis.authoring.scaffolding import init
 from scellis.cli.main import invoke
 from scellis.entities.digests import canonical
-from scellis.entities.roles import TAXONOMIES
-from scellis.scaffolding import init
+from scellis.entities.roles.table import TAXONOMIES
 
 from support.browser import serious_faults, watch
 from support.commands import User, contents

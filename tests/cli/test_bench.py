@@ -7,8 +7,8 @@ import pytest
 
 import scellis
 from scellis.cli.main import invoke
-from scellis.made_up import completed
 from scellis.packs.builtins import core
+from scellis.running.made_up import completed
 
 from support.authoring import FIXTURES, block, copy_of, refusal
 from support.closures import write_files

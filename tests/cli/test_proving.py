@@ -36,7 +36,7 @@ def prove(folder, capsys):
 @pytest.fixture
 def known_device(adapter, monkeypatch):
     """Saves each command a worker that only names the adapters."""
-    monkeypatch.setattr("scellis.proving.choose_device", lambda _: adapter)
+    monkeypatch.setattr("scellis.authoring.proving.choose_device", lambda _: adapter)
     return adapter
 
 
@@ -121,7 +121,7 @@ def test_golden_outputs_see_a_change_to_both_kernel_and_reference(prove, folder,
 
 def test_compiling_needs_no_device(prove, folder, monkeypatch):
     monkeypatch.setenv("VK_ICD_FILENAMES", str(folder / "none.json"))
-    monkeypatch.setattr("scellis.proving.choose_device", pytest.fail)
+    monkeypatch.setattr("scellis.authoring.proving.choose_device", pytest.fail)
     edit(folder / KERNEL, "@compute", "/* größer → ∞ */ @compute")
     assert "compiled: kernel user/acts/softsign_f32@1" in prove("--compile-only")
 

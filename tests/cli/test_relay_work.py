@@ -11,10 +11,9 @@ import msgspec
 import pytest
 
 import scellis
-from scellis import publishing, subscribing
+from scellis.authoring import publishing
 from scellis.cli.main import invoke
 from scellis.entities.errors import Problem, ScellisError
-from scellis.job_notes import job_notes
 from scellis.packs.keys import Key, load_key, new_key
 from scellis.proofs.obligations import obligations
 from scellis.proofs.receipts import Receipt
@@ -24,6 +23,8 @@ from scellis.registry.ledger.data import open_log
 from scellis.registry.protocol import relay as wire
 from scellis.registry.protocol.signing import sign_request
 from scellis.runtime.devices import Profile
+from scellis.subscribing import polling as subscribing
+from scellis.subscribing.job_notes import job_notes
 
 from support.closures import write_files
 from support.drivers import NO_DRIVERS
@@ -33,8 +34,8 @@ from support.registries import client, refused, running_registry
 from support.subscribers import linked, subscribe
 
 DIE_IN_A_JOB = """
-import os, scellis.subscribing
-scellis.subscribing.judge = lambda *_: os._exit(9)
+import os, scellis.subscribing.polling
+scellis.subscribing.polling.judge = lambda *_: os._exit(9)
 list(scellis.Workspace().relay().work())
 """
 WRONG_RELU = {

@@ -5,7 +5,7 @@ import pytest
 
 import scellis
 from scellis.entities.errors import ScellisError
-from scellis.entities.reference import reference_for
+from scellis.entities.grammar.reference import reference_for
 
 from support.ops import ANY, bind_arrays, make_op
 

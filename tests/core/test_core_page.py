@@ -5,7 +5,7 @@ import re
 
 from msgspec import UNSET
 
-from scellis.proofs.settings import kernel_dtypes
+from scellis.proofs.cases.settings import kernel_dtypes
 
 from support.authoring import FIXTURES
 from support.core_ops import core_ops

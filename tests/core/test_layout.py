@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import scellis
+from scellis.entities.calls.identity import passes_through
 from scellis.entities.errors import ScellisError
-from scellis.entities.identity import passes_through
 from scellis.packs.builtins import CORE_FOLDER
-from scellis.runtime.oracle import evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 
 from support.core_ops import core_ops
 from support.ops import bind_arrays

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import scellis
-from scellis import reloading
+from scellis.running import reloading
 
 from support.authoring import block, edit, refusal
 from support.mapping import mapped

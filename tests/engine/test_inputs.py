@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from scellis.engine.inputs import converted
 from scellis.engine.results import RunResult, to_document
-from scellis.entities.records import FunctionBlock
-from scellis.entities.signature import Port
+from scellis.entities.schema.records import FunctionBlock
+from scellis.entities.schema.signature import Port
 
 from support.authoring import refusal
 from support.running import op, pin

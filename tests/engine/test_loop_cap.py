@@ -8,8 +8,8 @@ import pytest
 
 from scellis.entities.errors import ScellisError
 from scellis.runtime.gpu import open_device
-from scellis.runtime.guarded import launch_arrays
-from scellis.runtime.wgsl import generate
+from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.wgsl.generator import generate
 
 from support.ops import bind_arrays, make_op
 from support.proving import OP, each_output, op_closure

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 import scellis
 from scellis.engine.kernels import offers
 from scellis.engine.tuned import with_tuned
-from scellis.entities.binding import TensorType
+from scellis.entities.calls.binding import TensorType
 from scellis.packs.builtins import core
 from scellis.proofs.catalogue import job_for
 from scellis.proofs.obligations import kernel_obligation
@@ -18,8 +18,8 @@ from scellis.proofs.race import race
 from scellis.resolver.closure import Closure
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import open_device
-from scellis.runtime.guarded import launch_arrays
-from scellis.runtime.oracle import evaluate
+from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.oracle.evaluating import evaluate
 
 from support.ops import bind_arrays
 

@@ -5,10 +5,10 @@ import pytest
 
 from scellis.engine.run import Engine
 from scellis.entities.errors import ScellisError
-from scellis.runtime import process
 from scellis.runtime.extremes import extremes
 from scellis.runtime.gpu import open_device
 from scellis.runtime.tensors import Cell, Tensor
+from scellis.runtime.workers import process
 
 from support.authoring import TENSOR
 from support.running import composite, elementwise_kernel, op, pin

@@ -6,11 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.entities.binding import TensorType, bind, check_outputs, launch_names, scalar_dtype
+from scellis.entities.calls.binding import (
+    TensorType,
+    bind,
+    check_outputs,
+    launch_names,
+    scalar_dtype,
+)
+from scellis.entities.checks.signatures import dispatch_faults, signature_faults
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import FunctionBlock
-from scellis.entities.signature_check import dispatch_faults, signature_faults
-from scellis.runtime.oracle import to_abi
+from scellis.entities.schema.records import FunctionBlock
+from scellis.runtime.oracle.evaluating import to_abi
 
 from support.ops import ANY, make_op, ports
 

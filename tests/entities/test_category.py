@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from scellis.entities.check import check_sealed
+from scellis.entities.checks.authoring import check_sealed
 from scellis.entities.errors import ScellisError
-from scellis.entities.records import Tolerance
+from scellis.entities.schema.records import Tolerance
 
 from support.closures import closure_from
 

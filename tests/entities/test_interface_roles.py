@@ -1,7 +1,7 @@
 import pytest
 
 import scellis
-from scellis.entities.skeletons import skeleton_files
+from scellis.entities.roles.skeletons import skeleton_files
 
 from support.authoring import edit, refusal
 

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scellis.entities.checks.references import check_reference
+from scellis.entities.checks.signatures import signature_faults
 from scellis.entities.errors import ScellisError
-from scellis.entities.reference_check import check_reference
-from scellis.entities.signature_check import signature_faults
-from scellis.entities.sizes import evaluate
-from scellis.proofs.cases import base_cases
-from scellis.proofs.cost import cost_of
-from scellis.proofs.extents import extent_of
-from scellis.runtime import oracle
+from scellis.entities.grammar.sizes import evaluate
+from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.extents import extent_of
+from scellis.proofs.cases.generating import base_cases
+from scellis.runtime.oracle import evaluating as oracle
 
 from support.ops import bind_arrays, make_op, on_oracle, ports
 

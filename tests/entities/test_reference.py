@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scellis.entities.derived_ops import RESULT, RuleCall, rule_op
+from scellis.entities.checks.references import check_reference, vjp_faults
+from scellis.entities.derived.ops import RESULT, RuleCall, rule_op
 from scellis.entities.errors import ScellisError
-from scellis.entities.formula import ARITY
-from scellis.entities.reference_check import check_reference, vjp_faults
-from scellis.runtime.oracle import evaluate
-from scellis.runtime.wgsl import generate
+from scellis.entities.grammar.formula import ARITY
+from scellis.runtime.oracle.evaluating import evaluate
+from scellis.runtime.wgsl.generator import generate
 
 from support.ops import ANY, bind_arrays, make_op, on_oracle
 

@@ -1,8 +1,8 @@
 import pytest
 
 import scellis
-from scellis.entities.roles import TAXONOMIES
-from scellis.scaffolding import init
+from scellis.authoring.scaffolding import init
+from scellis.entities.roles.table import TAXONOMIES
 
 from support.authoring import block, refusal
 from support.commands import contents

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.entities.kernel_fields import Recipe
-from scellis.entities.kernel_fit import kernel_misfits
-from scellis.entities.wgsl_constants import Constants, Unreadable, workgroup_size
-from scellis.entities.wgsl_module import Module
-from scellis.entities.wgsl_types import Types
+from scellis.entities.checks.kernel_fit import kernel_misfits
+from scellis.entities.schema.kernel_fields import Recipe
+from scellis.entities.wgsl.constants import Constants, Unreadable, workgroup_size
+from scellis.entities.wgsl.module import Module
+from scellis.entities.wgsl.types import Types
 
 from support.ops import make_op
 from support.running import elementwise_kernel

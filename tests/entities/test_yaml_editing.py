@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from scellis.entities.digests import spell_floats
 from scellis.entities.errors import ScellisError
-from scellis.entities.yaml_editing import with_value
-from scellis.entities.yaml_values import parse_yaml
-from scellis.entities.yaml_writing import inline, record_text
+from scellis.entities.yaml.editing import with_value
+from scellis.entities.yaml.values import parse_yaml
+from scellis.entities.yaml.writing import inline, record_text
 
 TEXT = """\
 # The head, with é and 😀

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.yaml_values import parse_yaml
+from scellis.entities.yaml.values import parse_yaml
 
 from support.authoring import refusal
 

@@ -15,7 +15,7 @@ from scellis.packs.builtins import core
 from scellis.packs.envelope import decode_envelope, payload_type_of, sign
 from scellis.packs.keys import load_key, new_key
 from scellis.packs.manifest import open_manifest
-from scellis.proofs.golden import Golden
+from scellis.proofs.reports.golden import Golden
 from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.ledger import formats

@@ -8,16 +8,16 @@ import pytest
 import rtoml
 
 from scellis.cli.values import read_inputs
-from scellis.config import editable_config, parse_config
 from scellis.engine.consent import parse_grant
 from scellis.entities.call_sites import find_calls
+from scellis.entities.checks.records import parse_record, record_faults
+from scellis.entities.checks.references import vjp_faults
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
 from scellis.entities.entity import decode_record
-from scellis.entities.record_check import parse_record, record_faults
-from scellis.entities.reference_check import vjp_faults
-from scellis.entities.roles import schema_of
-from scellis.entities.yaml_values import parse_yaml
+from scellis.entities.roles.table import schema_of
+from scellis.entities.yaml.values import parse_yaml
+from scellis.project.config import editable_config, parse_config
 from scellis.registry.protocol.routes import normal_url
 from scellis.resolver.lockfile import format_lock, parse_lock
 from scellis.runtime.formats import convert
@@ -91,7 +91,7 @@ def test_a_misspelt_input_in_a_long_graph_is_looked_for_nearby(monkeypatch):
 
 @pytest.mark.parametrize("use", ["+ sum[k < n](k)", "+ len(range(n - 100))"])
 def test_checking_a_range_counts_towards_the_steps_of_a_reference(monkeypatch, use):
-    monkeypatch.setattr("scellis.entities.formula.MAX_STEPS", 5000)
+    monkeypatch.setattr("scellis.entities.grammar.formula.MAX_STEPS", 5000)
     text = f"let n = {'1 + ' * 100} 1\nout = x {use * 100}"
     [problem] = refusal(on_oracle, make_op({"x": ["..."]}), text)
     assert problem.code == "limit"

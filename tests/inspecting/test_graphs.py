@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import scellis
 from scellis.cli import drawing
-from scellis.inspecting import MOST_CHAINS, Edge, Graph, Vertex
+from scellis.dependencies.inspecting import MOST_CHAINS, Edge, Graph, Vertex
 
 from support.authoring import block, block_record, edit
 from support.closures import write_files

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from scellis.entities import limits
 from scellis.entities.blobs import Blobs, in_memory
-from scellis.entities.check import check_sealed
+from scellis.entities.checks.authoring import check_sealed
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Use, open_entity, seal
-from scellis.pack_files import open_pack_file
 from scellis.packs.archive import write_pack
 from scellis.packs.gates import file_problems, gate_problems
 from scellis.packs.gates_lockfile import seal_problems
+from scellis.project.pack_files import open_pack_file
 from scellis.proofs.obligations import unmet
 from scellis.proofs.receipts import Obligation, Receipt
 

@@ -5,11 +5,11 @@ from functools import partial
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.proofs.cases import DIMENSION, base_cases
-from scellis.proofs.cost import cost_of, elements_of
+from scellis.proofs.cases.cost import cost_of, elements_of
+from scellis.proofs.cases.generating import DIMENSION, base_cases
+from scellis.proofs.cases.sizing import Sizing
 from scellis.proofs.envelope import Extent, widest
-from scellis.proofs.sizing import Sizing
-from scellis.runtime.wgsl_dispatch import LONG_ROW
+from scellis.runtime.wgsl.dispatch import LONG_ROW
 
 from support.ops import make_op
 from support.proving import OP, call_of, op_closure

@@ -5,11 +5,11 @@ import pytest
 
 from scellis.cli.inspecting import _signature_rows
 from scellis.entities.errors import ScellisError
+from scellis.proofs.cases.planting import confined
+from scellis.proofs.cases.schedule import Schedule
+from scellis.proofs.cases.values import draw, seeded
 from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.obligations import obligations
-from scellis.proofs.planting import confined
-from scellis.proofs.schedule import Schedule
-from scellis.proofs.values import draw, seeded
 
 from support.closures import closure_from
 from support.proving import OP, call_of, each_output, op_closure, prover  # noqa: F401

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from scellis.entities.binding import TensorType
+from scellis.entities.calls.binding import TensorType
+from scellis.proofs.cases.schedule import Schedule
+from scellis.proofs.cases.values import seeded
 from scellis.proofs.catalogue import job_for
 from scellis.proofs.examiner import Examiner
 from scellis.proofs.obligations import obligations
 from scellis.proofs.scales import Scales
-from scellis.proofs.schedule import Schedule
 from scellis.proofs.trials import Trial
-from scellis.proofs.values import seeded
-from scellis.runtime.oracle import evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 
 from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401
 

@@ -11,7 +11,7 @@ from scellis.proofs.obligations import earned, obligations, unmet
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
 from scellis.proofs.slots import device_slot
-from scellis.runtime.process import Worker
+from scellis.runtime.workers.process import Worker
 
 from support.closures import closure_from
 from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from scellis.entities.skeletons import skeleton
+from scellis.entities.roles.skeletons import skeleton
 
 from support.authoring import block, refusal
 from support.commands import User

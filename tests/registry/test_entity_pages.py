@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import scellis
-from scellis.entities.binding import TensorType, bind
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.calls.sized import at_bound
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import as_called
-from scellis.entities.records import Op
-from scellis.entities.roles import TAXONOMIES
-from scellis.entities.sized import at_bound
+from scellis.entities.roles.table import TAXONOMIES
+from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
 from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta

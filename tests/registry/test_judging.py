@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 import scellis
 from scellis.engine.tuned import with_tuned
-from scellis.judging import _opened, judge
 from scellis.packs.archive import write_pack
 from scellis.packs.builtins import core
 from scellis.packs.keys import key_path, new_key
 from scellis.registry.protocol.relay import Job, Subject, Vouched
 from scellis.resolver.closure import Closure, Node
 from scellis.studio.releasing import gates
+from scellis.subscribing.judging import _opened, judge
 
 from support.authoring import block, refusal
 from support.closures import write_files

@@ -17,6 +17,7 @@ from scellis.entities.blobs import in_file, in_memory, mismatch
 from scellis.entities.digests import digest_of
 from scellis.entities.limits import MIB
 from scellis.packs.archive import PackLimits, read_pack, write_pack
+from scellis.project.targets import target_of
 from scellis.registry.admin.backups import back_up
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.admin.mirroring import mirror
@@ -26,7 +27,6 @@ from scellis.registry.ledger.data import Data, open_log
 from scellis.registry.ledger.objects import blob_key
 from scellis.registry.server.publishing import commit_pack
 from scellis.registry.server.upstreams import Upstreams
-from scellis.targets import target_of
 
 from support.authoring import FIXTURES
 from support.mapping import mapped

@@ -10,8 +10,8 @@ import pytest
 
 import scellis
 from scellis.cli.main import invoke
-from scellis.config import parse_config
 from scellis.entities.limits import MIB
+from scellis.project.config import parse_config
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.admin.mirroring import mirror
 from scellis.registry.client import updater

@@ -94,7 +94,7 @@ def test_a_hold_behind_another_owners_pack_stops_only_that_upgrade(
         files = block(other.id("wrap"), [team.id(f"lib@{version}")], version=version)
         workspace = other.workspace(f"wrap{version}", files)
         with monkeypatch.context() as patch:  # as from a lock that is older than the hold
-            patch.setattr("scellis.locking.new_pin_problems", lambda *_: ())
+            patch.setattr("scellis.dependencies.locking.new_pin_problems", lambda *_: ())
             workspace.lock()
         workspace.publish()
 
@@ -142,7 +142,7 @@ def test_a_lock_that_has_a_held_release_goes_on_working(team, tmp_path, monkeypa
 
     # No client would write this lock now, so the hold is out of its sight for a moment.
     with monkeypatch.context() as patch:
-        patch.setattr("scellis.locking.new_pin_problems", lambda *_: ())
+        patch.setattr("scellis.dependencies.locking.new_pin_problems", lambda *_: ())
         app = newly_locked(team, "app")
     monkeypatch.setenv("SCELLIS_HOME", str(tmp_path / "cold"))
     cold = scellis.Workspace(app.root, device="reference")

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from scellis.entities.check import check_sealed
+from scellis.entities.checks.authoring import check_sealed
 from scellis.packs.builtins import core
 
 from support.authoring import FIXTURES, refusal

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from scellis.entities import formula, reference_functions
+from scellis.entities.grammar import formula, reference_functions
 from scellis.entities.names import stem_of
 from scellis.packs.builtins import core
 

@@ -1,8 +1,8 @@
 import math
 import struct
 
-from scellis.entities.binding import TensorType, bind
-from scellis.entities.default_abi import params_struct
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.kernels.default_abi import params_struct
 from scellis.runtime.abi import pack_params
 
 from support.ops import make_op

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import open_device
-from scellis.runtime.guarded import launch_arrays
-from scellis.runtime.wgsl import generate
-from scellis.runtime.wgsl_launch import GeneratedLaunch
+from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.wgsl.generator import generate
+from scellis.runtime.wgsl.launch import GeneratedLaunch
 
 from support.authoring import refusal
 from support.ops import ANY, bind_arrays, make_op

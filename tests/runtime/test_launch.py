@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.entities.binding import TensorType, bind
-from scellis.entities.kernel_fields import Recipe
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.schema.kernel_fields import Recipe
 from scellis.runtime.abi import Shader
-from scellis.runtime.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import launch_arrays
 from scellis.runtime.values import DTYPE_OF
 
 from support.authoring import refusal

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from scellis.packs.builtins import core
-from scellis.runtime.oracle import evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 
 from support.ops import bind_arrays, make_op, on_oracle
 

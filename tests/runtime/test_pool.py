@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from scellis.entities.errors import ScellisError
-from scellis.runtime import webgpu_pool
 from scellis.runtime.gpu import Span, adapters, open_device
+from scellis.runtime.webgpu import pool as webgpu_pool
 
 ADD_TO = """
 @group(0) @binding(0) var<storage, read> x: array<u32>;

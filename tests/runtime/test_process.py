@@ -13,8 +13,8 @@ import pytest
 
 from scellis.entities.errors import ScellisError
 from scellis.entities.limits import MIB
-from scellis.runtime.process import Worker, time_limit
-from scellis.runtime.scratch import Scratch
+from scellis.runtime.workers.process import Worker, time_limit
+from scellis.runtime.workers.scratch import Scratch
 
 from support.authoring import refusal
 from support.embedding import wait_until
@@ -130,7 +130,7 @@ def test_the_worker_outlives_the_thread_that_started_it(worker):
 
 def test_a_spinning_worker_dies_with_its_parent(worker):
     script = """if True:
-        from scellis.runtime.process import Worker
+        from scellis.runtime.workers.process import Worker
         worker = Worker("support.sample_worker")
         print(worker.call("pid", seconds=60, memory=1 << 31), flush=True)
         worker.call("spin", seconds=60, memory=1 << 31)

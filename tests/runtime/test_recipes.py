@@ -6,17 +6,17 @@ from msgspec import convert
 from msgspec.structs import replace
 
 import scellis
-from scellis.entities.binding import TensorType, bind
-from scellis.entities.kernel_fields import Recipe, When
-from scellis.entities.recipes import admits, recipe_of
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.kernels.recipes import admits, recipe_of
+from scellis.entities.schema.kernel_fields import Recipe, When
+from scellis.proofs.cases.extents import extent_of
+from scellis.proofs.cases.schedule import Schedule
 from scellis.proofs.catalogue import job_for
-from scellis.proofs.extents import extent_of
 from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
-from scellis.proofs.schedule import Schedule
 from scellis.runtime.abi import Shader
-from scellis.runtime.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import launch_arrays
 from scellis.runtime.values import DTYPE_OF
 
 from support.authoring import FIXTURES, refusal

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from scellis.entities.binding import TensorType, bind
-from scellis.entities.kernel_fields import Recipe, Scratch, Slot
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.schema.kernel_fields import Recipe, Scratch, Slot
 from scellis.proofs.obligations import obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import adapters, open_device
-from scellis.runtime.launch import Launch
+from scellis.runtime.kernels.launch import Launch
 
 from support.authoring import refusal
 from support.closures import closure_from

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from scellis.entities.formula import ARITY
+from scellis.entities.grammar.formula import ARITY
 from scellis.runtime.gpu import open_device
-from scellis.runtime.guarded import launch_arrays
-from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
-from scellis.runtime.wgsl import generate
+from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
+from scellis.runtime.wgsl.generator import generate
 
 from support.ops import ANY, bind_arrays, make_op, ports
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import scellis
-from scellis.scaffolding import init
+from scellis.authoring.scaffolding import init
 
 from support.authoring import FIXTURES, block, copy_of, edit, refusal
 from support.closures import write_files

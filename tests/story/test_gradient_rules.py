@@ -1,8 +1,8 @@
 """A gradient for someone else's op: written, proven, published, required and overridden."""
 
 import scellis
+from scellis.authoring.scaffolding import init
 from scellis.engine.backward import Backward
-from scellis.scaffolding import init
 
 from support.authoring import refusal
 from support.closures import write_files

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import scellis
-from scellis import publishing
+from scellis.authoring import publishing
 from scellis.entities import limits
 from scellis.entities.limits import MIB
 from scellis.packs.archive import PackLimits

@@ -3,7 +3,7 @@
 import numpy as np
 
 import scellis
-from scellis.scaffolding import init
+from scellis.authoring.scaffolding import init
 
 from support.authoring import copy_of, edit
 

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
 import scellis
+from scellis.authoring.scaffolding import init
 from scellis.engine.pictures import picture_of
-from scellis.entities.records import PLAIN_TAXONOMIES
-from scellis.entities.roles import TAXONOMIES
+from scellis.entities.roles.table import TAXONOMIES
+from scellis.entities.schema.records import PLAIN_TAXONOMIES
 from scellis.packs.keys import new_key
-from scellis.scaffolding import init
 
 from support.authoring import refusal
 from support.registries import running_registry

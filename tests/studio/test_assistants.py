@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 from mcp import Client, StdioServerParameters
 
+from scellis.authoring.scaffolding import init
 from scellis.cli.main import invoke
-from scellis.scaffolding import init
 
 from support.commands import SCELLIS
 

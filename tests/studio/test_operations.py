@@ -10,11 +10,11 @@ import subprocess
 import pytest
 
 import scellis
+from scellis.authoring.scaffolding import init
 from scellis.entities.digests import digest_of
-from scellis.entities.roles import TAXONOMIES
+from scellis.entities.roles.table import TAXONOMIES
 from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import Key, key_path
-from scellis.scaffolding import init
 from scellis.studio.serving import listen
 
 from support.authoring import block_record, edit, refusal

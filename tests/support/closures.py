@@ -3,7 +3,7 @@
 import textwrap
 
 from scellis.entities.loading import load_entities
-from scellis.entities.records import GradientRule, Kernel
+from scellis.entities.schema.records import GradientRule, Kernel
 from scellis.packs.builtins import core
 from scellis.resolver.closure import Closure
 from scellis.resolver.pins import Held

@@ -3,7 +3,7 @@
 from functools import cache
 
 from scellis.entities.names import stem_of
-from scellis.entities.records import Op
+from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
 from scellis.runtime.values import DTYPE_OF
 

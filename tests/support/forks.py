@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from scellis.entities.records import Op
+from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
-from scellis.proofs.calls import Calls
-from scellis.proofs.settings import kernel_dtypes, usual_setting
-from scellis.runtime.oracle import NUMPY_DTYPES
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.settings import kernel_dtypes, usual_setting
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 
 def core_ops():

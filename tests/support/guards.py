@@ -32,7 +32,7 @@ WHOLE = {
 }
 # Checks of no such form: how each one's text starts, and what takes its place.
 OTHERS = {
-    "api/publishing.py": {"refuse_if_any([*problems,": "None"},
+    "api/authoring/publishing.py": {"refuse_if_any([*problems,": "None"},
     "packs/archive.py": {"entity.pin != pin": "False", "archive.members.keys() - ": "set()"},
     "packs/gates.py": {
         "canonicalize_license_expression(": "None",
@@ -98,7 +98,10 @@ class Guard(NamedTuple):
 
 
 def guards(root=ROOT):
-    paths = [*root.glob("api/*.py"), *(x for name in PACKAGES for x in (root / name).rglob("*.py"))]
+    paths = [
+        *(root / "api").rglob("*.py"),
+        *(x for name in PACKAGES for x in (root / name).rglob("*.py")),
+    ]
     return [guard for path in sorted(paths) for guard in guards_in(path, root)]
 
 

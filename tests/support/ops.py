@@ -3,11 +3,11 @@
 import msgspec
 import numpy as np
 
-from scellis.entities.binding import TensorType, bind
-from scellis.entities.records import Op
-from scellis.entities.reference_check import check_reference
-from scellis.entities.signature_check import signature_faults
-from scellis.runtime.oracle import NUMPY_DTYPES, evaluate
+from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.checks.references import check_reference
+from scellis.entities.checks.signatures import signature_faults
+from scellis.entities.schema.records import Op
+from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
 
 ANY = ["..."]
 DTYPE_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()} | {np.dtype(float): "f32"}

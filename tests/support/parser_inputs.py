@@ -5,9 +5,9 @@ import re
 from itertools import accumulate, chain, pairwise
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.formula import ARITY
-from scellis.entities.lists import FORMS
-from scellis.entities.yaml_values import parse_yaml
+from scellis.entities.grammar.formula import ARITY
+from scellis.entities.grammar.lists import FORMS
+from scellis.entities.yaml.values import parse_yaml
 
 _HEADER = re.compile(rb"\n-- (\w[\w.@-]{0,80}) --\n")
 _TOKEN = re.compile(rb"\{\{[^{}]*\}\}|\w+|\s+|.", re.DOTALL)

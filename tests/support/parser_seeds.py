@@ -20,8 +20,8 @@ from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
 from scellis.entities.loading import load_entities
 from scellis.entities.names import stem_of
-from scellis.entities.roles import TAXONOMIES
-from scellis.entities.skeletons import skeleton_files
+from scellis.entities.roles.skeletons import skeleton_files
+from scellis.entities.roles.table import TAXONOMIES
 from scellis.packs.archive import write_pack
 from scellis.packs.builtins import core
 from scellis.packs.envelope import payload_type_of, signed_bytes

@@ -13,22 +13,21 @@ from zipfile import ZipFile
 import msgspec
 
 from scellis.cli.values import read_inputs
-from scellis.config import editable_config, parse_config
 from scellis.engine.consent import parse_grant
-from scellis.entities.check import check_sealed
-from scellis.entities.derivative import rules_of
-from scellis.entities.derived_ops import RuleCall, rule_op
+from scellis.entities.checks.authoring import check_sealed
+from scellis.entities.derived.ops import RuleCall, rule_op
 from scellis.entities.digests import digest_of, spell_floats
 from scellis.entities.entity import open_entity
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.derivative import rules_of
+from scellis.entities.grammar.reference import Reference
 from scellis.entities.names import parse_ref
-from scellis.entities.records import Op, Reducer
-from scellis.entities.reference import Reference
+from scellis.entities.schema.records import Op, Reducer
 from scellis.entities.tensor_headers import read_header
 from scellis.entities.text import decode_text
-from scellis.entities.yaml_editing import with_value
-from scellis.entities.yaml_values import parse_yaml
-from scellis.entities.yaml_writing import record_text
+from scellis.entities.yaml.editing import with_value
+from scellis.entities.yaml.values import parse_yaml
+from scellis.entities.yaml.writing import record_text
 from scellis.packs.archive import read_pack
 from scellis.packs.builtins import core
 from scellis.packs.envelope import sign
@@ -36,8 +35,9 @@ from scellis.packs.gates import file_problems, gate_problems, meta_problems
 from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE
 from scellis.packs.openssh import read_openssh
-from scellis.proofs.calls import Calls
-from scellis.proofs.settings import kernel_dtypes, usual_setting
+from scellis.project.config import editable_config, parse_config
+from scellis.proofs.cases.calls import Calls
+from scellis.proofs.cases.settings import kernel_dtypes, usual_setting
 from scellis.registry.pages.readme import markdown
 from scellis.registry.protocol.checkpoints import open_checkpoint
 from scellis.registry.protocol.routes import Router, normal_url
@@ -50,7 +50,7 @@ from scellis.resolver.merging import sides_of
 from scellis.resolver.pins import Held
 from scellis.runtime.formats import convert
 from scellis.runtime.values import typed_attrs, typed_inputs
-from scellis.runtime.wgsl import generate
+from scellis.runtime.wgsl.generator import generate
 
 from support import parser_seeds as seeds
 from support.packing import KEY

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scellis.entities.binding import TensorType, bind
+from scellis.entities.calls.binding import TensorType, bind
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 

@@ -4,7 +4,7 @@ import msgspec
 
 from scellis.entities.draft import CallSite, Draft, Written
 from scellis.entities.entity import Use, seal
-from scellis.entities.records import FunctionBlock
+from scellis.entities.schema.records import FunctionBlock
 from scellis.resolver.graph import reachable
 from scellis.resolver.pins import Held
 from scellis.resolver.resolve import Request, resolve

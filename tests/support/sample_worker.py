@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scellis.entities.errors import ScellisError
-from scellis.runtime.serving import ask, serve
+from scellis.runtime.workers.serving import ask, serve
 
 
 def spin(_):

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 import scellis
-from scellis.scaffolding import init
+from scellis.authoring.scaffolding import init
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import safetensors
 from safetensors.numpy import load_file, save_file
 
 import scellis
-from scellis.training_files import encode_weights
+from scellis.training.files import encode_weights
 
 from support.authoring import refusal
 from support.commands import User, contents

@@ -109,7 +109,7 @@ def test_a_pack_file_is_gated_once_but_later_damage_is_refused(team, library, mo
     (copy,) = (app.root / "packs").iterdir()
     copy.write_bytes(copy.read_bytes().replace(b"tensor.neg", b"tensor.exp"))
     assert refusal(app.lock)[0].code == "integrity"
-    monkeypatch.setattr("scellis.entities.check_cache.Verdicts.__eq__", lambda *_: True)
+    monkeypatch.setattr("scellis.entities.checks.cache.Verdicts.__eq__", lambda *_: True)
     assert refusal(app.run, team.id("lib"), x=[2])[0].code == "integrity"  # despite a wrong verdict
 
 

@@ -22,7 +22,7 @@ class Registry(Shelf):
 
 
 def serving(shelf):
-    return mock.patch("scellis.session.Registries", lambda *_, **__: shelf)
+    return mock.patch("scellis.project.session.Registries", lambda *_, **__: shelf)
 
 
 def workspace(folder, calls, **fields):

@@ -1,0 +1,1 @@
+"""From a new entity to its proofs and its release."""

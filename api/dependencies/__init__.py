@@ -1,0 +1,1 @@
+"""Locking, fetching, changing and inspecting what a workspace uses."""

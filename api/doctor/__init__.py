@@ -1,0 +1,1 @@
+"""What `scellis doctor` tries."""

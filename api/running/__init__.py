@@ -1,0 +1,1 @@
+"""Loaded entities, devices and streams."""

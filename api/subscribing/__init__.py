@@ -1,0 +1,1 @@
+"""The relay, as authors and subscribers use it."""

@@ -1,0 +1,1 @@
+"""Ops that nobody writes: for gradients, fusion and reducers."""

@@ -1,0 +1,1 @@
+"""The grammars of references and shapes, and what they mean."""

@@ -1,0 +1,1 @@
+"""How an authored kernel is joined to its op."""

@@ -1,0 +1,1 @@
+"""Blocks with a checked signature, and each taxonomy's skeleton."""

@@ -1,0 +1,1 @@
+"""Reading the declarations of WGSL."""

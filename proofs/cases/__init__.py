@@ -1,0 +1,1 @@
+"""The calls that a proof tries, made from the record alone."""

@@ -1,0 +1,1 @@
+"""What proofs found, as text, JUnit XML, plots and golden files."""

@@ -1,0 +1,1 @@
+"""Launching a kernel for one call."""

@@ -1,0 +1,1 @@
+"""References, evaluated on the host."""
