@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 _TRAINING = ("loss", "metric", "optimizer", "scheduler", "adapter", "aggregation", "recipe")
 _MODULES = {
-    **{f"webir.train.{name}": "train_roles" for name in _TRAINING},
-    "webir.data.model": "model_roles",
-    "webir.data.dataset": "model_roles",
-    "webir.data.codec": "interface_roles",
-    "webir.data.connector": "interface_roles",
-    "webir.view.viewer": "interface_roles",
+    **{f"webir.train.{name}": "training" for name in _TRAINING},
+    "webir.data.model": "models",
+    "webir.data.dataset": "models",
+    "webir.data.codec": "interfaces",
+    "webir.data.connector": "interfaces",
+    "webir.view.viewer": "interfaces",
 }
 TAXONOMIES = (*PLAIN_TAXONOMIES, *_MODULES)
 
@@ -62,7 +62,7 @@ def short_name(name: str) -> str:
 
 @cache
 def _role(taxonomy: str) -> Role:
-    role: Role = import_module(f"scellis.entities.{_MODULES[taxonomy]}").ROLES[taxonomy]
+    role: Role = import_module(f"scellis.entities.roles.{_MODULES[taxonomy]}").ROLES[taxonomy]
     return role
 
 

@@ -19,10 +19,9 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 TABLE = ROOT / "tests/guards.toml"
-PACKAGES = ("cli", "engine", "entities", "packs", "proofs", "registry", "resolver", "runtime")
-PACKAGES += ("studio",)
+PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))  # "api" comes first
 WHOLE = {
-    "entities": "check",
+    "entities/checks": "authoring",
     "packs": "envelope gates gates_lockfile gates_metadata pack",
     "registry/admin": "owning",
     "registry/client": "notices weighing",
@@ -98,10 +97,7 @@ class Guard(NamedTuple):
 
 
 def guards(root=ROOT):
-    paths = [
-        *(root / "api").rglob("*.py"),
-        *(x for name in PACKAGES for x in (root / name).rglob("*.py")),
-    ]
+    paths = [path for name in PACKAGES for path in (root / name).rglob("*.py")]
     return [guard for path in sorted(paths) for guard in guards_in(path, root)]
 
 
