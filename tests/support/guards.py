@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 TABLE = ROOT / "tests/guards.toml"
-PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))  # "api" comes first
+PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))
 WHOLE = {
     "entities/checks": "authoring",
     "packs": "envelope gates gates_lockfile gates_metadata pack",
