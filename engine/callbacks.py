@@ -10,14 +10,14 @@ from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.resolver.closure import Closure
 from scellis.resolver.gradient_rules import gradient_holders
 from scellis.runtime.devices import Profile
-from scellis.runtime.host import code_in
+from scellis.runtime.host import Admission, code_in
 from scellis.runtime.workers.process import Worker
 
 if TYPE_CHECKING:
-    from scellis.proofs.prover import Prover
+    from scellis.proofs.admission import Admitter
 
 # Proofs, and the timing of kernels, have limits of their own.
-UNTIMED = ("candidates", "objection", "gradient", "laws")
+UNTIMED = ("candidates", "admit", "gradient", "laws")
 
 
 def callbacks(
@@ -26,7 +26,7 @@ def callbacks(
     consent: Consent | None,
     profile: Profile | None,
     worker: Worker,
-    proofs: Callable[[], "Prover"],
+    admitter: Callable[[], "Admitter"],
 ) -> dict[str, Any]:
     def code(pin: str) -> Any:
         entity, tier, source = code_in(closure, pin)
@@ -38,19 +38,19 @@ def callbacks(
 
     def offered(call: Any) -> Any:
         op, binding = bound(*call)
-        return candidates(closure, op, binding, profile.features if profile else (), proofs)
+        return candidates(closure, op, binding, profile.features if profile else (), admitter)
 
-    def objection(request: Any) -> str | None:
+    def admit(request: Any) -> Admission:
         kernel, call = request
         op, binding = bound(*call)
-        return proofs().covers(closure, op, kernel, binding)
+        return admitter().admit(closure, op, kernel, binding)
 
     def unproven(kind: str, pin: str) -> list[Problem]:
         from scellis.proofs.obligations import obligations
         from scellis.proofs.receipts import problems_of
 
         due = [each for each in obligations(closure, [pin]) if each.kind == kind]
-        return problems_of(proofs().discharge(closure, due))
+        return problems_of(admitter().prover.discharge(closure, due))
 
     def gradient(op: str) -> tuple[str, list[str]]:
         failed: list[tuple[str, Problem]] = []
@@ -71,8 +71,7 @@ def callbacks(
     return {
         "code": code,
         "candidates": offered,
-        "objection": objection,
-        "nonfinite": lambda call: proofs().takes_nonfinite(closure, *call),
+        "admit": admit,
         "gradient": gradient,
         "laws": lambda reducer: refuse_if_any(unproven("laws", reducer)),
         "effect": effect,

@@ -30,6 +30,10 @@ class Offer(NamedTuple):
         return self.recipe.when
 
     @property
+    def pin(self) -> Candidate:
+        return self.node.entity.pin if self.node else None
+
+    @property
     def name(self) -> str:
         return self.node.entity.record.name if self.node else "generated"
 
@@ -74,11 +78,7 @@ def admitted(
     closure: Closure, pin: str, binding: Binding, features: Collection[str]
 ) -> list[Candidate]:
     """The offers whose `when` admits this call, on a device with these features."""
-    return [
-        Candidate(offer.node.entity.pin if offer.node else None)
-        for offer in offers(closure, pin)
-        if admits(offer.when, binding, features)
-    ]
+    return [each.pin for each in offers(closure, pin) if admits(each.when, binding, features)]
 
 
 def reason_for(closure: Closure, pin: str, kernel: str | None) -> str | None:

@@ -10,17 +10,15 @@ from scellis.runtime.host import Candidate
 
 
 class OneKernelEngine(Engine):
-    """Offers `kernel` alone, which still has to be proven; with None, the oracle runs.
+    """Offers what is `offered` alone, which still has to be proven; with nothing, the oracle runs.
 
     A worker keeps its plans for each Closure object, so each kernel needs its own.
     """
 
     def __init__(self, device: str, *, receipts: Path) -> None:
         super().__init__(device, receipts=receipts)
-        self.kernel: Candidate | None = None
+        self.offered: list[Candidate] = []
 
     def _callbacks(self, closure: Closure, root: str, consent: Consent | None) -> dict[str, Any]:
-        return super()._callbacks(closure, root, consent) | {"candidates": self._offered}
-
-    def _offered(self, _call: object) -> list[Candidate]:
-        return [self.kernel] if self.kernel else []
+        general = super()._callbacks(closure, root, consent)
+        return general | {"candidates": lambda _call: self.offered}

@@ -27,7 +27,7 @@ from scellis.runtime.workers.forks import no_fork
 from scellis.runtime.workers.process import time_limit
 
 if TYPE_CHECKING:
-    from scellis.proofs.prover import Prover
+    from scellis.proofs.admission import Admitter
 
 Keep = bool | Collection[str]
 
@@ -82,20 +82,20 @@ class Engine(Station):
     def __init__(self, device: str = "auto", *, receipts: Path) -> None:
         super().__init__(device)
         self._receipts = receipts
-        self._prover: Prover | None = None
+        self._admitter: Admitter | None = None
         self._known: dict[tuple[int, str], _Known] = {}
         self._numbers = count()
         self._stored = StoredFiles()
 
     def after_fork(self) -> None:
         super().after_fork()
-        self._prover = None
+        self._admitter = None
 
     def close(self) -> None:
         """End the workers. A later run starts new ones."""
         self._worker.close()
-        if self._prover:
-            self._prover.close()
+        if self._admitter:
+            self._admitter.prover.close()
 
     def run(
         self,
@@ -177,14 +177,15 @@ class Engine(Station):
         general = callbacks(closure, root, consent, self._profile, self._worker, self._proofs)
         return general | self._stored.callbacks(closure)
 
-    def _proofs(self) -> "Prover":
-        if self._prover is None:
+    def _proofs(self) -> "Admitter":
+        if self._admitter is None:
             with no_fork:
+                from scellis.proofs.admission import Admitter
                 from scellis.proofs.prover import Prover
                 from scellis.proofs.receipts import Receipts
 
-            self._prover = Prover(self._profile, Receipts(self._receipts))
-        return self._prover
+            self._admitter = Admitter(Prover(self._profile, Receipts(self._receipts)))
+        return self._admitter
 
 
 def _result_names(record: Runnable, backward: Backward | None) -> list[str]:

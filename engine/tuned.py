@@ -17,9 +17,10 @@ from scellis.packs.builtins import core
 from scellis.resolver.closure import Closure, Node
 from scellis.resolver.source import Release
 from scellis.runtime.host import Candidate
+from scellis.runtime.workers.forks import no_fork
 
 if TYPE_CHECKING:
-    from scellis.proofs.prover import Prover
+    from scellis.proofs.admission import Admitter
 
 
 def with_tuned(closure: Closure, mode: str = "prod") -> Closure:
@@ -45,17 +46,19 @@ def candidates(
     pin: str,
     binding: Binding,
     features: Collection[str],
-    proofs: Callable[[], "Prover"],
+    admitter: Callable[[], "Admitter"],
 ) -> list[Candidate]:
     """The admitted kernels. Of the tuned ones, those that beat the generated, the fastest first."""
     found = admitted(closure, pin, binding, features)
-    if not (tuned := [each.pin for each in found if each.pin and is_tuned(closure, each.pin)]):
+    if not (tuned := [each for each in found if each and is_tuned(closure, each)]):
         return found
-    ahead = [each for each in found if each.pin and each.pin not in tuned]
-    if any(proofs().covers(closure, pin, each.pin, binding) is None for each in ahead):
-        return [*ahead, Candidate(None)]
-    faster = proofs().faster(closure, pin, tuned, binding)
-    return [*ahead, *map(Candidate, faster), Candidate(None)]
+    ahead = [each for each in found if each and each not in tuned]
+    if any(admitter().admit(closure, pin, each, binding).refusal is None for each in ahead):
+        return [*ahead, None]  # An override takes the call, so a race would be wasted.
+    with no_fork:
+        from scellis.proofs.rivals import faster
+
+    return [*ahead, *faster(admitter().prover, closure, pin, tuned, binding), None]
 
 
 @cache

@@ -31,7 +31,7 @@ from scellis.runtime.host import PureHost
 from scellis.runtime.machine import Machine
 from scellis.runtime.oracle.evaluating import evaluate
 from scellis.runtime.parcel import unwrap
-from scellis.runtime.plans import Planner
+from scellis.runtime.planner import Planner
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.trimming import trimmed
 from scellis.runtime.values import to_host

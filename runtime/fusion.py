@@ -9,7 +9,8 @@ from scellis.entities.calls.views import Shape
 from scellis.entities.derived.fused import Chain, Part, attr_name
 from scellis.entities.schema.records import Mode
 from scellis.entities.trust import Tier
-from scellis.runtime.plans import Plan, Planner
+from scellis.runtime.planner import Planner
+from scellis.runtime.plans import Plan
 from scellis.runtime.tensors import Cell, Step, Tensor
 
 Served = tuple[str, str | None, Tier]  # what was called, by which kernel, at which tier

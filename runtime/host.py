@@ -17,6 +17,8 @@ from scellis.resolver.gradient_rules import gradient_holders
 if TYPE_CHECKING:
     from scellis.runtime.tensors import Array
 
+Candidate = str | None  # a kernel's pin; None stands for the generated kernel
+
 
 class Code(NamedTuple):
     entity: Entity
@@ -24,10 +26,11 @@ class Code(NamedTuple):
     source: str  # empty for a composite
 
 
-class Candidate(NamedTuple):
-    """A kernel that could serve an op. No pin stands for the generated one."""
+class Admission(NamedTuple):
+    """Whether a kernel may run a call."""
 
-    pin: str | None
+    refusal: str | None  # None if it is proven for the call
+    takes_nonfinite: bool = False  # whether it treats infinities and NaN as the reference does
 
 
 class Listed(NamedTuple):
@@ -73,11 +76,7 @@ class Host(Protocol):
     def candidates(self, op: str, binding: Binding) -> list[Candidate]:
         """The kernels to try, in order."""
 
-    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
-        """Why the kernel is not proven for this call; None if it is."""
-
-    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
-        """Whether a kernel with no objection treats infinities and NaN as the reference does."""
+    def admit(self, op: str, kernel: Candidate, binding: Binding) -> Admission: ...
 
     def prove_gradient(self, op: str) -> tuple[str, list[str]]:
         """The op or gradient rule whose gradient passes its check, and notes on those before it."""
@@ -122,11 +121,8 @@ class PureHost:
     def candidates(self, op: str, binding: Binding) -> list[Candidate]:
         return []
 
-    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
-        return "only the oracle runs here"
-
-    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
-        return False
+    def admit(self, op: str, kernel: Candidate, binding: Binding) -> Admission:
+        return Admission("only the oracle runs here")
 
     def prove_gradient(self, op: str) -> tuple[str, list[str]]:
         """This host serves that check itself."""

@@ -15,7 +15,7 @@ from scellis.runtime.datasets import read_batch
 from scellis.runtime.fusion import Fuser, Served
 from scellis.runtime.gradients import Tape
 from scellis.runtime.host import Code, Frame, runnable
-from scellis.runtime.plans import Planner
+from scellis.runtime.planner import Planner
 from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
 from scellis.runtime.weights import with_replaced
 

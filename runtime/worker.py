@@ -17,9 +17,9 @@ from scellis.entities.trust import Effect
 from scellis.runtime import residents
 from scellis.runtime.devices import Profile
 from scellis.runtime.gradients import gradients
-from scellis.runtime.host import Candidate, Code
+from scellis.runtime.host import Admission, Candidate, Code
 from scellis.runtime.machine import Machine
-from scellis.runtime.plans import Planner
+from scellis.runtime.planner import Planner
 from scellis.runtime.stored import AsksForData
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import DTYPE_OF, to_host
@@ -42,12 +42,8 @@ class _Supervisor(AsksForData):
     def candidates(self, op: str, binding: Binding) -> list[Candidate]:
         return msgspec.convert(ask("candidates", _described(op, binding)), list[Candidate])
 
-    def objection(self, op: str, kernel: str | None, binding: Binding) -> str | None:
-        reason: str | None = ask("objection", (kernel, _described(op, binding)))
-        return reason
-
-    def takes_nonfinite(self, op: str, kernel: str | None, binding: Binding) -> bool:
-        return bool(ask("nonfinite", (op, kernel, binding.dtype)))
+    def admit(self, op: str, kernel: Candidate, binding: Binding) -> Admission:
+        return Admission(*ask("admit", (kernel, _described(op, binding))))
 
     def prove_gradient(self, op: str) -> tuple[str, list[str]]:
         holder, notes = ask("gradient", op)

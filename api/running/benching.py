@@ -124,16 +124,16 @@ def _compare(session: Session, ref: str, mode: Mode, call: _Call) -> tuple[str, 
     device = profile.name if profile else REFERENCE
     with closing(OneKernelEngine(device, receipts=session.options.receipts)) as engine:
 
-        def on(kernel: Candidate | None) -> Loaded:
-            engine.kernel = kernel
+        def on(*kernels: Candidate) -> Loaded:
+            engine.offered = list(kernels)
             return load(session, ref, _OneEngine(engine), mode)
 
-        (entity := on(None)).to_device([0])
+        (entity := on()).to_device([0])
         truth, first = _timed(lambda: entity.execute(*call))
         expected = dict(_expected(entity, target.closure, call, truth))
         oracle = _measured(Timed(REFERENCE, "oracle", first_ms=first), entity, call, truth)
         rows = [
-            _kernel_row(offer, on(_candidate(offer)), call, expected)
+            _kernel_row(offer, on(offer.pin), call, expected)
             if admits(offer.when, binding, profile.features)
             else Timed(offer.name, offer.source, "its `when` doesn't admit this call")
             for offer in offers(with_tuned(target.closure, mode), target.pin)
@@ -144,10 +144,6 @@ def _compare(session: Session, ref: str, mode: Mode, call: _Call) -> tuple[str, 
         replace(row, speedup=oracle.host.median / row.host.median) if row.host else row
         for row in (*rows, oracle)
     ]
-
-
-def _candidate(offer: Offer) -> Candidate:
-    return Candidate(offer.node.entity.pin if offer.node else None)
 
 
 def _expected(

@@ -15,6 +15,7 @@ from benchmarks.mutation.generated import prover_of
 from benchmarks.mutation.subjects import SUBJECTS, Bench, Kernel
 from benchmarks.mutation.witness import Witness
 from scellis.entities.errors import ScellisError
+from scellis.proofs.admission import Admitter
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 from scellis.runtime.abi import Shader
@@ -80,10 +81,10 @@ class Trial:
                 if "doesn't compile" in receipt.reason or cause == "compile"
                 else (BY_PROOF, cause)
             )
-        admitted, refused = 0.0, []
+        admit, admitted, refused = Admitter(prover).admit, 0.0, []
         for shapes in bench.subject.calls:
             if change := self._witness.change(mutant, shapes):
-                if prover.covers(bench.closure, bench.subject.op, pin, bench.bind(shapes)):
+                if admit(bench.closure, bench.subject.op, pin, bench.bind(shapes)).refusal:
                     refused.append(shapes)
                 elif change > 1:
                     return ESCAPED, f"{change:.3g} times the tolerance at {shapes}"

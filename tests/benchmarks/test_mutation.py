@@ -25,17 +25,16 @@ def test_mutants_of_a_generated_kernel_meet_its_own_cases(adapter, tmp_path):
     assert [each.fate for each in trial.verdicts("lower precision", 1)] == [BY_PROOF]
 
 
-def test_a_mutant_escapes_a_prover_that_admits_anything(adapter, tmp_path):
+def test_a_mutant_escapes_a_prover_that_admits_anything(adapter, tmp_path, monkeypatch):
     from benchmarks.mutation.__main__ import ESCAPED, Trial
     from scellis.proofs.receipts import Receipt
+    from scellis.runtime.host import Admission
 
     class Credulous:
         def discharge(self, closure, due):
             return [Receipt(obligation=due[0], device=adapter, runner="", outcome="passed")]
 
-        def covers(self, *call):
-            return None
-
+    monkeypatch.setattr("scellis.proofs.admission.Admitter.admit", lambda *_: Admission(None))
     (verdict,) = Trial("softsign", tmp_path, Credulous(), adapter).verdicts("wrong constant", 1)
     assert verdict.fate == ESCAPED
 

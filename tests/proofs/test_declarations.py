@@ -12,7 +12,7 @@ from scellis.proofs.catalogue import job_for, list_cases
 from scellis.proofs.obligations import obligations
 
 from support.closures import closure_from
-from support.proving import OP, call_of, each_output, op_closure, prover  # noqa: F401
+from support.proving import OP, call_of, each_output, op_closure, prover, refusal_of  # noqa: F401
 from support.running import op
 
 # ruff: noqa: F811
@@ -82,8 +82,8 @@ def test_skipped_cases_show_in_the_receipt_and_never_run(prover, tmp_path):
     [receipt] = prover.prove(closure, [OP])
     assert receipt.passed and {each.reason for each in receipt.skips} == {"It loads vectors"}
     assert any(each.case.endswith("-257-wide]") for each in receipt.skips)
-    assert "It loads" in prover.covers(closure, OP, "user/t/fast@1", call_of(closure, a=(5,)))
-    assert prover.covers(closure, OP, "user/t/fast@1", call_of(closure, a=(8,))) is None
+    assert "It loads" in refusal_of(prover, closure, (5,))
+    assert refusal_of(prover, closure, (8,)) is None
 
 
 @pytest.mark.parametrize(
@@ -131,12 +131,12 @@ def test_chosen_cases_go_on_after_a_failure_and_earn_no_receipt(prover, adapter,
     assert listed[-1].slow and len({each.name for each in listed}) == len(listed)
     ends = ("-257-wide]", "-257-ties]", "-257-inf]")
     names = [each.name for each in listed if each.name.endswith(ends)]
-    before = set(prover._receipts.folder.glob("*"))
+    before = set(prover.receipts.folder.glob("*"))
     wide, ties, infinite = prover.run_cases(closure, due, names, arrays=True)
     assert (wide.outcome, ties.outcome, infinite.outcome) == ("failed", "passed", "skipped")
     assert wide.evidence.got["out"][wide.worst.at] == wide.worst.got == 50
     np.testing.assert_array_equal(ties.evidence.got["out"], ties.evidence.want["out"])
-    assert set(prover._receipts.folder.glob("*")) == before
+    assert set(prover.receipts.folder.glob("*")) == before
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from scellis.proofs.scales import Scales
 from scellis.proofs.trials import Trial
 from scellis.runtime.oracle.evaluating import evaluate
 
-from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401
+from support.proving import OP, each_output, op_closure, prover, refusal_of  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -41,16 +41,16 @@ def scaled(folder, rate):
     return op_closure(folder, "out = a * rate", kernel, attrs=[RATE])
 
 
-def covers(prover, closure, size=100, **attrs):
-    return prover.covers(closure, OP, KERNEL, call_of(closure, attrs, a=(size,)))
+def refusal(prover, closure, size=100, **attrs):
+    return refusal_of(prover, closure, (size,), attrs)
 
 
 def test_a_schedule_takes_one_proof_for_each_decade(prover, proofs, tmp_path):
     closure = scaled(tmp_path, "p.rate")
-    assert not any(covers(prover, closure, rate=each) for each in np.geomspace(9e-3, 2e-5, 100))
+    assert not any(refusal(prover, closure, rate=each) for each in np.geomspace(9e-3, 2e-5, 100))
     assert len(proofs) == 1 + 3
-    assert covers(prover, closure, 2_000_000, rate=3e-4) is None
-    assert covers(prover, closure, 2_000_000, rate=4e-4) is None
+    assert refusal(prover, closure, 2_000_000, rate=3e-4) is None
+    assert refusal(prover, closure, 2_000_000, rate=4e-4) is None
     assert len(proofs) == 5
 
 
@@ -67,9 +67,9 @@ def test_a_kernel_that_is_wrong_in_part_of_a_range_runs_only_where_it_is_right(
     prover, proofs, tmp_path, rate, wrong
 ):
     closure = scaled(tmp_path, rate)
-    assert covers(prover, closure, rate=0.002) is None
-    assert covers(prover, closure, rate=0.003) is None
-    assert "the reference gives" in covers(prover, closure, rate=wrong)
+    assert refusal(prover, closure, rate=0.002) is None
+    assert refusal(prover, closure, rate=0.003) is None
+    assert "the reference gives" in refusal(prover, closure, rate=wrong)
     assert sum(bool(job.ranges) for job in proofs) == 1
 
 
@@ -77,9 +77,9 @@ def test_an_attr_that_stays_is_not_swept(prover, proofs, tmp_path):
     kernel = each_output("out[i] = a[i] * p.rate + select(p.beta, 9.0, p.beta == 0.93);")
     attrs = [RATE, {"name": "beta", "type": "float", "default": 0.9}]
     closure = op_closure(tmp_path, "out = a * rate + beta", kernel, attrs=attrs)
-    assert not any(covers(prover, closure, rate=each) for each in np.linspace(0.002, 0.009, 50))
+    assert not any(refusal(prover, closure, rate=each) for each in np.linspace(0.002, 0.009, 50))
     assert len(proofs) == 2
-    assert "the reference gives" in covers(prover, closure, rate=0.002, beta=0.93)
+    assert "the reference gives" in refusal(prover, closure, rate=0.002, beta=0.93)
 
 
 def extension(closure, adapter, **shapes):
@@ -113,5 +113,5 @@ def test_a_sampled_proof_refuses_a_kernel_that_fails_only_at_that_size(prover, t
     body = "out[i] = a[i] * select(2.0, 1.0, i >= 4400000u && i < 4400200u);"
     kernel = each_output(body).replace("(64)", "(256)")
     closure = op_closure(tmp_path, "out = 2 * a", kernel, inputs={"a": ["N"]}, out=["N"])
-    assert covers(prover, closure, 4_400_000) is None
-    assert "out[4400" in covers(prover, closure, 5_000_000)
+    assert refusal(prover, closure, 4_400_000) is None
+    assert "out[4400" in refusal(prover, closure, 5_000_000)

@@ -14,7 +14,7 @@ from scellis.proofs.slots import device_slot
 from scellis.runtime.workers.process import Worker
 
 from support.closures import closure_from
-from support.proving import KERNEL, OP, call_of, each_output, op_closure, prover  # noqa: F401
+from support.proving import KERNEL, OP, each_output, op_closure, prover, refusal_of  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -27,18 +27,14 @@ def row_max(folder, end):
     return op_closure(folder, "out[...] = max[k](a[..., k])", kernel, inputs={"a": ["...", "N"]})
 
 
-def covers(prover, closure, shape, attrs=None):
-    return prover.covers(closure, OP, KERNEL, call_of(closure, attrs, a=shape))
-
-
 def test_a_larger_call_extends_the_envelope_or_is_refused(prover, tmp_path):
     closure = row_max(tmp_path, "min(p.N, 20000u)")
-    assert covers(prover, closure, (20_000,)) is None
-    assert "N = 20,001" in covers(prover, closure, (20_001,))
+    assert refusal_of(prover, closure, (20_000,)) is None
+    assert "N = 20,001" in refusal_of(prover, closure, (20_001,))
     (receipt,) = prover.prove(closure, [OP])
     assert receipt.passed
     assert max(extent.sizes["N"] for extent in receipt.envelope) == 20_000
-    assert covers(prover, closure, (7, 300)) is None
+    assert refusal_of(prover, closure, (7, 300)) is None
 
 
 def test_a_long_product_does_not_hide_its_lost_tail(prover, tmp_path):
@@ -46,24 +42,24 @@ def test_a_long_product_does_not_hide_its_lost_tail(prover, tmp_path):
     kernel = each_output(f"var m = 1.0; {loop} out[i] = m;")
     rows = {"a": ["...", "N"]}
     closure = op_closure(tmp_path, "out[...] = prod[k](a[..., k])", kernel, inputs=rows)
-    assert covers(prover, closure, (5000,)) is None
-    assert "5001-called-unit" in covers(prover, closure, (5001,))
+    assert refusal_of(prover, closure, (5000,)) is None
+    assert "5001-called-unit" in refusal_of(prover, closure, (5001,))
 
 
 def test_the_loop_cap_of_mesa_22_is_caught(prover, adapter, tmp_path):
     if "Mesa 22" not in adapter.driver:
         pytest.skip("this driver has no loop cap")
     closure = row_max(tmp_path, "p.N")
-    assert covers(prover, closure, (3, 60_000)) is None
-    assert "is not proven at" in covers(prover, closure, (3, 100_003))
+    assert refusal_of(prover, closure, (3, 60_000)) is None
+    assert "is not proven at" in refusal_of(prover, closure, (3, 100_003))
 
 
 def test_a_call_past_one_dispatch_is_proven_in_every_element(prover, tmp_path):
-    assert covers(prover, op_closure(tmp_path / "right", *DOUBLE), (5, 1_000_003)) is None
+    assert refusal_of(prover, op_closure(tmp_path / "right", *DOUBLE), (5, 1_000_003)) is None
     flawed = each_output("out[i] = select(2.0 * a[i], 0.0, i == 3000017u);")
     closure = op_closure(tmp_path / "wrong", DOUBLE[0], flawed)
-    assert covers(prover, closure, (1000, 1000)) is None
-    assert "out[3000017] is 0" in covers(prover, closure, (5, 1_000_003))
+    assert refusal_of(prover, closure, (1000, 1000)) is None
+    assert "out[3000017] is 0" in refusal_of(prover, closure, (5, 1_000_003))
 
 
 def test_an_attr_on_the_other_side_of_one_is_proven_first(prover, tmp_path):
@@ -73,20 +69,20 @@ def test_an_attr_on_the_other_side_of_one_is_proven_first(prover, tmp_path):
         each_output("out[i] = max(a[i], p.alpha * a[i]);"),
         attrs=[{"name": "alpha", "type": "float", "default": 0.01}],
     )
-    assert covers(prover, closure, (9,), {"alpha": 0.2}) is None
-    assert "the reference gives" in covers(prover, closure, (9,), {"alpha": 2.0})
-    assert covers(prover, closure, (9,), {"alpha": -3.0}) is None
+    assert refusal_of(prover, closure, (9,), {"alpha": 0.2}) is None
+    assert "the reference gives" in refusal_of(prover, closure, (9,), {"alpha": 2.0})
+    assert refusal_of(prover, closure, (9,), {"alpha": -3.0}) is None
 
 
 def test_stored_receipts_start_no_worker(adapter, home, tmp_path):
     closure = row_max(tmp_path, "min(p.N, 6000u)")
     shapes = [(4, 5), (5000,), (7000,)]
     first = Prover(adapter, Receipts(home))
-    answers = [covers(first, closure, shape) for shape in shapes]
+    answers = [refusal_of(first, closure, shape) for shape in shapes]
     first.close()
     assert [answer is None for answer in answers] == [True, True, False]
     before, second = psutil.Process().children(), Prover(adapter, Receipts(home))
-    assert [covers(second, closure, shape) for shape in shapes] == answers
+    assert [refusal_of(second, closure, shape) for shape in shapes] == answers
     assert second.prove(closure, [OP])[0].passed
     assert psutil.Process().children() == before
 

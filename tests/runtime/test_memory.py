@@ -10,9 +10,9 @@ import pytest
 from scellis.resolver.gradient_rules import with_derived_ops
 from scellis.runtime.gpu import open_device
 from scellis.runtime.gradients import gradients
-from scellis.runtime.host import Candidate, PureHost
+from scellis.runtime.host import Admission, PureHost
 from scellis.runtime.machine import Machine
-from scellis.runtime.plans import Planner
+from scellis.runtime.planner import Planner
 
 from support.authoring import FIXTURES
 from support.closures import closure_from, closure_of
@@ -23,13 +23,10 @@ X = np.arange(24, dtype=np.float32)
 
 class Admitting(PureHost):
     def candidates(self, op, binding):
-        return [Candidate(None)]
+        return [None]
 
-    def objection(self, op, kernel, binding):
-        return None
-
-    def takes_nonfinite(self, op, kernel, binding):
-        return True
+    def admit(self, op, kernel, binding):
+        return Admission(None, takes_nonfinite=True)
 
 
 @pytest.fixture

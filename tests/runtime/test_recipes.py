@@ -9,6 +9,7 @@ import scellis
 from scellis.entities.calls.binding import TensorType, bind
 from scellis.entities.kernels.recipes import admits, recipe_of
 from scellis.entities.schema.kernel_fields import Recipe, When
+from scellis.proofs.admission import Admitter
 from scellis.proofs.cases.extents import extent_of
 from scellis.proofs.cases.schedule import Schedule
 from scellis.proofs.catalogue import job_for
@@ -207,4 +208,4 @@ def test_a_kernel_whose_feature_is_missing_is_neither_run_nor_failed(adapter, cl
     prover = Prover(replace(adapter, features=()), Receipts(tmp_path))
     (receipt,) = prover.discharge(closure, [kernel_obligation(op, kernel, "f32")])
     assert receipt.outcome == "skipped" and not list(problems_of([receipt]))
-    assert prover.covers(closure, op.pin, kernel.pin, binding)
+    assert Admitter(prover).admit(closure, op.pin, kernel.pin, binding).refusal

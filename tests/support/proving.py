@@ -5,6 +5,7 @@ import json
 import pytest
 
 from scellis.entities.calls.binding import TensorType, bind
+from scellis.proofs.admission import Admitter
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 
@@ -58,6 +59,11 @@ def call_of(closure, attrs=None, **shapes):
     op = closure.nodes[OP].entity.record
     dtype = op.inputs[0].dtype[0]
     return bind(op, {name: TensorType(dtype, shape) for name, shape in shapes.items()}, attrs)
+
+
+def refusal_of(prover, closure, shape, attrs=None):
+    """Why the listed kernel may not run with `a` of this shape; None if it may."""
+    return Admitter(prover).admit(closure, OP, KERNEL, call_of(closure, attrs, a=shape)).refusal
 
 
 @pytest.fixture(scope="module")
