@@ -10,7 +10,7 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.schema.signature import DType
 from scellis.proofs.cases.picking import parse_dtypes
 from scellis.runtime.devices import Profile
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 
 
 def make_tensor(

@@ -13,7 +13,7 @@ from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.schema.records import Runnable
 from scellis.entities.text import decode_text
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 
 _SUFFIXES = (".npy", ".safetensors", ".json")
 _INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"

@@ -51,7 +51,7 @@ class DeviceTensor:
     def dtype(self) -> "np.dtype[Any]":
         from numpy import dtype
 
-        from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+        from scellis.runtime.dtypes import NUMPY_DTYPES
 
         return dtype(NUMPY_DTYPES[self._dtype])
 

@@ -11,7 +11,7 @@ from scellis.engine.safetensors_format import decode_elements
 from scellis.entities.calls.views import Shape
 from scellis.entities.schema.signature import DType
 from scellis.entities.tensor_headers import ENCODINGS, Entry
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.tensors import Array
 from scellis.runtime.values import as_tensor
 

@@ -15,7 +15,7 @@ from scellis.entities.schema.records import Reducer
 from scellis.entities.schema.signature import FLOATS, DType
 from scellis.proofs.cases.values import Random, seeded
 from scellis.proofs.jobs import Finding, GradientJob, Step, Summary
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.oracle.fold import Combine, combiner, identity_in
 from scellis.runtime.oracle.functions import Array
 from scellis.runtime.parcel import unwrap

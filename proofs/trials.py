@@ -19,8 +19,8 @@ from scellis.proofs.cases.values import Random, Regime, draw, nudged
 from scellis.proofs.jobs import Element
 from scellis.proofs.scales import Scales
 from scellis.proofs.tolerance import Array, Expected, expect
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5

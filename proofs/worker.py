@@ -31,7 +31,7 @@ class Desk:
         start: Callable[..., Proof] = resolve_name(KINDS[kind].proof)
         arguments: tuple[object, ...]
         if kind == "kernel":
-            from scellis.runtime.gpu import open_device
+            from scellis.runtime.adapters import open_device
 
             job = msgspec.convert(fields, KernelJob)
             assert job.device
@@ -56,7 +56,7 @@ class Desk:
 
 def _race(payload: Any) -> list[float | None]:
     from scellis.proofs.race import race
-    from scellis.runtime.gpu import open_device
+    from scellis.runtime.adapters import open_device
 
     jobs = msgspec.convert(payload, list[KernelJob])
     assert jobs[0].device

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from scellis.entities.backward_blocks import GRAD_OUT, gradients_of, seeds_of
-from scellis.entities.calls.binding import Binding
 from scellis.entities.calls.views import Shape, View
 from scellis.entities.derived.ops import (
     ACCUMULATE,
@@ -19,28 +18,16 @@ from scellis.entities.derived.ops import (
     reorder_pin,
 )
 from scellis.entities.errors import ScellisError
-from scellis.entities.schema.records import Op
 from scellis.resolver.gradient_rules import with_gradient
 from scellis.runtime.host import Frame, runnable
+from scellis.runtime.interpreter import Interpreter
+from scellis.runtime.tape import Taped
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import as_tensor
 
-if TYPE_CHECKING:
-    from scellis.runtime.machine import Machine
-
-
-class Taped(NamedTuple):
-    """One call of an op."""
-
-    frame: Frame
-    op: Op
-    binding: Binding
-    inputs: Mapping[str, Tensor]
-    outputs: Mapping[str, Tensor]
-
 
 def backward(
-    machine: "Machine", call: Taped, grad_outs: Mapping[str, Tensor], wanted: Collection[str]
+    machine: Interpreter, call: Taped, grad_outs: Mapping[str, Tensor], wanted: Collection[str]
 ) -> dict[str, Tensor]:
     """The gradients of the wanted inputs, each of its input's type. Zeros may be left out."""
     pin, notes = machine.planner.prove_gradient(call.op.pin)
@@ -56,7 +43,7 @@ def backward(
     return {name: gradient for name, gradient in found.items() if gradient}
 
 
-def accumulated(machine: "Machine", frame: Frame, first: Tensor, second: Tensor) -> Tensor:
+def accumulated(machine: Interpreter, frame: Frame, first: Tensor, second: Tensor) -> Tensor:
     return _derived(machine, frame, ACCUMULATE, {"a": first, "b": second})
 
 
@@ -66,7 +53,7 @@ def filled(like: Tensor | View, value: int) -> Tensor:
 
 
 def _by_block(
-    machine: "Machine", call: Taped, grad_outs: Mapping[str, Tensor], wanted: Collection[str]
+    machine: Interpreter, call: Taped, grad_outs: Mapping[str, Tensor], wanted: Collection[str]
 ) -> dict[str, Tensor]:
     frame, op, binding, inputs, outputs = call
     pin = op.gradients.block or ""
@@ -93,7 +80,7 @@ def _spreads(gradient: Tensor, tensor: Tensor) -> bool:
     return fits and gradient.dtype == tensor.dtype
 
 
-def _by_rule(machine: "Machine", call: Taped, grad_out: Tensor, name: str) -> Tensor | None:
+def _by_rule(machine: Interpreter, call: Taped, grad_out: Tensor, name: str) -> Tensor | None:
     frame, op, binding, inputs, outputs = call
     rule = RuleCall.of(frame.code.entity.pin, name, op, binding)
     code = machine.planner.code(rule.pin)
@@ -112,7 +99,7 @@ def _by_rule(machine: "Machine", call: Taped, grad_out: Tensor, name: str) -> Te
     return gradient.reshaped(view.shape)
 
 
-def _summed_to(machine: "Machine", frame: Frame, gradient: Tensor, shape: Shape) -> Tensor:
+def _summed_to(machine: Interpreter, frame: Frame, gradient: Tensor, shape: Shape) -> Tensor:
     """Sum a gradient over the dimensions along which a tensor of this shape was broadcast."""
     if prod(gradient.shape) != prod(shape):
         padded = (1,) * (len(gradient.shape) - len(shape)) + shape
@@ -122,7 +109,7 @@ def _summed_to(machine: "Machine", frame: Frame, gradient: Tensor, shape: Shape)
 
 
 def _derived(
-    machine: "Machine",
+    machine: Interpreter,
     frame: Frame,
     pin: str,
     inputs: Mapping[str, Any],

@@ -1,7 +1,7 @@
 """Runs the graph of a composite block, node by node."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,14 +12,12 @@ from scellis.entities.grammar.sizes import evaluate, names_in
 from scellis.entities.schema.model_records import WEIGHT_PREFIX
 from scellis.entities.schema.records import Block, GraphNode
 from scellis.runtime.host import Frame, runnable
+from scellis.runtime.interpreter import Interpreter
 from scellis.runtime.values import by_position
-
-if TYPE_CHECKING:
-    from scellis.runtime.machine import Machine
 
 
 def run_graph(
-    machine: "Machine",
+    machine: Interpreter,
     frame: Frame,
     block: Block,
     binding: Binding,
@@ -50,7 +48,7 @@ def pruned(block: Block, outputs: Collection[str]) -> Block:
 
 
 def _run_node(
-    machine: "Machine", frame: Frame, node: GraphNode, known: Mapping[str, Any]
+    machine: Interpreter, frame: Frame, node: GraphNode, known: Mapping[str, Any]
 ) -> dict[str, Any]:
     pin = frame.pin_of(node.call)
     try:

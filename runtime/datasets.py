@@ -9,8 +9,8 @@ import numpy as np
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.model_records import Dataset
 from scellis.entities.schema.signature import Port
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.host import Host
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 from scellis.runtime.weights import PIECE_BYTES
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from scellis.entities.calls.domains import Interval
 from scellis.entities.schema.signature import FLOATS, DType
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from scellis.entities.errors import ScellisError
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.tensors import Array
 
 MOST_PIXELS = 2**25

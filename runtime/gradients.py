@@ -1,7 +1,7 @@
-"""`ctx.vjp` and `ctx.grad`: a tape of the calls of ops, and the walk back along it."""
+"""`ctx.vjp` and `ctx.grad`: a call with a tape, and the walk back along that."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,39 +10,16 @@ from scellis.entities.calls.sized import at_bound
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Op, Runnable
 from scellis.entities.schema.signature import FLOATS
-from scellis.runtime.backward import Taped, accumulated, backward, filled
+from scellis.runtime.backward import accumulated, backward, filled
 from scellis.runtime.host import Frame
+from scellis.runtime.interpreter import Interpreter
+from scellis.runtime.tape import Tape
 from scellis.runtime.tensors import Tensor
 from scellis.runtime.values import DTYPE_OF, as_tensor, numbers, typed_attrs, typed_inputs, types_of
 
-if TYPE_CHECKING:
-    from scellis.runtime.machine import Machine
-
-
-class Tape:
-    """The calls of ops that depend on the inputs whose gradients are wanted."""
-
-    def __init__(self, sources: Iterable[Tensor]) -> None:
-        self.tracked = {tensor for tensor in sources if tensor.dtype in FLOATS}
-        self.calls: list[Taped] = []
-
-    def note(self, *fields: Any) -> None:
-        call = Taped(*fields)
-        if not self.tracked.isdisjoint(call.inputs.values()):
-            self.calls.append(call)
-            self.tracked.update(each for each in call.outputs.values() if each.dtype in FLOATS)
-
-    def refuse_if_tracked(self, values: Iterable[object], what: str) -> None:
-        """Going on would give a gradient that silently leaves out a path."""
-        if any(isinstance(each, Tensor) and each in self.tracked for each in values):
-            message = (
-                f"no gradient can pass through {what}, in a block that is being differentiated"
-            )
-            raise ScellisError.of("failed", message, "compute that with ops")
-
 
 def gradients(
-    machine: "Machine",
+    machine: Interpreter,
     caller: Frame | None,
     pin: str,
     inputs: Mapping[str, Any],
@@ -103,7 +80,7 @@ def _needs_no_output(op: Op) -> bool:
 
 
 def _unrun(
-    machine: "Machine",
+    machine: Interpreter,
     tape: Tape,
     frame: Frame,
     op: Op,
@@ -148,7 +125,7 @@ def _like(output: Tensor, grad_out: Any, name: str) -> Tensor:
 
 
 def _backpropagate(
-    machine: "Machine", frame: Frame, tape: Tape, seeds: list[tuple[Tensor, Tensor]]
+    machine: Interpreter, frame: Frame, tape: Tape, seeds: list[tuple[Tensor, Tensor]]
 ) -> dict[Tensor, Tensor]:
     found: dict[Tensor, Tensor] = {}
 

@@ -13,9 +13,9 @@ from scellis.entities.trust import Tier, lowest
 from scellis.runtime.composite import pruned, run_graph
 from scellis.runtime.datasets import read_batch
 from scellis.runtime.fusion import Fuser, Served
-from scellis.runtime.gradients import Tape
 from scellis.runtime.host import Code, Frame, runnable
 from scellis.runtime.planner import Planner
+from scellis.runtime.tape import Tape
 from scellis.runtime.values import typed_attrs, typed_inputs, typed_outputs, types_of
 from scellis.runtime.weights import with_replaced
 
@@ -25,9 +25,7 @@ Values = dict[str, Any]  # by name: tensors and plain values
 class Machine:
     def __init__(self, planner: Planner, mode: Mode | None) -> None:
         self.planner, self._mode = planner, mode
-        self.calls: dict[
-            Served, str | None
-        ] = {}  # each distinct one, in order, with its plan's why
+        self.calls: dict[Served, str | None] = {}  # the distinct ones, each with its plan's why
         self._fuser = Fuser(planner, mode)
         self.notes: dict[str, None] = {}
         self.tape: Tape | None = None  # while a block is being differentiated

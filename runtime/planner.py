@@ -19,9 +19,10 @@ from scellis.entities.kernels.skips import skips_of
 from scellis.entities.schema.records import Op, Runnable
 from scellis.entities.schema.signature import FLOATS, DType
 from scellis.runtime.abi import Shader
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.float_attrs import as_kernels_see, check_exact
 from scellis.runtime.host import Candidate, Code, Host
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 from scellis.runtime.plans import (
     GENERATED,
     REFERENCE,

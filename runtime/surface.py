@@ -1,6 +1,6 @@
 """The host's half of `ctx`: what each of its calls means, for one call of one body."""
 
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -8,14 +8,12 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import DType
 from scellis.entities.trust import CTX_EFFECTS
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Frame, runnable
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.interpreter import Interpreter
 from scellis.runtime.tensors import Array, Tensor
 from scellis.runtime.values import DTYPE_OF, as_tensor, by_position, numbers, plain
-
-if TYPE_CHECKING:
-    from scellis.runtime.machine import Machine
 
 _READ_AS = '{ as: "text" | "bytes" }?'
 _FORMS = {
@@ -33,7 +31,7 @@ _DTYPES: dict[str, DType] = {"f": "f32", "i": "i32", "u": "u32"}  # for other ar
 
 
 class Surface:
-    def __init__(self, machine: "Machine", frame: Frame) -> None:
+    def __init__(self, machine: Interpreter, frame: Frame) -> None:
         self._machine, self._frame = machine, frame
 
     def answer(self, method: str, values: list[Any]) -> Any:

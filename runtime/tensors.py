@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scellis.entities.calls.binding import TensorType
 from scellis.entities.calls.views import Shape
 from scellis.entities.schema.signature import DType
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 
 if TYPE_CHECKING:  # A run on the oracle never loads wgpu.
     from scellis.runtime.gpu import Buffer, Gpu

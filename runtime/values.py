@@ -13,8 +13,8 @@ from scellis.entities.digests import SPELLED_FLOATS, restore_floats
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import FLOATS, DType, Port
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.foreign import from_foreign, is_array
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Tensor
 
 DTYPE_OF: dict[np.dtype[Any], DType] = {np.dtype(each): name for name, each in NUMPY_DTYPES.items()}

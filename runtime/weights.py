@@ -14,8 +14,8 @@ from scellis.entities.limits import MIB
 from scellis.entities.schema.fields import nearest
 from scellis.entities.schema.model_records import WEIGHT_PREFIX
 from scellis.entities.schema.signature import DType
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.host import Host
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.tensors import Array, Cell, Tensor, to_stored
 from scellis.runtime.values import as_tensor
 

@@ -63,7 +63,7 @@ def _described(op: str, binding: Binding) -> object:
 
 
 def _profiles(backend: str | None) -> list[Profile]:
-    from scellis.runtime.gpu import adapters
+    from scellis.runtime.adapters import adapters
 
     return list(adapters(backend))
 
@@ -74,7 +74,7 @@ def _device(setting: bytes) -> "tuple[Gpu | None, bool]":
     profile, is_auto = msgspec.msgpack.decode(setting, type=tuple[Profile | None, bool])
     if profile is None:
         return None, False
-    from scellis.runtime.gpu import open_device
+    from scellis.runtime.adapters import open_device
 
     gpu = open_device(profile)
     return gpu, is_auto and gpu.is_software

@@ -15,7 +15,7 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.sizes import evaluate_size
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import BATCH, FLOATS, DType, Port, list_name
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 
 _USUAL_ELEMENTS, _MOST_ELEMENTS = 1 << 20, 1 << 27
 _SPAN = 4  # of the floats in a domain that is open at one end

@@ -21,7 +21,7 @@ from scellis.entities.schema.train_records import (
     Recipe,
     own_inputs,
 )
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.tensors import Array
 
 _BUFFERS = {"running_mean", "running_var", "moving_mean", "moving_variance", "inv_freq"}

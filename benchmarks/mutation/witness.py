@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.mutation.subjects import Bench, Kernel, Shapes
 from scellis.proofs.tolerance import RATES, Array
+from scellis.runtime.adapters import open_device
 from scellis.runtime.devices import Profile
-from scellis.runtime.gpu import open_device
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.kernels.guarded import launch_arrays
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 # Each is a mean and a deviation. The last is past the range of f16, so only f32 gets it.
 _DRAWS = ((0.0, 1.0), (1.0, 0.25), (-30.0, 10.0), (0.0, 0.03), (0.0, 1e5))

@@ -17,6 +17,8 @@ Known = Mapping[str, Form | Attr]
 
 Stored = Literal["u32", "i32", "f32"]
 
+ABI_NAMES = ("outNumel", "batch")  # Every kernel is given these too.
+
 _STORED: dict[str, Stored] = {"int": "i32", "float": "f32", "bool": "u32"}
 _RECORDS_KEPT = 256
 _T = TypeVar("_T")

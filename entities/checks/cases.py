@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scellis.entities.calls.binding import Binding, TensorType, bind
+from scellis.entities.calls.size_faults import launch_size_faults
 from scellis.entities.calls.views import Shape
-from scellis.entities.checks.signatures import bounds_faults, launch_size_faults
+from scellis.entities.checks.signatures import bounds_faults
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Op, Sample, Skip

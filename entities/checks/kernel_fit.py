@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from scellis.entities.checks.signatures import dispatch_faults, launch_size_faults
+from scellis.entities.calls.size_faults import launch_size_faults
+from scellis.entities.checks.signatures import dispatch_faults
 from scellis.entities.kernels.default_abi import STORED_AS
 from scellis.entities.kernels.values import Misfit
 from scellis.entities.kernels.wiring import Stage, Wire, Wiring

@@ -7,9 +7,16 @@ from typing import Any
 
 from msgspec import UNSET
 
-from scellis.entities.calls.parameters import known_names, let_order, params_of, symbols_of
+from scellis.entities.calls.parameters import (
+    ABI_NAMES,
+    known_names,
+    let_order,
+    params_of,
+    symbols_of,
+)
+from scellis.entities.calls.size_faults import launch_size_faults, size_faults
 from scellis.entities.calls.sized import sized_faults
-from scellis.entities.checks.shapes import ShapeCheck, size_faults
+from scellis.entities.checks.shapes import ShapeCheck
 from scellis.entities.grammar.syntax import KEYWORDS
 from scellis.entities.schema.kernel_fields import Dispatch
 from scellis.entities.schema.records import Op, Runnable, has_body
@@ -26,13 +33,6 @@ from scellis.entities.schema.signature import (
     typed_value,
 )
 from scellis.entities.schema.struct import Fault, FieldPath
-
-__all__ = [
-    "ABI_NAMES", "attr_fault", "bounds_faults", "dispatch_faults", "launch_size_faults",
-    "signature_faults", "symbols_of",
-]  # fmt: skip
-
-ABI_NAMES = ("outNumel", "batch")
 
 # Each call works through all of these, and the check holds each against all others.
 _MOST = {"inputs": 256, "outputs": 256, "attrs": 256, "where": 256, "let": 32}
@@ -60,12 +60,6 @@ def dispatch_faults(dispatch: Dispatch, op: Op) -> Iterator[Fault]:
             yield Fault((position,), "a count of workgroups is at least 1")
         else:
             yield from launch_size_faults(size, op, (position,))
-
-
-def launch_size_faults(size: int | str, op: Op, path: FieldPath) -> Iterator[Fault]:
-    return size_faults(
-        size, known_names(op, optional=False) | dict.fromkeys(ABI_NAMES, "int"), path
-    )
 
 
 def bounds_faults(bounds: Bounds, record: Runnable, path: FieldPath) -> Iterator[Fault]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scellis.entities.checks.signatures import launch_size_faults
+from scellis.entities.calls.size_faults import launch_size_faults
 from scellis.entities.grammar.real_values import real_fault
 from scellis.entities.kernels.default_abi import field_name, params_fields
 from scellis.entities.schema.fields import nearest

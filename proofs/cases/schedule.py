@@ -31,8 +31,8 @@ from scellis.proofs.cases.planting import Plant, plantable
 from scellis.proofs.cases.settings import usual_setting
 from scellis.proofs.cases.sizing import numbers_in
 from scellis.proofs.jobs import KernelJob, Step
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held, extremes_of, stray
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 
 _STAND_IN_WORK = 2**14
 _PLANTS: tuple[Plant, ...] = get_args(Plant)

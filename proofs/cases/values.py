@@ -10,7 +10,8 @@ import numpy as np
 from scellis.entities.calls.binding import Binding
 from scellis.entities.calls.views import Shape, View
 from scellis.proofs.tolerance import Array
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, from_abi
+from scellis.runtime.dtypes import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import from_abi
 
 Regime = (
     Literal["normal", "wide", "tiny", "huge", "zeros", "ties", "negative", "positive"]

@@ -14,10 +14,10 @@ from scellis.entities.limits import MIB
 from scellis.entities.schema.records import Op
 from scellis.entities.wgsl.module import module_of
 from scellis.runtime.abi import Shader
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.gpu import Buffer, Gpu, Span, padded
 from scellis.runtime.kernels.launch import Launch, launch_of
 from scellis.runtime.kernels.split import held_bytes
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
 from scellis.runtime.rearrange import to_caller_layout
 from scellis.runtime.tensors import Array, from_stored, to_stored
 from scellis.runtime.walks import element_bytes

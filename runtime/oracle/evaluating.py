@@ -16,17 +16,10 @@ from scellis.entities.derived.reducers import reducer_in
 from scellis.entities.grammar.formula import KINDS, Formula, Loop, Node
 from scellis.entities.grammar.reference import Output, reference_for
 from scellis.entities.schema.records import REDUCER, Op
-from scellis.entities.schema.signature import BATCH, DType
+from scellis.entities.schema.signature import BATCH
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.oracle.functions import COMBINE, FUNCTIONS, Array, cast, identity
 from scellis.runtime.oracle.steps import Step, align, moved_by, scheduled, steps_of
-
-NUMPY_DTYPES: dict[DType, np.dtype[Any]] = {
-    "f32": np.dtype(np.float32),
-    "f16": np.dtype(np.float16),
-    "i32": np.dtype(np.int32),
-    "u32": np.dtype(np.uint32),
-    "bool": np.dtype(np.bool_),
-}
 
 Precision = Literal["f64", "f32", "f16"]
 Ranges = dict[str, range | Array]  # the values that each index takes

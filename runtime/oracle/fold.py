@@ -12,7 +12,8 @@ from scellis.entities.grammar.formula import KINDS
 from scellis.entities.grammar.reference import Reference
 from scellis.entities.schema.records import Reducer
 from scellis.entities.schema.signature import FLOATS, DType
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, Precision, to_abi
+from scellis.runtime.dtypes import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import Precision, to_abi
 from scellis.runtime.oracle.functions import FUNCTIONS, Array, cast
 from scellis.runtime.wgsl.dispatch import BLOCK, WORKGROUP
 from scellis.runtime.wgsl.tree import LONG_ROW

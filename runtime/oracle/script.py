@@ -12,7 +12,8 @@ from scellis.entities.calls.parameters import symbols_of
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import FLOATS
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, Precision, from_abi, to_abi
+from scellis.runtime.dtypes import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import Precision, from_abi, to_abi
 from scellis.runtime.oracle.functions import Array, cast
 from scellis.runtime.sandbox import run_reference
 

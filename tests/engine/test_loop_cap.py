@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from scellis.entities.errors import ScellisError
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
 from scellis.runtime.kernels.guarded import launch_arrays
 from scellis.runtime.wgsl.generator import generate
 

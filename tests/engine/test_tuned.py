@@ -17,7 +17,7 @@ from scellis.proofs.obligations import kernel_obligation
 from scellis.proofs.race import race
 from scellis.resolver.closure import Closure
 from scellis.runtime.abi import Shader
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
 from scellis.runtime.kernels.guarded import launch_arrays
 from scellis.runtime.oracle.evaluating import evaluate
 

@@ -5,8 +5,8 @@ import pytest
 
 from scellis.engine.run import Engine
 from scellis.entities.errors import ScellisError
+from scellis.runtime.adapters import open_device
 from scellis.runtime.extremes import extremes
-from scellis.runtime.gpu import open_device
 from scellis.runtime.tensors import Cell, Tensor
 from scellis.runtime.workers import process
 

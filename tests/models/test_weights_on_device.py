@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
 from scellis.runtime.host import Listed
 from scellis.runtime.tensors import from_stored
 from scellis.runtime.weights import PIECE_BYTES, stored_weights

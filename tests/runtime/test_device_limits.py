@@ -1,6 +1,7 @@
 """Limits of WebGPU that the adapters of a test machine are too generous, or too lax, to show."""
 
-from scellis.runtime.gpu import Program, open_device
+from scellis.runtime.adapters import open_device
+from scellis.runtime.gpu import Program
 
 from support.authoring import refusal
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scellis.runtime.abi import Shader
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
 from scellis.runtime.kernels.guarded import launch_arrays
 from scellis.runtime.wgsl.generator import generate
 from scellis.runtime.wgsl.launch import GeneratedLaunch

@@ -42,7 +42,7 @@ SHIFT = elementwise_kernel("x[i] + y[i] + bias[i % p.N]").replace("(2)", "(4)").
 
 @pytest.fixture(scope="module")
 def launch(adapter, tmp_path_factory):
-    from scellis.runtime.gpu import open_device
+    from scellis.runtime.adapters import open_device
 
     gpu = open_device(adapter)
     real = gpu.limits

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from scellis.resolver.gradient_rules import with_derived_ops
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
 from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Admission, PureHost
 from scellis.runtime.machine import Machine

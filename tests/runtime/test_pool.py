@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from scellis.entities.errors import ScellisError
-from scellis.runtime.gpu import Span, adapters, open_device
+from scellis.runtime.adapters import adapters, open_device
+from scellis.runtime.gpu import Span
 from scellis.runtime.webgpu import pool as webgpu_pool
 
 ADD_TO = """

@@ -46,7 +46,7 @@ def closure():
 
 @pytest.fixture
 def gpu(adapter):
-    from scellis.runtime.gpu import open_device
+    from scellis.runtime.adapters import open_device
 
     gpu = open_device(adapter)
     real = gpu.limits

@@ -9,7 +9,7 @@ from scellis.proofs.obligations import obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts
 from scellis.runtime.abi import Shader
-from scellis.runtime.gpu import adapters, open_device
+from scellis.runtime.adapters import adapters, open_device
 from scellis.runtime.kernels.launch import Launch
 
 from support.authoring import refusal

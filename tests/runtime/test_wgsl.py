@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from scellis.entities.grammar.formula import ARITY
-from scellis.runtime.gpu import open_device
+from scellis.runtime.adapters import open_device
+from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.kernels.guarded import launch_arrays
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
+from scellis.runtime.oracle.evaluating import evaluate
 from scellis.runtime.wgsl.generator import generate
 
 from support.ops import ANY, bind_arrays, make_op, ports

@@ -6,7 +6,7 @@ from scellis.entities.schema.records import Op
 from scellis.packs.builtins import core
 from scellis.proofs.cases.calls import Calls
 from scellis.proofs.cases.settings import kernel_dtypes, usual_setting
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES
+from scellis.runtime.dtypes import NUMPY_DTYPES
 
 
 def core_ops():

@@ -7,7 +7,8 @@ from scellis.entities.calls.binding import TensorType, bind
 from scellis.entities.checks.references import check_reference
 from scellis.entities.checks.signatures import signature_faults
 from scellis.entities.schema.records import Op
-from scellis.runtime.oracle.evaluating import NUMPY_DTYPES, evaluate
+from scellis.runtime.dtypes import NUMPY_DTYPES
+from scellis.runtime.oracle.evaluating import evaluate
 
 ANY = ["..."]
 DTYPE_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()} | {np.dtype(float): "f32"}
