@@ -72,12 +72,14 @@ def problems_in(results: Iterable[Result]) -> Iterator[Problem]:
 
 
 def lines_of(results: Sequence[Result]) -> Iterator[str]:
+    """An obligation's only failure is left to its error, which tells all of it but a plot."""
+    causes = defaultdict(list)
     for obligation, group in _by_obligation(results).items():
         yield _summary(obligation, group)
-    causes = defaultdict(list)
-    for each in results:
-        if each.failure and each.is_bad:
-            causes[each.failure.cause].append(each)
+        bad = [each for each in group if each.is_bad]
+        for each in bad:
+            if each.failure and (len(bad) > 1 or each.plot):
+                causes[each.failure.cause].append(each)
     for cause, group in causes.items():
         yield from ("", f"{cause} ({len(group)})")
         for each in group[:_SHOWN]:

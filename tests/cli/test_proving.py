@@ -28,7 +28,7 @@ def prove(folder, capsys):
         found = invoke(["prove", *arguments])
         printed = capsys.readouterr()
         assert found == status, printed
-        return json.loads(printed.out) if "--json" in arguments else printed.out
+        return json.loads(printed.out) if "--json" in arguments else printed.out + printed.err
 
     return call
 
@@ -105,6 +105,14 @@ def test_a_failure_is_grouped_drawn_and_reproduced(prove, folder, known_device):
         assert command in error["hint"]
 
 
+def test_a_whole_proof_tells_its_finding_once(folder, capsys, known_device):
+    edit(folder / KERNEL, "= x[id.x] /", "= min(x[id.x], 50.0) /")
+    assert invoke(["prove"]) == 1
+    out, err = capsys.readouterr()
+    assert "failed: kernel" in out and "the reference gives" not in out
+    assert "the reference gives" in err and "reproduce: scellis prove" in err
+
+
 def test_golden_outputs_see_a_change_to_both_kernel_and_reference(prove, folder, known_device):
     some, file = ("-k", "257-wide"), folder / "golden/user/acts/softsign.json"
     assert "no output has been accepted" in prove(*some, "--golden", status=1)
@@ -114,7 +122,7 @@ def test_golden_outputs_see_a_change_to_both_kernel_and_reference(prove, folder,
     prove(*some, "--accept", status=1)
     assert file.read_bytes() == accepted
     edit(folder / REFERENCE, "1 +", "2 +")
-    assert "\ngolden (1)" in prove(*some, "--golden", status=1)
+    assert "if that is meant, add --accept" in prove(*some, "--golden", status=1)
     prove(*some, "--accept")
     prove(*some, "--golden")
 
