@@ -89,8 +89,8 @@ def list_profiles() -> list[Profile]:
     return _ask(None).profiles
 
 
-def choose_device(name: str, worker: Worker | None = None) -> Profile | None:
-    return choose(name, worker).profile
+def choose_device(name: str) -> Profile | None:
+    return choose(name).profile
 
 
 def choose(name: str, worker: Worker | None = None) -> Choice:

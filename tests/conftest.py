@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from support.browser import give_up
+from support.missing import give_up
 from support.registries import running_registry
 from support.teams import Team
 

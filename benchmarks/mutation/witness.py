@@ -10,7 +10,7 @@ from scellis.proofs.tolerance import RATES, Array
 from scellis.runtime.adapters import open_device
 from scellis.runtime.devices import Profile
 from scellis.runtime.dtypes import NUMPY_DTYPES
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 
 # Each is a mean and a deviation. The last is past the range of f16, so only f32 gets it.
 _DRAWS = ((0.0, 1.0), (1.0, 0.25), (-30.0, 10.0), (0.0, 0.03), (0.0, 1e5))
@@ -60,5 +60,5 @@ class Witness:
 
     def _run(self, kernel: Kernel, shapes: Shapes, inputs: dict[str, Array]) -> Array:
         op, binding = self._bench.op, self._bench.bind(shapes)
-        (output,) = launch_arrays(self._gpu, op, kernel(binding), binding, inputs).values()
+        (output,) = Guarded(self._gpu, op, kernel(binding), binding, inputs).unguarded().values()
         return output

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from scellis.registry.client.updater import Fetched, Updater
     from scellis.registry.client.vendor import Vendor
 
+_SHOWN = 5  # names in a refusal
+
 
 class _Wanted(Struct):
     """What one registry has yet to be asked."""
@@ -285,6 +287,6 @@ class Gathering:
         )
 
 
-def _some(names: list[str], shown: int = 5) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(sorted(names)[:shown]) + more
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(sorted(names)[:_SHOWN]) + more

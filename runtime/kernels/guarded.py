@@ -102,22 +102,6 @@ class Guarded:
         return stored.astype(dtype, copy=False).reshape(view.shape)
 
 
-def launch_arrays(
-    gpu: Gpu,
-    op: Op,
-    shader: Shader | Generated,
-    binding: Binding,
-    arrays: Mapping[str, Array],
-    *,
-    guarded: bool = False,
-    old: int = SENTINEL,
-    file: str | None = None,
-) -> dict[str, Array]:
-    """One launch, with NumPy in and out in the caller's layout."""
-    launch = Guarded(gpu, op, shader, binding, arrays, file)
-    return launch.run(old) if guarded else launch.unguarded()
-
-
 def _read_all(gpu: Gpu, buffers: Sequence[Buffer]) -> list[Array]:
     """The bytes of each. A read costs more than a small copy, so small buffers share one."""
     *starts, total = accumulate((each.size for each in buffers), initial=0)

@@ -5,10 +5,9 @@ import json
 import re
 import shlex
 import shutil
-import threading
 from functools import partial
 from hashlib import sha256
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from scellis.entities.roles.table import TAXONOMIES
 
 from support.browser import serious_faults, watch
 from support.commands import User, contents
+from support.loopback import serving
 from support.registries import running_registry
 from support.studio_page import StudioPage
 from support.studios import studio
@@ -257,11 +257,9 @@ def test_another_origin_can_neither_drive_nor_frame_it(page, server, root, tmp_p
       return [await post().catch((e) => e.name), (await post({ mode: "no-cors" })).type];
     }"""
     before, handler = contents(root), partial(SimpleHTTPRequestHandler, directory=site)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as other:
-        threading.Thread(target=other.serve_forever, args=(0.02,), daemon=True).start()
-        page.goto(f"http://127.0.0.1:{other.server_port}/")
+    with serving(handler) as other:
+        page.goto(f"{other.url}/")
         outcomes = page.evaluate(attempts, [f"{server.origin}/api/new", server.token])
-        other.shutdown()
     assert outcomes == ["TypeError", "opaque"] and contents(root) == before
     assert page.frames[1].url.startswith("chrome-error:")
 

@@ -4,8 +4,7 @@ import json
 import re
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from hypothesis import given
@@ -15,6 +14,7 @@ from scellis.cli.main import invoke
 from scellis.entities.terminal import printable
 
 from support.closures import write_files
+from support.loopback import serving
 from support.running import elementwise_kernel, op, script
 
 EVIL = "MARK\x1b[2J\x07\r\x08\x7f\x9b1m\u202e\u2066"
@@ -102,8 +102,6 @@ def test_a_message_of_the_shader_compiler(shown, adapter):
 
 
 def test_an_answer_of_a_registry(shown, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Rude) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("SCELLIS_REGISTRY", f"http://127.0.0.1:{server.server_port}")
+    with serving(Rude) as server:
+        monkeypatch.setenv("SCELLIS_REGISTRY", server.url)
         shown({}, "add", "user/kim/zscore")
-        server.shutdown()

@@ -1,7 +1,7 @@
 import threading
 import time
 from concurrent.futures import CancelledError
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import psutil
 import pytest
@@ -10,6 +10,7 @@ import scellis
 from scellis import Event, ScellisError, Stream
 
 from support.closures import write_files
+from support.loopback import serving
 from support.running import script
 
 PATIENCE = 60
@@ -33,10 +34,8 @@ def meeting():
             self.send_response(200)
             self.end_headers()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/", both
-        server.shutdown()
+    with serving(Handler) as server:
+        yield f"{server.url}/", both
 
 
 def workspace_with(folder, body):

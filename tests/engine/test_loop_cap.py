@@ -8,7 +8,7 @@ import pytest
 
 from scellis.entities.errors import ScellisError
 from scellis.runtime.adapters import open_device
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.wgsl.generator import generate
 
 from support.ops import bind_arrays, make_op
@@ -103,6 +103,6 @@ def test_remainders_in_a_generated_sum(adapter):
     launch = open_device(adapter), op, generate(op, text, binding), binding, arrays
     if "Mesa 22" in adapter.driver:
         with pytest.raises(ScellisError, match="ended the loops"):
-            launch_arrays(*launch)
+            Guarded(*launch).unguarded()
     else:
-        assert launch_arrays(*launch)["out"].tolist() == [4000, 4000]
+        assert Guarded(*launch).unguarded()["out"].tolist() == [4000, 4000]

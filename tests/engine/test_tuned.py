@@ -18,7 +18,7 @@ from scellis.proofs.race import race
 from scellis.resolver.closure import Closure
 from scellis.runtime.abi import Shader
 from scellis.runtime.adapters import open_device
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.oracle.evaluating import evaluate
 
 from support.ops import bind_arrays
@@ -102,6 +102,6 @@ def test_a_tuned_kernel_keeps_a_mask_to_its_own_rows(adapter, build, name, kerne
     first = next(iter(arrays.values()))
     first[..., 1, :20], first[..., 2, :], first[..., 3, -1] = -np.inf, -np.inf, np.nan
     binding, shader = bind_arrays(job.op, arrays), Shader(job.source, job.recipe)
-    got = launch_arrays(open_device(adapter), job.op, shader, binding, arrays, guarded=True)
+    got = Guarded(open_device(adapter), job.op, shader, binding, arrays).run()
     want = evaluate(job.op, job.reference, binding, arrays)
     np.testing.assert_allclose(got["out"], want["out"], rtol=1e-4, atol=1e-5)

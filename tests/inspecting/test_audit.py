@@ -1,9 +1,8 @@
 """`info`, `audit` and the SBOM, against a real registry."""
 
 import json
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -16,6 +15,7 @@ from scellis.packs.keys import Key
 from support.authoring import FIXTURES, block, copy_of, edit
 from support.closures import write_files
 from support.commands import User, lock_of
+from support.loopback import serving
 from support.packing import Workshop
 from support.registries import client, running_registry
 
@@ -123,13 +123,9 @@ def test_a_registry_that_hides_a_newer_version_fails_the_audit(app, served, look
             answer = served.request("POST", self.path, query, headers=headers)
             self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + answer.data)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hiding) as front:
-        threading.Thread(target=front.serve_forever, args=(0.005,), daemon=True).start()
-        monkeypatch.setenv("SCELLIS_REGISTRY", f"http://127.0.0.1:{front.server_port}")
-        try:
-            report = look.json("audit", status=1)
-        finally:
-            front.shutdown()
+    with serving(Hiding) as front:
+        monkeypatch.setenv("SCELLIS_REGISTRY", front.url)
+        report = look.json("audit", status=1)
     assert report["withheld"] == ["a registry withheld the version user/ada/fetch@2"]
     assert codes(report) == ["integrity"] and "user/ada/fetch@1" in report["newer"]
 

@@ -2,11 +2,10 @@
 
 import html
 import re
-import threading
 from base64 import b64encode
 from contextlib import closing
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from urllib.parse import quote, urljoin, urlsplit
 
 import pytest
@@ -26,6 +25,7 @@ from scellis.registry.server.http_pages import ROWS
 from scellis.registry.server.yanking import commit_yank
 
 from support.browser import serious_faults, watch
+from support.loopback import serving
 from support.owners import small_pack
 from support.packing import KEY, Workshop, enter
 from support.registries import running_registry
@@ -175,10 +175,8 @@ def elsewhere(tmp_path):
     """Another origin on this machine."""
     (tmp_path / "index.html").write_text("<!doctype html><body>")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(handler) as server:
+        yield server.url
 
 
 def test_another_origin_can_neither_run_nor_frame(url, page, elsewhere):

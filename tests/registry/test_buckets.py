@@ -5,7 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import urllib3
@@ -22,9 +22,10 @@ from scellis.registry.relay.operating import Operator
 from scellis.registry.relay.relay import Relay
 from scellis.registry.server.publishing import commit_pack
 
-from support.browser import give_up
 from support.buckets import BUCKET, NO_SEAWEEDFS, WEED, shared_seaweedfs, use_endpoint
 from support.drills import race_replicas, resolves, sample_pack, send
+from support.loopback import serving
+from support.missing import give_up
 from support.owners import small_pack
 from support.registries import refused, running_registry
 
@@ -69,13 +70,9 @@ def unreliable(endpoint, monkeypatch, meddle):
         def do_HEAD(self):
             self.do_PUT()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        use_endpoint(monkeypatch, f"http://127.0.0.1:{server.server_port}")
-        try:
-            yield
-        finally:
-            server.shutdown()
+    with serving(Handler) as server:
+        use_endpoint(monkeypatch, server.url)
+        yield
 
 
 @pytest.mark.parametrize("kind", ["folder", "bucket"])

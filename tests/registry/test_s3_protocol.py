@@ -1,8 +1,7 @@
 """Answers that S3 documents and SeaweedFS never gives, from a bucket in memory."""
 
-import threading
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,6 +11,7 @@ from scellis.registry.ledger import bucket
 from scellis.registry.ledger.objects import numbers_in
 
 from support.buckets import use_endpoint
+from support.loopback import serving
 
 MARK = "x-amz-meta-scellis-writer"
 LISTED = "<Contents><Key>{}</Key><Size>0</Size><LastModified>2030-01-01T00:00:00Z</LastModified>"
@@ -56,13 +56,11 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def s3(monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        use_endpoint(monkeypatch, f"http://127.0.0.1:{server.server_port}")
+    with serving(Handler) as server:
+        use_endpoint(monkeypatch, server.url)
         storage = bucket.BucketStorage("s3://bucket/prefix")
         server.s3 = SimpleNamespace(marks={}, faults=[], pages=[], storage=storage)
         yield server.s3
-        server.shutdown()
 
 
 @pytest.mark.parametrize(

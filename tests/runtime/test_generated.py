@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from scellis.runtime.abi import Shader
 from scellis.runtime.adapters import open_device
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.wgsl.generator import generate
 from scellis.runtime.wgsl.launch import GeneratedLaunch
 
@@ -61,7 +61,7 @@ def run(gpu, op, text, attrs=None, limits=None, **arrays):
     binding = bind_arrays(op, arrays, attrs)
     with limited(gpu, **limits or {}):
         kernel = generate(op, text, binding)
-        return launch_arrays(gpu, op, kernel, binding, arrays, guarded=True)["out"]
+        return Guarded(gpu, op, kernel, binding, arrays).run()["out"]
 
 
 def whole(*shape, seed=0):
@@ -166,7 +166,7 @@ def test_a_broadcast_weight_is_not_copied_for_each_row(gpu, allocated, authored,
     arrays = {"a": whole(rows, 1, size), "b": whole(size, size, seed=1)}
     binding = bind_arrays(MATMUL, arrays)
     kernel = Shader(NAIVE) if authored else generate(MATMUL, PRODUCT, binding)
-    out = launch_arrays(gpu, MATMUL, kernel, binding, arrays)["out"]
+    out = Guarded(gpu, MATMUL, kernel, binding, arrays).unguarded()["out"]
     np.testing.assert_array_equal(out, arrays["a"] @ arrays["b"])
     extra = sum(allocated) - sum(each.nbytes for each in (*arrays.values(), out))
     assert extra <= (2 * 2**20 if authored and size == 32 else 4)  # A copy per row: 16 or 40 MiB.
@@ -176,6 +176,6 @@ def test_an_axis_is_not_moved_for_a_generated_kernel(gpu, allocated):
     op, x = make_op({"x": ALONG}, ALONG, attrs=[{"name": "axis", "type": "int"}]), whole(4, 5, 6)
     binding = bind_arrays(op, {"x": x}, {"axis": 1})
     kernel = generate(op, "out[..., n] = x[..., N - 1 - n]", binding)
-    out = launch_arrays(gpu, op, kernel, binding, {"x": x})["out"]
+    out = Guarded(gpu, op, kernel, binding, {"x": x}).unguarded()["out"]
     np.testing.assert_array_equal(out, x[:, ::-1])
     assert allocated == [x.nbytes] * 2

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scellis.entities.calls.binding import TensorType, bind
 from scellis.entities.schema.kernel_fields import Recipe
 from scellis.runtime.abi import Shader
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.values import DTYPE_OF
 
 from support.authoring import refusal
@@ -54,9 +54,8 @@ def launch(adapter, tmp_path_factory):
         gpu.limits = real._replace(**limits or {})
         try:
             shader, binding = Shader(source, Recipe(dispatch=dispatch)), bind(record, types, attrs)
-            return launch_arrays(
-                gpu, record, shader, binding, arrays, guarded=guarded, file="k.wgsl"
-            )["out"]
+            ready = Guarded(gpu, record, shader, binding, arrays, "k.wgsl")
+            return (ready.run() if guarded else ready.unguarded())["out"]
         finally:
             gpu.limits = real
 

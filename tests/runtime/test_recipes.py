@@ -17,7 +17,7 @@ from scellis.proofs.obligations import kernel_obligation, obligations
 from scellis.proofs.prover import Prover
 from scellis.proofs.receipts import Receipts, problems_of
 from scellis.runtime.abi import Shader
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.values import DTYPE_OF
 
 from support.authoring import FIXTURES, refusal
@@ -69,7 +69,7 @@ def launch(gpu, closure, stem, arrays=None, change=("", ""), **fields):
     (op, kernel), arrays = pair(closure, stem), arrays or CALLS[stem][0]
     recipe = replace(recipe_of(op, kernel, None), **fields)
     shader = Shader(kernel.source(closure.read).replace(*change), recipe)
-    outputs = launch_arrays(gpu, op.as_op, shader, bound(op.as_op, arrays), arrays, guarded=True)
+    outputs = Guarded(gpu, op.as_op, shader, bound(op.as_op, arrays), arrays).run()
     return next(iter(outputs.values()))
 
 
@@ -142,7 +142,7 @@ def test_passes_may_swap_their_buffers_and_have_their_own_overrides(gpu):
     }
     op, arrays = make_op({"x": ["N"]}, ["N"], dtype="f16"), {"x": np.float16([1, 2, 3])}
     shader = Shader(source, convert(fields, Recipe))
-    got = launch_arrays(gpu, op, shader, bound(op, arrays), arrays, guarded=True)
+    got = Guarded(gpu, op, shader, bound(op, arrays), arrays).run()
     assert got["out"].tolist() == [15.5, 17.5, 19.5]
 
 
@@ -152,7 +152,7 @@ def test_an_f16_output_of_odd_length_can_start_as_a_copy(gpu):
         @compute @workgroup_size(1) fn main() { out[0] = 9; }"""
     op, arrays = make_op({"x": ["N"]}, ["N"], dtype="f16"), {"x": np.float16([1, 2, 3])}
     shader = Shader(source, Recipe(start={"out": "x"}))
-    got = launch_arrays(gpu, op, shader, bound(op, arrays), arrays, guarded=True)
+    got = Guarded(gpu, op, shader, bound(op, arrays), arrays).run()
     assert got["out"].tolist() == [9, 2, 3]
 
 
@@ -176,7 +176,7 @@ def test_the_device_reads_a_uniform_as_it_was_packed(gpu):
     slots = [{"binding": 0, "buffer": "out"}, {"group": 1, "binding": 0, "uniform": uniform}]
     op, arrays = make_op({"x": ["N"]}, ["N"]), {"x": ROW[:7]}
     shader = Shader(source, convert({"bindings": slots, "dispatch": [1]}, Recipe))
-    got = launch_arrays(gpu, op, shader, bound(op, arrays), arrays, guarded=True)
+    got = Guarded(gpu, op, shader, bound(op, arrays), arrays).run()
     assert got["out"].tolist() == [1.5, 3.5, 3, np.inf, -7, 128, 6]
 
 

@@ -6,7 +6,7 @@ import pytest
 from scellis.entities.grammar.formula import ARITY
 from scellis.runtime.adapters import open_device
 from scellis.runtime.dtypes import NUMPY_DTYPES
-from scellis.runtime.kernels.guarded import launch_arrays
+from scellis.runtime.kernels.guarded import Guarded
 from scellis.runtime.oracle.evaluating import evaluate
 from scellis.runtime.wgsl.generator import generate
 
@@ -23,7 +23,7 @@ def both(adapter):
 
     def run(op, text, attrs=None, name="out", **arrays):
         binding = bind_arrays(op, arrays, attrs)
-        got = launch_arrays(gpu, op, generate(op, text, binding), binding, arrays, guarded=True)
+        got = Guarded(gpu, op, generate(op, text, binding), binding, arrays).run()
         return got[name], evaluate(op, text, binding, arrays)[name]
 
     return run

@@ -1,17 +1,11 @@
 """What a real browser finds wrong with a page."""
 
-import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
+from support.missing import give_up
 
 AXE = Path(__file__).parents[2] / ".axe/node_modules/axe-core/axe.min.js"
-
-
-def give_up(reason):
-    """In CI, a test that lacks a real part fails."""
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def serious_faults(page):

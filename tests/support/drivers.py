@@ -3,7 +3,7 @@
 import os
 from glob import glob
 
-from support.browser import give_up
+from support.missing import give_up
 
 DRIVERS = {
     "llvmpipe": "/usr/share/vulkan/icd.d/lvp_icd*.json",

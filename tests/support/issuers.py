@@ -1,16 +1,17 @@
 """An OIDC issuer on loopback, which also hands out tokens as GitHub Actions does."""
 
 import json
-import threading
 import time
 import uuid
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
+
+from support.loopback import serving
 
 REPOSITORY = "acme/kernels"
 RUNNER_SECRET = "the-runners-secret"
@@ -58,10 +59,6 @@ def running_issuer():
             self.wfile.write(b"HTTP/1.0 %d \r\n\r\n" % (200 if answer else 403))
             self.wfile.write(json.dumps(answer).encode())
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        issuer = Issuer(f"http://127.0.0.1:{server.server_port}")
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        try:
-            yield issuer
-        finally:
-            server.shutdown()
+    with serving(Handler) as server:
+        issuer = Issuer(server.url)
+        yield issuer

@@ -1,9 +1,10 @@
 """A loopback proxy in front of a test's own registry."""
 
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
+
+from support.loopback import serving
 
 
 @contextmanager
@@ -44,9 +45,5 @@ def gateway(registry, intercept=lambda handler: False, alter=bytes):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", seen
-        finally:
-            server.shutdown()
+    with serving(Handler) as server:
+        yield server.url, seen

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import msgspec
 
@@ -19,6 +19,7 @@ from scellis.registry.protocol.permits import REQUEST_HEADER
 from scellis.registry.protocol.signing import Signed, sign_request
 from scellis.registry.relay.operating import operating
 
+from support.loopback import serving
 from support.owners import post_pack, signed_for, small_pack
 
 PASSED = relay.Reported("passed", "a device", passed=1)
@@ -118,14 +119,12 @@ def webhook_receiver():
 
         do_GET = do_POST
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        receiver = Receiver(f"http://127.0.0.1:{server.server_port}/hook")
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+    with serving(Handler) as server:
+        receiver = Receiver(f"{server.url}/hook")
         try:
             yield receiver
         finally:
             receiver.open.set()
-            server.shutdown()
 
 
 def eventually(condition):

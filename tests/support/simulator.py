@@ -1,9 +1,8 @@
 """A registry that signs whatever a test puts into its log, and so can lie in every way."""
 
-import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import msgspec
 
@@ -32,6 +31,8 @@ from scellis.registry.protocol.wire import (
 from scellis.registry.protocol.yanks import Yank
 from scellis.registry.server.publishing import publish_event
 from scellis.resolver.graph import reachable
+
+from support.loopback import serving
 
 
 class Simulator:
@@ -120,9 +121,5 @@ class Simulator:
                 except ConnectionError:
                     pass  # The client has heard enough.
 
-        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-            threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-            try:
-                yield f"http://127.0.0.1:{server.server_port}"
-            finally:
-                server.shutdown()
+        with serving(Handler) as server:
+            yield server.url
