@@ -18,7 +18,6 @@ FAILURES, LINE_LENGTH, MESSAGE_LENGTH = 20, 300, 1000
 MOST_JOBS = 1000  # in one answer
 NOTIFIED, CHECKING, BLOCKING = 1, 3, 4  # levels; each above the first reports
 
-Level = Annotated[int, Meta(ge=NOTIFIED, le=BLOCKING)]
 State = Literal["dispatched", "in_progress", "completed", "timed_out"]
 _Line = Annotated[str, Meta(max_length=LINE_LENGTH)]
 _Count = Annotated[int, Meta(ge=0, le=10**9)]

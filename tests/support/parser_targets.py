@@ -55,8 +55,6 @@ from scellis.runtime.wgsl.generator import generate
 from support import parser_seeds as seeds
 from support.packing import KEY
 
-_SMALL_CALL = 4096  # elements
-
 
 @contextmanager
 def _taken(otherwise):
