@@ -46,6 +46,7 @@ _BANNED = {
 _HTML_COMMENT = re.compile(rb"<!--|-->")
 _UTF8_TAIL = re.compile(rb"[\x80-\xbf]")  # a byte that starts no character
 _PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
+_BYTES_PER_STEP, _SPARE_STEPS = 4, 4096  # The densest sound code has 14 bytes for each.
 _HOW_TO_CALL = 'call it in place, with a literal reference: ctx.call("user/ada/mish", x)'
 
 
@@ -70,24 +71,34 @@ def _javascript() -> Language:
 
 
 def _parse(source: bytes, file: str) -> Node:
-    """The parser reads to the end of an open comment or pattern again from each place that could
-    start one. So it gets the source in pieces, and only so many of them."""
-    left, previous, again = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE, 0, 0
+    """Some broken bodies take the parser quadratic time, so its reads and its steps are counted."""
+    reads, previous, again = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE, 0, 0
+    steps, reached = len(source) // _BYTES_PER_STEP + _SPARE_STEPS, 0
 
     def read(offset: int, _: object) -> bytes:
-        nonlocal left, previous, again
-        if (left := left - 1) < 0:
+        nonlocal reads, previous, again
+        if (reads := reads - 1) < 0:
             return b""
         previous, again = offset, offset if offset < previous else again
         return source[offset : offset + _PIECE]
 
-    root = Parser(_javascript()).parse(read).root_node
-    if left < 0:
-        message = f"parsing it is past the limit of {_REREADS} passes over the text"
+    def gives_up(offset: int, _: bool) -> bool:
+        nonlocal steps, reached
+        steps, reached = steps - 1, offset
+        return steps < 0
+
+    def refusal(limit: str, hint: str, offset: int) -> ScellisError:
+        place = Place(file, source.count(b"\n", 0, offset) + 1)
+        return ScellisError.of("limit", f"parsing it is past the limit of {limit}", hint, place)
+
+    try:
+        root = Parser(_javascript()).parse(read, progress_callback=gives_up).root_node
+    except ValueError:  # It gave up, while recovering from one error after another.
+        hint = "mend the syntax errors up to here"
+        raise refusal("steps for a body of its size", hint, reached) from None
+    if reads < 0:  # It reads an open comment or pattern again from each place that could start one.
         hint = "close the comment or regular expression that starts near here"
-        raise ScellisError.of(
-            "limit", message, hint, Place(file, source.count(b"\n", 0, again) + 1)
-        )
+        raise refusal(f"{_REREADS} passes over the text", hint, again)
     return root
 
 

@@ -135,6 +135,12 @@ def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
     assert (problem.code, problem.line) == ("limit", 2)
 
 
+def test_a_body_with_one_syntax_error_after_another_is_refused():
+    body = 'let a;\nreturn ctx.decode("csv"' + "!-1" * 20_000 + ")"
+    [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
+    assert (problem.code, problem.line) == ("limit", 2)
+
+
 def test_a_long_comment_within_an_expression_is_no_such_body():
     body = "return x\n" + f"// {'words ' * 12}\n" * 200 + "+ ctx.tensor.relu(x);"
     assert [call.line for call in find_calls(body, "f.js", ())] == [202]
