@@ -52,7 +52,8 @@ def test_it_does_nothing_unless_asked(pytester, run):
         import sys
 
         def test_little_is_loaded(request):
-            assert {m for m in sys.modules if "scellis." in m} == {"scellis.pytest_plugin.options"}
+            plugin = "scellis.pytest_plugin"
+            assert {m for m in sys.modules if "scellis." in m} == {plugin, f"{plugin}.options"}
             assert "numpy" not in sys.modules
 
         def test_no_fixture(device):
