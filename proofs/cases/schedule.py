@@ -126,7 +126,8 @@ class Schedule:
         """At each size and setting that gets every regime, and in the longest reduction."""
         wanted = [(case, plant) for case in cases if case.regime == "zeros" for plant in _PLANTS]
         live = [case for case in cases if case.given is None and self._skip(case) is None]
-        longest = max(live, key=self._length_then_thrift, default=None)
+        admitted = (case for case in live if case.widens)
+        longest = max(admitted, key=self._length_then_thrift, default=None)
         cost = self.costs(longest.binding) if longest else None
         # A call with very many reductions of a length that the base cases met shows nothing new.
         if longest and cost and cost.terms > (DIMENSION if cost.work > WORK else 1):
