@@ -102,21 +102,21 @@ class Workspace:
 
     def lock(self, *, check: bool = False) -> locking.LockReport:
         """Derive the edges, pin what is new and write the lock. With `check`, only compare."""
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return locking.lock(session, check=check)
 
     def sync(self) -> Synced:
         """Bring the lock up to date, then fetch and verify all that it names."""
         from scellis.dependencies.syncing import sync
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return sync(session)
 
     def vendor(self) -> Vendored:
         """Copy all that the lock names, with its signatures and proofs, into `vendor/`."""
         from scellis.dependencies.vendoring import vendor
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return vendor(session)
 
     def add(
@@ -125,14 +125,14 @@ class Workspace:
         """Require entities, or take a Pack from a file or from another workspace; then lock."""
         from scellis.dependencies.requiring import add
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return add(session, refs, _path(file), _path(path))
 
     def remove(self, *names: str) -> locking.LockReport:
         """Undo `add`, for entities or for Packs; then lock."""
         from scellis.dependencies.requiring import remove
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return remove(session, names)
 
     def upgrade(
@@ -146,7 +146,7 @@ class Workspace:
         """Move all pins, or one entity's, to the newest versions and present tiers."""
         from scellis.dependencies.upgrading import upgrade
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
 
     def outdated(self) -> list[Outdated]:
@@ -289,7 +289,7 @@ class Workspace:
         """Raise the version of all that changed since it was published, and lock."""
         from scellis.authoring.bumping import bump
 
-        with self.session(rehash=True) as session:
+        with self.session() as session:
             return bump(session, dry_run=dry_run)
 
     def pack(self, output: PathLike | None = None) -> PackSummary:
@@ -349,16 +349,13 @@ class Workspace:
         return Reloader(self._engines, self._mode)
 
     @contextmanager
-    def session(self, *, rehash: bool = False) -> Iterator[Session]:
-        """One operation's view of the files and of the sources, for tools built on Scellis.
-
-        With `rehash`, no large file's digest is taken from the cache, as befits a lock.
-        """
+    def session(self) -> Iterator[Session]:
+        """One operation's view of the files and of the sources, for tools built on Scellis."""
         options = replace(self._options, device=selected(self._options.device))
         if self.root:
             undo_abandoned(self.root, options.home)
         with ExitStack() as cleanup:
-            yield Session(Snapshot(self.root, options.home, rehash=rehash), options, cleanup)
+            yield Session(Snapshot(self.root, options.home), options, cleanup)
 
 
 def _path(given: PathLike | None) -> Path | None:

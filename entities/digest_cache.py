@@ -8,6 +8,7 @@ entry can only cause a refusal, since every use verifies the content, and that d
 import hashlib
 import os
 import re
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from scellis.entities.blobs import LARGE_BLOB
 from scellis.entities.files import replacing
 
 SETTLED_SECONDS = 2  # Within one tick of a file system's clock, a second change leaves no mark.
+_GET_SEALS = 1034  # F_GET_SEALS, whose name a Python built with an old libc lacks
 
 
 class DigestCache:
@@ -25,7 +27,8 @@ class DigestCache:
     def digest(self, path: Path) -> str:
         with path.open("rb") as stream:
             status, started = os.fstat(stream.fileno()), time.time()
-            entry = self._entry(path) if status.st_size >= LARGE_BLOB else None
+            is_kept = status.st_size >= LARGE_BLOB and not _is_in_memory(stream.fileno())
+            entry = self._entry(path) if is_kept else None
             if entry and (known := _recalled(entry, _stamp(status))):
                 return known
             if entry:
@@ -56,6 +59,17 @@ def flush(path: str | Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _is_in_memory(descriptor: int) -> bool:
+    """A tmpfs sets no time for a write through a memory map. Only such files can have seals."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, _GET_SEALS)
+            return True
+    return False
 
 
 def _stamp(status: os.stat_result) -> str:

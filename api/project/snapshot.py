@@ -27,12 +27,10 @@ Edits = Mapping[str, bytes | Path]
 
 
 class Snapshot:
-    """Without a root there is only core. To `rehash` is to believe no remembered digest."""
+    """Without a root there is only core."""
 
-    def __init__(
-        self, root: Path | None, home: Path, edits: Edits | None = None, *, rehash: bool = False
-    ):
-        self.folder, self._home, self._rehash = root, home, rehash
+    def __init__(self, root: Path | None, home: Path, edits: Edits | None = None):
+        self.folder, self._home = root, home
         self.edits = dict(edits or {})
         self._texts = {k: v for k, v in self.edits.items() if isinstance(v, bytes)}
 
@@ -44,8 +42,7 @@ class Snapshot:
         return self.folder
 
     def edited(self, edits: Edits) -> "Snapshot":
-        all_ = self.edits | dict(edits)
-        return Snapshot(self.folder, self._home, all_, rehash=self._rehash) if edits else self
+        return Snapshot(self.folder, self._home, self.edits | dict(edits)) if edits else self
 
     def raw(self, name: str) -> bytes:
         """A small file, byte for byte."""
@@ -63,7 +60,7 @@ class Snapshot:
 
     @cached_property
     def authored(self) -> Authored:
-        return load_entities(self.root, self._home, edits=self._texts, rehash=self._rehash)
+        return load_entities(self.root, self._home, edits=self._texts)
 
     @property
     def own_pins(self) -> list[str]:
@@ -148,5 +145,4 @@ class Snapshot:
         if meta.name != name or pack_name_fault(meta.name):
             fault = Fault(("sources", name), f"the Pack at {path} is named {meta.name!r}")
             raise ScellisError(self.config_file.problem(fault))
-        folder = join(path, FOLDER)
-        return meta.pin, load_entities(self.root, self._home, folder=folder, rehash=self._rehash)
+        return meta.pin, load_entities(self.root, self._home, folder=join(path, FOLDER))

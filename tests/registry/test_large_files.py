@@ -2,13 +2,16 @@
 
 import hashlib
 import io
+import mmap
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -106,9 +109,9 @@ def test_an_unchanged_file_is_hashed_once_and_a_wrong_memory_is_dropped(team, ho
     assert not (home / "cache/digests").exists()  # It could still change within the same tick.
     monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
     workspace.lock()
-    workspace.check()
     hashed.clear()
-    assert workspace.check() and not hashed
+    assert workspace.check() and not workspace.lock().changed and not workspace.sync().changed
+    assert not hashed
 
     before = (path := workspace.root / "entities/w.bin").stat()
     path.write_bytes(WEIGHTS[::-1])
@@ -122,21 +125,28 @@ def test_an_unchanged_file_is_hashed_once_and_a_wrong_memory_is_dropped(team, ho
     assert workspace.pack().files[-1] == ("w.bin", len(WEIGHTS))
 
 
-def test_no_stale_digest_is_locked_or_published(team, monkeypatch):
+def test_a_stale_digest_is_not_published_even_where_the_registry_has_the_file(team, monkeypatch):
     monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
-    monkeypatch.setattr(digest_cache, "_stamp", lambda _: "as on a tmpfs under a memory map")
+    monkeypatch.setattr(digest_cache, "_stamp", lambda _: "a change leaves no mark")
     workspace = team.workspace("big", team.block("big", files=["w.bin"]) | {"w.bin": WEIGHTS})
     workspace.lock()
-    workspace.publish()  # From here on the file is not even sent.
+    workspace.publish()
     (workspace.root / "entities/w.bin").write_bytes(WEIGHTS[::-1])
     with refused("integrity", "w.bin should be"):
         workspace.publish()
-    workspace.lock()
-    workspace.check()
-    (workspace.root / "entities/w.bin").write_bytes(WEIGHTS)
-    with refused("stale-lock"):
-        workspace.lock(check=True)
     assert workspace.lock().changed
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a tmpfs")
+def test_a_write_to_a_memory_map_on_a_tmpfs_changes_the_digest(home, monkeypatch):
+    monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        file.truncate(MIB)
+        with mmap.mmap(file.fileno(), 0) as memory:
+            for value in (1, 2):
+                memory[0] = value
+                found = digest_cache.DigestCache(home).digest(Path(file.name))
+                assert found == digest_of(memory[:])
 
 
 def test_a_write_to_a_dirty_memory_map_changes_the_digest(tmp_path, home, monkeypatch):
