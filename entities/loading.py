@@ -34,10 +34,9 @@ def load_entities(
     folder: str = FOLDER,
     edits: Mapping[str, bytes] | None = None,
     is_core: bool = False,
-    rehash: bool = False,
 ) -> Authored:
-    """With a `home`, what passed before is not checked again, nor hashed unless `rehash`."""
-    files = WorkspaceFiles(root, folder, edits or {}, None if rehash else home)
+    """With a `home`, what passed before is not checked again, nor hashed again."""
+    files = WorkspaceFiles(root, folder, edits or {}, home)
     loader = _Loader(files, CheckCache(home, root / folder), is_core)
     drafts = loader.drafts()
     loader.cache.save()
@@ -45,10 +44,11 @@ def load_entities(
     return Authored(drafts, loader.files)
 
 
-def listed_bytes(root: Path, home: Path) -> int:
-    """The size of the data files that the records list, without reading any of those."""
+def least_extent(root: Path, home: Path) -> tuple[int, int]:
+    """The files and bytes that a Pack of these records holds at least. It reads only records."""
     loader = _Loader(WorkspaceFiles(root, FOLDER, {}), CheckCache(home, root / FOLDER), False)
-    return sum(loader.files.size(name) for name in loader.read_records() if name in loader.files)
+    listed = [name for name in loader.read_records() if name in loader.files]
+    return len(loader.stated) + len(listed), sum(map(loader.files.size, listed))
 
 
 class _Stated(Struct, frozen=True):
@@ -63,7 +63,7 @@ class _Loader:
         self.cache = cache
         self.problems: list[Problem] = []
         self._is_core = is_core
-        self._stated: dict[str, _Stated] = {}
+        self.stated: dict[str, _Stated] = {}
 
     def read_records(self) -> set[str]:
         """Returns the data files that they list."""
@@ -72,26 +72,26 @@ class _Loader:
             for name in names:
                 with collecting(self.problems):
                     self._read_records(RecordFile(name, self.files.text(name, limits.RECORD_BYTES)))
-                limits.check_closure(len(self._stated))  # without reading all the rest
+                limits.check_closure(len(self.stated))  # without reading all the rest
                 advance(1)
         return {
             each.written.beside(name)
-            for each in self._stated.values()
+            for each in self.stated.values()
             for _, name in data_files(each.record)
         }
 
     def drafts(self) -> dict[str, Draft]:
         data = self.read_records()  # A YAML file that a record lists is data, not more records.
         self.problems = [problem for problem in self.problems if problem.file not in data]
-        recorded = dict(self._stated)
+        recorded = dict(self.stated)
         for stated in recorded.values():
             if isinstance(stated.record, Op):
                 self._imply_kernels(stated.record, stated.written, recorded)
         drafts = {}
-        with task("Checking entities", len(self._stated)) as advance:
-            for name in sorted(self._stated):
+        with task("Checking entities", len(self.stated)) as advance:
+            for name in sorted(self.stated):
                 with collecting(self.problems):
-                    drafts[name] = self._draft(self._stated[name])
+                    drafts[name] = self._draft(self.stated[name])
                 advance(1)
         return drafts
 
@@ -111,7 +111,7 @@ class _Loader:
         if owner_of(name) == CORE and not self._is_core:
             fault = Fault(("name",), f"{name} would shadow core", "name it user/<owner>/<name>")
             self.problems.append(stated.written.problem(fault))
-        elif (first := self._stated.setdefault(name, stated)) is not stated:
+        elif (first := self.stated.setdefault(name, stated)) is not stated:
             message = f"{name} is already defined at {first.written.place()}"
             hint = "a workspace holds one version of an entity: rename or remove one"
             self.problems.append(stated.written.place().problem("conflict", message, hint))

@@ -10,7 +10,7 @@ from scellis.authoring.proving import own_closure, receipts_for
 from scellis.entities import limits
 from scellis.entities.errors import Place, Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replacing
-from scellis.entities.loading import listed_bytes
+from scellis.entities.loading import least_extent
 from scellis.entities.names import pack_name_fault
 from scellis.entities.text import read_bytes
 from scellis.entities.workspace_files import not_plain
@@ -128,7 +128,8 @@ def examined(
 
 def _refuse_oversized(session: Session) -> None:
     """Before its files are hashed, which takes a second for each GiB."""
-    STATED_LIMITS.check(size=listed_bytes(session.snapshot.root, session.options.home))
+    files, size = least_extent(session.snapshot.root, session.options.home)
+    STATED_LIMITS.check(files=files, size=size)
 
 
 def _build(session: Session, resolution: Resolution, key: Key) -> Pack:

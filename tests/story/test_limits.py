@@ -65,6 +65,14 @@ def test_a_pack_past_its_limit_is_refused_in_a_rehearsal_too(tmp_path, monkeypat
         scellis.Workspace(root, offline=True).rehearse()
 
 
+def test_a_pack_of_too_many_files_is_refused_before_they_are_read(tmp_path, monkeypatch):
+    root = CASES["pack_files"].write(tmp_path, 100)
+    monkeypatch.setattr(publishing, "STATED_LIMITS", PackLimits(files=90))
+    monkeypatch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("a file was hashed"))
+    with refused("limit", "at most 90 files"):
+        scellis.Workspace(root, offline=True).rehearse()
+
+
 def test_a_pack_of_ten_times_the_size_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
     root = (case := CASES["pack_bytes"]).write(tmp_path, case.sizes["ten times"])
     monkeypatch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("a file was hashed"))
