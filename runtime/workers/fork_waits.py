@@ -1,12 +1,19 @@
-"""A fork waits while another thread answers a worker, since any answer may import something."""
+"""A fork waits while another thread answers a worker, since any answer may import something.
 
-import logging  # noqa: F401 (its hook must run after ours: it takes a lock that imports need)
+The wait has an end: another library's hook may run first, and hold a lock that the answer needs.
+"""
+
+# Their hooks take locks that answers need, and so must run after ours.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from scellis.runtime.workers.forks import no_fork
+
+PATIENCE_SECONDS = 10.0
 
 _answering: set[int] = set()  # threads
 _changed = threading.Condition(no_fork)
@@ -32,10 +39,13 @@ def _mark(answering: bool) -> None:
 
 def _before() -> None:
     no_fork.acquire()
-    _changed.wait_for(lambda: _answering <= {threading.get_ident()})
+    _changed.wait_for(lambda: _answering <= {threading.get_ident()}, PATIENCE_SECONDS)
+
+
+def _in_child() -> None:
+    _answering.intersection_update([threading.get_ident()])
+    no_fork.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before, after_in_parent=no_fork.release, after_in_child=no_fork.release
-    )
+    os.register_at_fork(before=_before, after_in_parent=no_fork.release, after_in_child=_in_child)

@@ -40,3 +40,33 @@ def test_a_fork_waits_for_the_imports_of_a_first_call(tmp_path):
         done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True)
         server.shutdown()
     assert done.returncode == 0, done.stderr
+
+
+# The hook of a library that is imported later runs first, and holds a lock that the answer needs.
+BEHIND_ANOTHER_HOOK = """
+import os, signal, threading
+from scellis.runtime.workers import fork_waits
+
+fork_waits.PATIENCE_SECONDS = 0.2
+theirs, inside, forking = threading.Lock(), threading.Event(), threading.Event()
+os.register_at_fork(
+    before=lambda: theirs.acquire() and forking.set(), after_in_parent=theirs.release
+)
+
+def answer():
+    with fork_waits.forks_wait(True):
+        inside.set()
+        forking.wait()
+        theirs.acquire()
+
+signal.alarm(10)
+threading.Thread(target=answer).start()
+inside.wait()
+if (child := os.fork()) == 0:
+    os._exit(len(fork_waits._answering))
+raise SystemExit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+def test_a_fork_gives_up_on_an_answer_that_waits_for_it():
+    assert subprocess.run([sys.executable, "-P", "-c", BEHIND_ANOTHER_HOOK]).returncode == 0
