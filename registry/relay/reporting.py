@@ -11,7 +11,7 @@ _NEXT = {"dispatched": "in_progress", "in_progress": "completed"}
 
 
 def check_listed(state: RelayState, identity: str) -> None:
-    if all(each.identity != identity for each in state.subscriptions.values()):
+    if not state.lists(identity):
         message = f"{identity!r:.500} is not on this registry's allow-list"
         raise ScellisError.of("forbidden", message, "ask its operator for a subscription")
 

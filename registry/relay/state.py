@@ -33,6 +33,7 @@ class Delivery(NamedTuple):
 class RelayState:
     def __init__(self) -> None:
         self.subscriptions: dict[str, Subscription] = {}
+        self.listed_since: dict[str, float] = {}  # by identity
         self.position = 0  # Every publish before it in the log has its jobs.
         self.dispatches: list[Dispatch] = []  # oldest first
         self.by_subject: dict[Subject, Dispatch] = {}
@@ -47,6 +48,9 @@ class RelayState:
             message = f"this registry has no subscriber {name!r:.100}"
             raise ScellisError.of("unresolved", message, "its operator keeps the allow-list")
         return self.subscriptions[name]
+
+    def lists(self, identity: str) -> bool:
+        return any(each.identity == identity for each in self.subscriptions.values())
 
     def follower(self, name: str, pack: str) -> Subscription | None:
         """The subscription of this name, if it still follows the Pack's owner."""
@@ -74,6 +78,8 @@ class RelayState:
     def apply(self, entry: Entry) -> None:
         match entry:
             case entries.Subscribed(subscription=subscription):
+                if not self.lists(subscription.identity):
+                    self.listed_since[subscription.identity] = entry.time
                 self.subscriptions[subscription.name] = subscription
                 self.position = max(self.position, entry.position)
                 self._limit_jobs(subscription.name)

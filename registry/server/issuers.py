@@ -13,6 +13,7 @@ from scellis.registry.client.oidc import fetch_json, is_confidential
 from scellis.registry.protocol.events import Repository
 
 ALGORITHMS = {"RS256": "RSA", "ES256": "EC"}  # each with its type of key
+REPOSITORY_IDS = "repository_id", "project_id"  # as GitHub and GitLab call it
 LEEWAY_SECONDS = 30
 KEYS_SECONDS = 300  # for which an issuer's keys are believed
 RETRY_SECONDS = 10  # before an unknown key makes us ask again

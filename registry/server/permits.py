@@ -23,9 +23,8 @@ from scellis.registry.protocol.permits import (
 from scellis.registry.protocol.relay import CandidateRequest, candidate_purpose
 from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.server.access import Access
-from scellis.registry.server.issuers import repository_in
+from scellis.registry.server.issuers import REPOSITORY_IDS, repository_in
 
-_REPOSITORY_IDS = "repository_id", "project_id"  # as GitHub and GitLab call it
 _INVITE = "ask its operator for `scellis registry invite`, and set SCELLIS_INVITATION to that"
 
 
@@ -82,7 +81,7 @@ class Permit:
         """A repository's name can pass to a stranger. Unless the owner has bound its id, the
         first publish does."""
         owner, spend = self._pack.manifest.owner, self._access.grants.spend
-        for claim in (each for each in _REPOSITORY_IDS if each not in job.claims):
+        for claim in (each for each in REPOSITORY_IDS if each not in job.claims):
             if not spend(f"{owner} {job.repository} {claim}", found := str(claims.get(claim))):
                 message = f"{job.repository} has another {claim} than at its first publish"
                 trust = f"scellis key trust {owner} REPOSITORY --claim {claim}={found:.40}"

@@ -11,7 +11,7 @@ from scellis.registry.protocol.permits import IDENTITY_HEADER, audience_of
 from scellis.registry.protocol.signing import Signed, open_request
 from scellis.registry.relay.entries import owner_of_pack
 from scellis.registry.relay.reporting import check_assignee, check_listed, step_of
-from scellis.registry.server.issuers import repository_in
+from scellis.registry.server.issuers import REPOSITORY_IDS, repository_in
 from scellis.registry.server.services import Services
 
 R = TypeVar("R", bound=wire.JobRequest)
@@ -60,6 +60,12 @@ def _repository(token: str, signer: str, services: Services) -> str:
     identity = str(repository_in(claims))
     with services.relay.journal.state() as state:
         check_listed(state, identity)  # first, so that strangers cause no write
+        listing = f"{identity} {state.listed_since[identity]}"
+    # A repository's name can pass to a stranger, so its first request binds its id.
+    ids = " ".join(str(claims.get(claim)) for claim in REPOSITORY_IDS)
+    if not access.grants.spend(listing, ids):
+        hint = "if it is still the subscriber's, the operator unsubscribes and subscribes it again"
+        _refuse(f"{identity} has another repository id than at its first request", hint)
     once = f"{claims['iss']}#{claims['jti']}"
     if claims["aud"] not in (bound, [bound]) and not access.grants.spend(once, signer):
         _refuse("the OIDC token was used with another key", "get a new one")

@@ -197,3 +197,26 @@ def test_a_report_adds_nothing_to_the_log(scene, job):
     before = standing()
     scene.finish(job, PASSED)
     assert standing() == before
+
+
+def test_identity_a_repository_whose_name_has_passed_on_reports_nothing(scene):
+    issuer, key, repository = scene.url.issuer, Key.generate(), "acme/passed-on"
+    audience = audience_of(scene.url.key, relay.relay_purpose(key.public))
+    name = scene.subscribe(2, identity=(identity := f"oidc:{issuer.url}#{repository}"))
+    scene.publish()
+    job = scene.job(name)
+
+    def step(id, state, reported=None):
+        token = issuer.token(audience, repository=repository, repository_id=id)
+        return scene.report(job, state, reported, key, {IDENTITY_HEADER: token})
+
+    assert step("1", "in_progress").status == 200
+    with scene.operator() as operator:
+        operator.subscribe(name, level=3)
+        assert "another repository id" in said(step("2", "completed", PASSED))
+        operator.unsubscribe(name)
+        operator.subscribe(name, identity=identity, owners=[scene.owner], level=2)
+    scene.publish(scene.pack("later"))
+    job = next(each for each in scene.jobs(subscriber=name) if each.id != job.id)
+    assert step("2", "in_progress").status == 200
+    assert "another repository id" in said(step("1", "completed", PASSED))

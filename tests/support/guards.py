@@ -53,7 +53,7 @@ OTHERS = {
     "registry/protocol/history.py": {"listing.pin == pin": "True"},
     "registry/protocol/verifier.py": {"check_consistency(": "True"},
     "registry/relay/reporting.py": {
-        "all((each.identity != identity": "False",
+        "not state.lists(identity)": "False",
         "subscription.identity == identity": "True",
         "check_assignee(": "None",
     },
