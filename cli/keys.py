@@ -150,6 +150,9 @@ def _lines(signers: "Signers") -> Iterator[str]:
     for binding in signers.repositories:
         claims = "".join(f" {name}={value}" for name, value in binding.claims.items())
         yield f"  repository: {binding.repository}{claims}"
+        if not any("ref" in name or name in ("sub", "environment") for name in binding.claims):
+            yield "    a job on ANY branch or tag of it can publish; to narrow that, trust it"
+            yield "    again with a claim such as --claim ref=refs/heads/main"
     if signers.repositories:
         yield f"  audience: {signers.audience}"
     for recovery in signers.recoveries:

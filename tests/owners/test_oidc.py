@@ -5,6 +5,7 @@ import time
 import msgspec
 import pytest
 
+from scellis.cli.main import invoke
 from scellis.packs.keys import key_path
 from scellis.registry.protocol.permits import audience_of
 from scellis.registry.server import issuers
@@ -163,3 +164,13 @@ def test_a_repository_whose_name_has_passed_on_publishes_nothing(team, url, issu
     assert "another repository_id" in said(post(url, second, token))
     cli("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, "--claim=repository_id=2")
     assert post(url, second, token).json()["created"]
+
+
+def test_trusting_every_branch_is_said_plainly(team, issuer, audience, cli, capsys):
+    def shown(*claims):
+        invoke(["key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, *claims])
+        return capsys.readouterr().out
+
+    assert "ANY branch" in shown() and "ANY branch" in shown("--claim=repository_id=2")
+    narrow = shown("--claim=ref=refs/heads/main")
+    assert "ref=refs/heads/main" in narrow and "ANY branch" not in narrow
