@@ -6,6 +6,7 @@ from datetime import timedelta
 from math import ceil
 
 from scellis.entities.errors import Problem
+from scellis.entities.names import split_pin
 from scellis.entities.trust import RANK, Tier
 from scellis.resolver.graph import nearest_parents
 from scellis.resolver.pins import Held
@@ -38,16 +39,30 @@ def new_pin_problems(
             message = f"{pin} is too new for the policy's min_age, for {_duration(wait)} more"
             yield Problem("policy", message, hint="wait, or lower `min_age` in scellis.toml")
         if is_new and (check := resolution.found.holds.get(pin)):
-            users = [each for each, user in nodes.items() if pin in user.entity.needs]
-            through = f"; {users[0]} uses it" if users else ""
-            hint = "name an earlier version, or wait: a failed check needs the operator's rerun"
-            yield Problem("policy", f"{pin} is held back: {check}{through}", hint=hint)
+            yield _hold_problem(resolution, pin, check)
     if yanked := yanked_pins(resolution):
         local = (node for node in nodes.values() if node.origin in LOCAL)
         chosen = {*resolution.roots.values(), *(pin for node in local for pin in node.entity.needs)}
         for pin in sorted(chosen.difference(chosen_before).intersection(yanked)):
             hint = "choose another version; only a lock that has it already may keep it"
             yield Problem("unresolved", f"{pin} is yanked: {yanked[pin]}", hint=hint)
+
+
+def _hold_problem(resolution: Resolution, pin: str, check: str) -> Problem:
+    """The way round is another version of what the workspace itself asks for."""
+    nodes, chosen = resolution.nodes, pin
+    parents = nearest_parents(resolution.roots.values(), lambda each: nodes[each].entity.needs)
+    while (parent := parents[chosen]) and nodes[parent].origin not in LOCAL:
+        chosen = parent
+    through = f"; {chosen} needs it" if chosen != pin else f"; {parent} uses it" if parent else ""
+    name, version = split_pin(chosen)
+    is_newest = resolution.found.newest.get(name) == chosen
+    hint = "wait for the check to pass; a failed one needs the operator's rerun"
+    if version > 1 and not (is_newest and chosen == pin):  # Else all its versions are held.
+        earlier = f"{name}@{version - 1}"
+        step = f"run `scellis add {earlier}`" if is_newest else f"name {earlier} instead"
+        hint = f"take an earlier version ({step}), or {hint}"
+    return Problem("policy", f"{pin} is held back: {check}{through}", hint=hint)
 
 
 def held_back(found: Found, held: Held) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 
 import pytest
 
@@ -111,6 +112,13 @@ def test_a_hold_behind_another_owners_pack_stops_only_that_upgrade(
     skipped = {each.id: each.skipped for each in app.upgrade().held}
     assert other.pins(app) == {"main@1", "wrap@1", "tool@2"}
     assert f"`{name}`" in skipped[other.id("wrap")][other.id("wrap@2")]
+
+    first = other.workspace("first", other.block("main", ["wrap"]))
+    with pytest.raises(scellis.ScellisError, match=r"wrap@2 needs it") as refusal:
+        first.lock()
+    first.add(re.search("`scellis add (.+?)`", refusal.value.problems[0].hint)[1])
+    assert other.pins(first) == {"main@1", "wrap@1"}
+
     team.scene.finish(team.scene.job(name), PASSED)
     app.upgrade()
     assert other.pins(app) == {"main@1", "wrap@2", "tool@2"}
