@@ -186,7 +186,8 @@ class Examiner:
 
     def _open(self, obligation: Obligation, job: Job) -> Finding | None:
         self._open_job, self._steps = None, []
-        steps = self._call("open", (obligation.kind, job), list[Step] | Finding, _OPEN_SECONDS)
+        seconds = self._allowed(job, _OPEN_SECONDS)
+        steps = self._call("open", (obligation.kind, job), list[Step] | Finding, seconds)
         if isinstance(steps, Finding):
             return steps
         self._open_job, self._steps = job, steps
@@ -194,9 +195,14 @@ class Examiner:
 
     def _step(self, position: int) -> Finding | None:
         step = self._steps[position]
-        seconds = self._step_seconds + step.work // _WORK_PER_SECOND
+        seconds = self._allowed(self._open_job, self._step_seconds + step.work // _WORK_PER_SECOND)
         found: Finding | None = self._call("step", position, Finding | None, seconds, step.elements)
         return found
+
+    def _allowed(self, job: Job | None, usual: float) -> float:
+        """A generated kernel always ends, but may be slow to compile: it has until the deadline."""
+        generated = isinstance(job, KernelJob) and job.source is None
+        return math.inf if generated and math.isfinite(self._deadline) else usual
 
     def _call(
         self, method: str, payload: object, kind: Any, seconds: float, elements: int = 0

@@ -116,6 +116,8 @@ def _place(receipt: Receipt) -> Place:
 def _hint(receipt: Receipt) -> str:
     obligation = receipt.obligation
     if receipt.outcome == "interrupted":
+        if obligation.kind == "kernel" and obligation.subject is None:
+            return "no verdict was stored; if time ran out, allow more, as with `--timeout 600`"
         return f"no verdict was stored; look for an endless loop, then prove {obligation.op} again"
     suspect = obligation.subject or KINDS[obligation.kind].suspect
     if any(failure.cause == "reference" for failure in receipt.failures):

@@ -100,6 +100,15 @@ def test_a_slow_kernel_is_interrupted_and_leaves_no_verdict(adapter, home, tmp_p
     hasty.close()
 
 
+def test_a_timeout_lifts_the_limit_on_a_step_of_a_generated_kernel(adapter, home, tmp_path):
+    closure = op_closure(tmp_path, "out = 5 * a")
+    hasty = Prover(adapter, Receipts(home), step_seconds=0.001)
+    (problem,) = problems_of(hasty.prove(closure, [OP]))
+    assert "time limit" in problem.message and "--timeout 600" in problem.hint
+    assert hasty.prove(closure, [OP], seconds=600)[0].passed
+    hasty.close()
+
+
 def test_a_time_bound_interrupts(prover, tmp_path):
     closure = op_closure(tmp_path, "out = 3 * a")
     assert prover.prove(closure, [OP], seconds=0)[0].outcome == "interrupted"
