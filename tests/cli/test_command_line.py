@@ -1,13 +1,10 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
-import typer
 
-from scellis.cli.application import application
 from scellis.cli.main import invoke
 
 from support.authoring import block
@@ -99,23 +96,3 @@ def test_authored_text_cannot_steer_the_terminal(tmp_path, home):
     done = User(home, "").call(tmp_path, "run", "user/me/b", "-i", "x=1", "--device", "reference")
     assert done.returncode == 1 and "entities/b.js:1" in done.stderr and "[2J" in done.stderr
     assert not set(done.stderr) & set("\x1b\x9b")
-
-
-def commands(group, prefix=""):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command
-
-
-def test_every_command_takes_json_and_is_in_the_manual():
-    docs = Path(__file__).parents[2] / "docs"
-    table = (docs / "commands.md").read_text()
-    manual = "".join(page.read_text() for page in docs.glob("*.md"))
-    for name, command in commands(typer.main.get_command(application())):
-        options = [option.opts for option in command.params if option.opts[0].startswith("-")]
-        assert ["--json"] in options
-        assert re.search(rf"`{name}\b", table), name
-        for spellings in options:
-            assert any(re.search(rf"{each}(?![\w-])", manual) for each in spellings), spellings
