@@ -17,6 +17,7 @@ from scellis.entities.names import CORE, owner_of, parse_ref, stem_of
 from scellis.entities.progress import task
 from scellis.entities.record_file import RecordFile
 from scellis.entities.roles.table import data_files, role_of
+from scellis.entities.schema.fields import few_hints
 from scellis.entities.schema.records import KERNEL, Kernel, Op, Record
 from scellis.entities.schema.struct import Fault, FieldPath
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles
@@ -27,6 +28,7 @@ class Authored(Struct, frozen=True):
     files: WorkspaceFiles
 
 
+@few_hints()
 def load_entities(
     root: Path,
     home: Path | None = None,

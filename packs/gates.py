@@ -11,6 +11,7 @@ from msgspec import structs
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from scellis.entities.errors import Problem
+from scellis.entities.schema.fields import few_hints
 from scellis.packs.gates_lockfile import Find, check_lockfile, seal_problems
 from scellis.packs.gates_metadata import content_problems, field_problems
 from scellis.packs.meta import PackMeta
@@ -23,6 +24,7 @@ Gate = Literal["lockfile", "receipts", "metadata", "licence"]
 LICENCE_CHARACTERS = 256
 
 
+@few_hints()
 def gate_problems(pack: Pack, find: Find) -> list[Problem]:
     """Every failure of every gate. `find` gives a published entity by its pin."""
     unlocked, sound = check_lockfile(pack, find)

@@ -1,7 +1,6 @@
 """The authoring check of models and datasets. Of their files it reads only the headers."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count
 
 from scellis.entities.blobs import Blob
 from scellis.entities.roles.table import Named
@@ -20,7 +19,6 @@ from scellis.entities.tensor_headers import ENCODINGS, Entry, read_header
 
 Open = Callable[[str], Blob]
 Header = Mapping[str, Entry]
-_MOST_HINTS = 16  # Each costs a search among all weights.
 
 
 def model_faults(model: Model) -> Iterator[Fault]:
@@ -91,15 +89,13 @@ def _headers(
 
 
 def _graph_faults(model: Model, names: Mapping[str, str]) -> Iterator[Fault]:
-    faults = count()
     for index, node in enumerate(model.graph):
         for position, value in enumerate(node.inputs):
             if isinstance(value, str) and value.partition(".")[0] == WEIGHTS:
                 name = value.removeprefix(WEIGHT_PREFIX)
                 if name == value or name not in names:
                     path = ("graph", index, "inputs", position)
-                    hint = nearest(name, names) if next(faults) < _MOST_HINTS else None
-                    yield Fault(path, f"there is no weight {name!r:.80}", hint)
+                    yield Fault(path, f"there is no weight {name!r:.80}", nearest(name, names))
 
 
 def _mismatch(port: Port, header: Header) -> str | None:

@@ -3,7 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count, islice
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -13,6 +15,8 @@ from msgspec import Struct
 from scellis.entities.schema.struct import Fault, FieldPath
 
 _CANDIDATES, _COMPARED = 1024, 80  # words, and characters of each
+_MOST_SEARCHES = 256
+_searches: ContextVar[Iterator[int] | None] = ContextVar("searches", default=None)
 _WORDS = {
     "str": "text",
     "int": "an integer",
@@ -32,11 +36,23 @@ def field_faults(value: Any, expected: Any, path: FieldPath = ()) -> Iterator[Fa
         yield from inner or [_own_fault(value, expected, path, str(error))]
 
 
+@contextmanager
+def few_hints() -> Iterator[None]:
+    """Only the block's first misspelt words are looked for: each search may take a millisecond."""
+    token = _searches.set(count())
+    try:
+        yield
+    finally:
+        _searches.reset(token)
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """A hint that names the known word which was probably meant.
 
     The work has a bound, since a record may ask for each of its words.
     """
+    if (searches := _searches.get()) and next(searches) >= _MOST_SEARCHES:
+        return None
     starts = {each[:_COMPARED]: each for each in islice(known, _CANDIDATES)}
     close = difflib.get_close_matches(word[:_COMPARED], starts, n=1)
     return f"did you mean `{starts[close[0]]}`?" if close else None

@@ -15,6 +15,7 @@ from scellis.entities.checks.references import vjp_faults
 from scellis.entities.digests import canonical
 from scellis.entities.draft import Written
 from scellis.entities.entity import decode_record
+from scellis.entities.loading import load_entities
 from scellis.entities.roles.table import schema_of
 from scellis.entities.yaml.values import parse_yaml
 from scellis.project.config import editable_config, parse_config
@@ -77,6 +78,15 @@ def test_a_long_key_is_not_repeated_for_each_fault_below_it():
     graph = [{"id": "out", "call": "relu", "attrs": {"k" * 10_000: ["$no"] * 100}}]
     _, faults = parse_record(block_record("user/ada/a", taxonomy=COMPOSITE, graph=graph))
     assert len(faults) == 100 and len(Written().problem(faults[0]).message) < 500
+
+
+def test_only_the_first_misspelt_words_of_a_workspace_are_looked_for(tmp_path):
+    records = [block_record(f"user/ada/b{n}", sumary="x") for n in range(400)]
+    (tmp_path / "entities").mkdir()
+    (tmp_path / "entities/all.yaml").write_text(json.dumps(records, indent=1))
+    for _ in range(2):
+        problems = refusal(load_entities, tmp_path)
+        assert len(problems) == 400 and sum("did you mean" in each.hint for each in problems) == 256
 
 
 def test_a_misspelt_input_in_a_long_graph_is_looked_for_nearby(monkeypatch):
