@@ -57,7 +57,7 @@ class Conformance:
         for name, expected in trial.expected.items():
             if len(seen := self._values.setdefault(name, set())) < 2:
                 seen.update(_ends(expected.judged))
-        if case.plant:
+        if case.is_guarded:
             return None
         if finding := self._repeat(case, trial, launch, outputs, position):
             return finding

@@ -18,7 +18,7 @@ from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.workers.process import Worker
 
-RUNNER = "4"
+RUNNER = "5"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0

@@ -11,6 +11,7 @@ from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import FLOATS
 from scellis.proofs.cases.calls import Calls
 from scellis.proofs.cases.cost import cost_of
+from scellis.proofs.cases.filling import filled
 from scellis.proofs.cases.generating import Case
 from scellis.proofs.cases.planting import confined, planted
 from scellis.proofs.cases.rows import with_rows
@@ -44,6 +45,8 @@ class Trial:
         self.inputs = dict(case.given) if case.given else self._draw(case.regime)
         if case.plant:
             self.inputs = planted(self._binding, self.inputs, case.plant, self._cost.terms, random)
+        if case.fill:
+            self.inputs = filled(self._binding, self.inputs, case.fill, random)
         self._nonfinite: dict[str, Array] = {}
         self.expected = self._expect(case)
         self._rows = None
@@ -99,7 +102,7 @@ class Trial:
         # A sample or a domain may hold values of any size.
         if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
             rivals.append(self._sampler.evaluate(self._nudged()))
-        if case.plant:
+        if case.is_guarded:
             self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
         scales = dict.fromkeys(views, 0.0)
         if level != "exact" and any(view.dtype in FLOATS for view in views.values()):

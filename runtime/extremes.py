@@ -16,7 +16,7 @@ from scellis.runtime.tensors import Array, Tensor
 if TYPE_CHECKING:
     from scellis.runtime.gpu import Buffer, Gpu
 
-ORDINARY = 1e12  # Every kernel is proven on f32 values up to here.
+ORDINARY = {"f32": 1e12, "f16": 1e4}  # Every kernel is proven on values up to here.
 
 _WORTH_A_SHADER = 2**18  # elements; fewer are read back as fast as a dispatch is recorded
 _PER_WORKGROUP = 64 * 1024  # Each invocation's loop stays far below Mesa's cap.

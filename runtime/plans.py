@@ -110,9 +110,9 @@ def finite_guards(binding: Binding) -> Iterator[Guard]:
         if view.dtype in FLOATS:
             what = f"{name} holds an infinity or NaN, which it doesn't treat as the reference does"
             yield Guard(name, finite(view.dtype), what)
-        if view.dtype == "f32":
-            what = f"{name} holds a value past ±{ORDINARY:g}, for which it is not proven"
-            yield Guard(name, as_held((-ORDINARY, ORDINARY), "f32"), what)
+            most = ORDINARY[view.dtype]
+            what = f"{name} holds a value past ±{most:g}, for which it is not proven"
+            yield Guard(name, as_held((-most, most), view.dtype), what)
 
 
 def whole_guards(binding: Binding) -> Iterator[Guard]:

@@ -13,6 +13,7 @@ from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import BATCH, DType
 from scellis.proofs.cases.calls import Calls
 from scellis.proofs.cases.cost import Cost, elements_of
+from scellis.proofs.cases.filling import Fill
 from scellis.proofs.cases.planting import Plant
 from scellis.proofs.cases.rows import with_rows
 from scellis.proofs.cases.settings import Setting, other_settings, setting_of, usual_setting
@@ -54,6 +55,12 @@ class Case(NamedTuple):
     plant: Plant | None = None
     admits: Binding | None = None  # the call that it stands for, if not only for itself
     widens: bool = True  # whether its values are searching enough to admit its size
+    fill: Fill | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether a kernel that gets it wrong is only kept from such values, and doesn't fail."""
+        return bool(self.plant or (self.fill and self.fill.is_guarded))
 
     @property
     def label(self) -> str:
@@ -64,7 +71,7 @@ class Case(NamedTuple):
         shapes = dict.fromkeys(
             "x".join(map(str, view.shape)) or "scalar" for view in views.values()
         )
-        values = self.plant or self.regime
+        values = self.fill.label if self.fill else self.plant or self.regime
         return "-".join(filter(None, (",".join(shapes), self.setting.label, values)))
 
 

@@ -17,6 +17,7 @@ from scellis.entities.schema.records import Op
 from scellis.proofs.cases.admitted import admitted, narrowed, tiles_of
 from scellis.proofs.cases.attr_ranges import sweep
 from scellis.proofs.cases.cost import Cost, cost_of
+from scellis.proofs.cases.filling import fills
 from scellis.proofs.cases.generating import (
     DIMENSION,
     VALUE_REGIMES,
@@ -30,11 +31,13 @@ from scellis.proofs.cases.generating import (
 from scellis.proofs.cases.planting import Plant, plantable
 from scellis.proofs.cases.settings import usual_setting
 from scellis.proofs.cases.sizing import numbers_in
+from scellis.proofs.cases.values import Regime
 from scellis.proofs.jobs import KernelJob, Step
 from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held, extremes_of, stray
 
 _STAND_IN_WORK = 2**14
+_FILLED_WORK = 2**20
 _PLANTS: tuple[Plant, ...] = get_args(Plant)
 
 
@@ -51,7 +54,8 @@ class Schedule:
         cases = [
             self._narrowed(case) for case in (*admitted(job.op, when, self._samples()), *cases)
         ]
-        required = {case.label: case for case in (*cases, *self._planted(cases))}
+        derived = (*self._filled(cases), *self._planted(cases))
+        required = {case.label: case for case in (*cases, *derived)}
         slow = admitted(job.op, when, slow_cases(op, job.dtype, self.costs) if job.slow else [])
         more = [self._narrowed(case) for case in slow if case.label not in required]
         self.cases = [*required.values(), *more]
@@ -64,7 +68,7 @@ class Schedule:
 
     def _step(self, case: Case, *, slow: bool) -> Step:
         cost = self.costs(case.binding)
-        return Step(case.label, cost.elements, cost.work, slow, self._skip(case), bool(case.plant))
+        return Step(case.label, cost.elements, cost.work, slow, self._skip(case), case.is_guarded)
 
     def _generated(self, op: Op) -> list[Case]:
         binding = self._job.binding
@@ -125,9 +129,7 @@ class Schedule:
     def _planted(self, cases: list[Case]) -> Iterator[Case]:
         """At each size and setting that gets every regime, and in the longest reduction."""
         wanted = [(case, plant) for case in cases if case.regime == "zeros" for plant in _PLANTS]
-        live = [case for case in cases if case.given is None and self._skip(case) is None]
-        admitted = (case for case in live if case.widens)
-        longest = max(admitted, key=self._length_then_thrift, default=None)
+        longest = self._longest(cases)
         cost = self.costs(longest.binding) if longest else None
         # A call with very many reductions of a length that the base cases met shows nothing new.
         if longest and cost and cost.terms > (DIMENSION if cost.work > WORK else 1):
@@ -137,6 +139,30 @@ class Schedule:
                 yield case._replace(
                     regime="zeros" if plant == "nonfinite" else "normal", plant=plant
                 )
+
+    def _filled(self, cases: list[Case]) -> Iterator[Case]:
+        """Once for each setting, and in the longest reduction, which may have code of its own.
+
+        A generated kernel has start values only in its reductions, and the same in each setting.
+        """
+        live = [case for case in cases if case.regime == "zeros" and self._skip(case) is None]
+        wanted = list({case.setting.label: case for case in live}.values())
+        if self._job.source is None:
+            wanted = [case for case in wanted if self.costs(case.binding).terms > 1][:1]
+        elif longest := self._longest(cases):
+            cost = self.costs(longest.binding)
+            wanted += [longest] if cost.terms > 1 and cost.work <= _FILLED_WORK else []
+        for case in wanted:
+            cost = self.costs(case.binding)
+            for fill in fills(case.binding):
+                # At the dtype's end, the order of a sum decides whether it overflows.
+                if not (fill.level == "limit" and cost.only_sums and cost.terms > 1):
+                    regime: Regime = "normal" if fill.is_guarded else "wide"
+                    yield case._replace(regime=regime, fill=fill, widens=False)
+
+    def _longest(self, cases: list[Case]) -> Case | None:
+        live = (case for case in cases if case.given is None and self._skip(case) is None)
+        return max((c for c in live if c.widens), key=self._length_then_thrift, default=None)
 
     def _length_then_thrift(self, case: Case) -> tuple[int, int]:
         cost = self.costs(case.binding)
