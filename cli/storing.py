@@ -31,10 +31,11 @@ def fsck(data: DataOption = None, json: Json = False) -> None:
     from scellis.registry.admin.fsck import fsck
     from scellis.registry.ledger.data import Data
 
-    found = fsck(Data(data))
+    found = fsck(place := Data(data))
     checked = f"{counted(found.events, 'event')} and {counted(found.objects, 'object')}"
     lines = [f"unreferenced: {key}" for key in found.unreferenced]
-    report(json, found, [*lines, f"Checked {checked}: all are sound. Rebuilt the index."])
+    rebuilt = "" if place.is_backup else " Rebuilt the index."
+    report(json, found, [*lines, f"Checked {checked}: all are sound.{rebuilt}"])
 
 
 @registry.command()

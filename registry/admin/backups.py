@@ -26,7 +26,7 @@ from scellis.registry.ledger.objects import (
     digest_in,
     numbers_in,
 )
-from scellis.registry.ledger.storage import Storage
+from scellis.registry.ledger.storage import FolderStorage, Storage
 from scellis.registry.protocol.checkpoints import open_checkpoint
 
 THREADS = 8
@@ -49,7 +49,7 @@ def back_up(registry: Data, backup: Data) -> Copied:
     with backup.refusing_faults():
         if (version := formats.stored_version(backup.storage)) and not backup.is_backup:
             _refuse_overwriting(backup)
-        if not backup.is_backup and next(backup.storage.keys(), None):
+        if not backup.is_backup and _is_occupied(backup):
             message = f"{backup.location} is not empty, and is no backup"
             raise ScellisError.of("conflict", message, "choose an empty place")
         if version and formats.marked_key(backup.storage, version) != public:
@@ -95,6 +95,17 @@ def _refuse_nesting(first: Data, second: Data) -> None:
     if first.lies_in_storage_of(second) or second.lies_in_storage_of(first):
         message = f"{first.location} and {second.location} lie one inside the other"
         raise ScellisError.of("input", message, "choose a place apart")
+
+
+def _is_occupied(place: Data) -> bool:
+    """A new volume has `lost+found`, and a first backup that was cut short may have its key."""
+    if next(place.storage.keys(), None):
+        return True
+    if not isinstance(place.storage, FolderStorage):
+        return False
+    key = place.require_key_file().name
+    names = (path.name for path in place.cache.glob("*") if not path.match(".*.tmp"))
+    return any(name not in ("storage", "lost+found", key) for name in names)
 
 
 def _key_to_copy(source: Data, public: str, option: str) -> Key | None:

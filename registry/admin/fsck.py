@@ -53,8 +53,9 @@ def fsck(data: Data) -> Audit:
     key = data.public_key()
     with data.refusing_faults():
         found = audit(data.storage, key)
-        data.cache.mkdir(parents=True, exist_ok=True)
-        Follower(Objects(data.storage), data.index_path, key, afresh=True).index.release()
+        if not data.is_backup:  # Nothing serves one, and it may be read-only.
+            data.cache.mkdir(parents=True, exist_ok=True)
+            Follower(Objects(data.storage), data.index_path, key, afresh=True).index.release()
     return found
 
 

@@ -208,6 +208,24 @@ def test_a_backup_never_takes_or_harms_other_files(data, tmp_path):
         back_up(data, Data(data.cache / "storage/inner"))
 
 
+def test_no_key_is_put_among_other_files(data, tmp_path):
+    (folder := tmp_path / "volume").joinpath("lost+found").mkdir(parents=True)
+    (folder / ".git").mkdir()
+    with refused("conflict", "not empty"):
+        back_up(data, Data(folder))
+    assert {path.name for path in folder.iterdir()} == {".git", "lost+found"}
+    (folder / ".git").rmdir()
+    shutil.copy(data.key_file, folder)  # as a backup that was cut short leaves it
+    assert back_up(data, Data(folder)).events == 3
+
+
+def test_fsck_writes_nothing_into_a_backup(data, tmp_path, capsys):
+    back_up(data, Data(backup := tmp_path / "backup"))
+    before = contents(backup)
+    assert invoke(["registry", "fsck", "--data", str(backup)]) == 0
+    assert capsys.readouterr().out.endswith("all are sound.\n") and contents(backup) == before
+
+
 def test_a_backup_beside_a_writer_is_whole(data, tmp_path, monkeypatch):
     keys, names = FolderStorage.keys, (f"p{number}" for number in range(1000))
 
