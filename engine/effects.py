@@ -80,7 +80,10 @@ def perform(
         return data if arguments[1] == "bytes" else data.decode("utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise ScellisError.of("failed", f"`{effect}` of {arguments[0]!r} failed: {cause}") from None
+        message = f"`{effect}` of {arguments[0]!r} failed: {cause}"
+        no_folder = effect == "fs.write" and isinstance(error, FileNotFoundError)
+        hint = "create its folder first: ctx.writeFile makes none" if no_folder else None
+        raise ScellisError.of("failed", message, hint) from None
 
 
 def _within(seconds: float, work: Callable[[], Any]) -> Any:

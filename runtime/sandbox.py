@@ -26,6 +26,12 @@ _TAG = "\0"
 # QuickJS gives all code one file name, so a body's lines are told from the prelude's by number.
 _LINES_BEFORE_BODY = 1000
 _FRAME = re.compile(r"^ +at .*?<input>:(\d+)(?::(\d+))?\)?$", re.MULTILINE)
+_INSTEAD = {  # by a pattern for the error and, below it, the line that threw
+    r"\b(Date|performance)\W* is not defined": "use ctx.now(), and add clock to `effects`",
+    r"\bconsole\W* is not defined": "to see a value, return it, or throw JSON.stringify(value)",
+    r"not a function\n.*Math\.random": "use ctx.random(), and add random to `effects`",
+    r"not a function\n": "if that is a tensor, it has no methods: for x.sum(), ctx.tensor.sum(x)",
+}
 
 Answer = Callable[[str, list[Any]], Any]
 """Carries out `ctx.<method>(...values)`."""
@@ -43,7 +49,7 @@ def run_body(
         function = context.eval_bytecode(_compiled(body, ("ctx", "attrs", *inputs)))
         returned = enter(function, bridge.encode([attrs, *inputs.values()]))
     except (quickjs.JSException, UnicodeError) as error:
-        raise bridge.failure or bridge.script_error(str(error)) from None
+        raise bridge.failure or bridge.script_error(str(error), body) from None
     if bridge.failure:
         raise bridge.failure
     return bridge.decode(returned, 1)[0]
@@ -82,6 +88,11 @@ def _compiled(body: str, names: tuple[str, ...], *, strict: bool = False) -> Any
     return compiler.compile(head + "\n" * _LINES_BEFORE_BODY + f"{body}\n}})")
 
 
+def _instead(error: str, body: str, line: int) -> str | None:
+    text = "\n".join([error, *body.split("\n")[line - 1 : line]])
+    return next((hint for sign, hint in _INSTEAD.items() if re.search(sign, text)), None)
+
+
 class _Bridge:
     """Values as they cross to one context and back. A handle means nothing in another."""
 
@@ -117,7 +128,8 @@ class _Bridge:
             pass
         raise ScellisError.of("failed", f"{self._record.pin} handed over a value that is malformed")
 
-    def script_error(self, report: str) -> ScellisError:
+    def script_error(self, report: str, body: str | None = None) -> ScellisError:
+        """A reference gives no `body`, since it has no `ctx` to be pointed at."""
         what = re.split(r"\n +at |\nundefined\s*\Z", report)[0].strip()[:1000]
         place = self._place(report)
         if "Maximum call stack size" in what or "stack overflow" in what:
@@ -127,7 +139,8 @@ class _Bridge:
             message = f"{self._record.pin} passed the memory limit of {HEAP_BYTES // MIB:,} MiB"
             message += ", or threw null" * (what == "null")
             return ScellisError.of("limit", message, "keep large data in tensors", place)
-        return ScellisError.of("failed", f"{self._record.pin} threw {what!r}", at=place)
+        hint = _instead(what, body, place.line) if body and place.line else None
+        return ScellisError.of("failed", f"{self._record.pin} threw {what!r}", hint, place)
 
     def _located(self, error: ScellisError, stack: str) -> ScellisError:
         """Point the problems that have no place yet at the call that raised them."""

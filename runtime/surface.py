@@ -1,9 +1,11 @@
 """The host's half of `ctx`: what each of its calls means, for one call of one body."""
 
+import json
 from typing import Any, get_args
 
 import numpy as np
 
+from scellis.entities.calls.matching import describe
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import DType
@@ -67,7 +69,7 @@ class Surface:
         pin, record = self._callee(reference)
         takes_object = [port.type == "json" for port in record.inputs]
         attrs = _pop_attrs(values, takes_object)
-        outputs = self._machine.call(self._frame, pin, by_position(record, values), attrs)
+        outputs = self._machine.call(self._frame, pin, _inputs(record, values), attrs)
         return outputs.get(record.outputs[0].name) if len(record.outputs) == 1 else outputs
 
     def _gradients(self, reference: object, values: list[Any], *, seeded: bool) -> list[Any]:
@@ -79,7 +81,7 @@ class Surface:
             raise ScellisError.of(
                 "input", "the call must be ctx.vjp(reference, ...inputs, grad_out)"
             )
-        found = gradients(self._machine, self._frame, pin, by_position(record, values), attrs, seed)
+        found = gradients(self._machine, self._frame, pin, _inputs(record, values), attrs, seed)
         return [found.get(port.name) for port in record.inputs if port.is_tensor]
 
     def _from(self, data: Any, options: dict[str, Any]) -> Tensor:
@@ -109,6 +111,24 @@ class Surface:
     def _effect(self, method: str, values: list[Any]) -> Any:
         arguments = plain(values, f"what ctx.{method} is given")
         return self._machine.planner.host.effect(CTX_EFFECTS[method], self._frame.chain, arguments)
+
+
+def _inputs(record: Runnable, values: list[Any]) -> dict[str, Any]:
+    """The arguments by input. JavaScript's usual slips are refused in its own terms."""
+    extra = zip(record.attrs, values[len(record.inputs) :], strict=False)
+    shown = [
+        f"{attr.name}: {json.dumps(value, default=lambda _: '…'):.60}"
+        for attr, value in extra
+        if isinstance(value, int | float | str | list)
+    ]
+    hint = f"attrs go in one object after the inputs, like {{ {', '.join(shown)} }}"
+    given = by_position(record, values, hint if shown else None)
+    for port, value in zip(record.inputs, values, strict=False):
+        if value is None and port.is_tensor and not port.optional:
+            message = f"{describe(record, 'input', port.name)} is undefined or null"
+            hint = "check the spelling of what is passed; for x[0], take the values: ctx.read(x)[0]"
+            raise ScellisError.of("input", message, hint)
+    return given
 
 
 def _pop_attrs(values: list[Any], takes_object: list[bool]) -> dict[str, Any]:

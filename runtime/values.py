@@ -95,11 +95,12 @@ def typed_outputs(
     return outputs
 
 
-def by_position(record: Runnable, given: Sequence[Any]) -> dict[str, Any]:
+def by_position(record: Runnable, given: Sequence[Any], hint: str | None = None) -> dict[str, Any]:
     names = [port.name for port in record.inputs]
     if len(given) > len(names):
         message = f"{record.name} takes {len(names)} input(s), but was given {len(given)}"
-        raise ScellisError.of("input", message, f"its inputs are: {', '.join(names) or 'none'}")
+        hint = hint or f"its inputs are: {', '.join(names) or 'none'}"
+        raise ScellisError.of("input", message, hint)
     return dict(zip(names, given, strict=False))
 
 

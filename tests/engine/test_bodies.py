@@ -140,6 +140,24 @@ def test_a_faulty_body_is_refused_with_its_cause(js, body, code, cause):
 
 
 @pytest.mark.parametrize(
+    ("slip", "cause", "step"),
+    [
+        ("ctx.tensor.mul(x, attrs.gian)", "'b' of core/mul is undefined or null", "spelling"),
+        ('ctx.grad("neg", x[0])', "is undefined or null", "ctx.read(x)[0]"),
+        ("ctx.tensor.sum(x, -1)", "takes 1 input", "{ axis: -1 }"),
+        ("ctx.tensor.sum(x, x)", "takes 1 input", "its inputs are"),
+        ("Math.random()", "not a function", "ctx.random()"),
+        ("x.sum()", "not a function", "ctx.tensor.sum(x)"),
+        ("Date.now()", "Date", "ctx.now()"),
+        ("console.log(x)", "console", "return it"),
+    ],
+)
+def test_a_usual_slip_is_told_what_to_write(js, slip, cause, step):
+    (problem,) = refusal(js, f"const x = ctx.from([1, 2]); // no Math.random\nreturn {slip};")
+    assert cause in problem.message and step in problem.hint and problem.line == 2
+
+
+@pytest.mark.parametrize(
     ("body", "cause"),
     [
         ("return;", "returned nothing"),

@@ -125,6 +125,12 @@ def test_files_are_written_and_read_inside_the_folder(effect, tmp_path):
     assert refusal(effect, "readFile", path, allow=[f"fs.write={tmp_path}"])[0].code == "consent"
 
 
+def test_a_write_into_a_missing_folder_says_to_create_it(effect, tmp_path):
+    allow = [f"fs.write={tmp_path}"]
+    (problem,) = refusal(effect, "writeFile", tmp_path / "no/note.txt", "text", allow=allow)
+    assert problem.code == "failed" and "create its folder" in problem.hint
+
+
 @pytest.mark.parametrize(
     "name",
     ["../secret", "link", "up/secret", "../data2/secret", ".git/config", "scellis.toml",
