@@ -40,8 +40,7 @@ def invoke(arguments: Sequence[str]) -> int:
             error.show()
         return WRONG_USAGE
     except OSError as error:
-        file = error.filename and str(error.filename)
-        print_problems([Problem("failed", error.strerror or str(error), file)], as_json)
+        print_problems(ScellisError.of_system(error).problems, as_json)
     return REFUSED
 
 

@@ -1,5 +1,6 @@
 """Refusals as data. The CLI, the Python API and the server each format the same problems."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, Self
@@ -27,6 +28,12 @@ Code = Literal[
     "limit",
     "failed",
 ]
+_SYSTEM_HINTS: dict[int | None, str] = {
+    errno.EACCES: "check the permissions of it and its folder, or work in a folder of your own",
+    errno.EROFS: "work in a folder that can be written",
+    errno.ENOSPC: "free some space, and try again",
+    errno.EISDIR: "a folder has that name: move it, or name a file",
+}
 
 
 class Place(Struct, frozen=True, array_like=True):
@@ -69,6 +76,11 @@ class ScellisError(Exception):
     @classmethod
     def of(cls, code: Code, message: str, hint: str | None = None, at: Place | None = None) -> Self:
         return cls((at or Place()).problem(code, message, hint))
+
+    @classmethod
+    def of_system(cls, error: OSError) -> Self:
+        place = Place(error.filename and str(error.filename))
+        return cls.of("failed", error.strerror or str(error), _SYSTEM_HINTS.get(error.errno), place)
 
     @property
     def errors(self) -> list[dict[str, Any]]:

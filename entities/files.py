@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -69,11 +70,12 @@ class _Draft:
     def __enter__(self) -> "_Draft":
         nameless = _open_nameless(self._path.parent, self._mode)
         self._named = nameless is None
-        self.stream: BinaryIO = (
-            open(self._own_name, "xb", opener=lambda name, flags: os.open(name, flags, self._mode))
-            if nameless is None
-            else os.fdopen(nameless, "wb")
-        )
+        with self._blaming_path():
+            self.stream: BinaryIO = (
+                open(self._own_name, "xb", opener=partial(os.open, mode=self._mode))
+                if nameless is None
+                else os.fdopen(nameless, "wb")
+            )
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -89,13 +91,22 @@ class _Draft:
         os.fsync(self.stream.fileno())
 
     def put_in_place(self, *, overwrite: bool = True) -> None:
-        if self._named:
-            self.stream.close()  # Windows renames no open file.
-            (os.replace if overwrite else os.link)(self._own_name, self._path)
-        elif overwrite:
-            self._name().replace(self._path)
-        else:
-            self._link(self._path)
+        with self._blaming_path():
+            if self._named:
+                self.stream.close()  # Windows renames no open file.
+                (os.replace if overwrite else os.link)(self._own_name, self._path)
+            elif overwrite:
+                self._name().replace(self._path)
+            else:
+                self._link(self._path)
+
+    @contextmanager
+    def _blaming_path(self) -> Iterator[None]:
+        """A draft's name means nothing to a user. The errno keeps the error's class."""
+        try:
+            yield
+        except OSError as error:
+            raise OSError(error.errno, error.strerror or str(error), str(self._path)) from None
 
     def _name(self) -> Path:
         """Only a named file can replace another. The next writer knows where to look for it."""

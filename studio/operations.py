@@ -55,8 +55,7 @@ def call(workspace: Workspace, operation: Operation, body: bytes) -> bytes:
     except RecursionError:
         raise ScellisError.of("limit", "the arguments are nested too deeply") from None
     except OSError as error:
-        place = Place(error.filename and str(error.filename))
-        raise ScellisError.of("failed", error.strerror or str(error), at=place) from None
+        raise ScellisError.of_system(error) from None
 
 
 def _operation(*, writes: bool = False, for_assistants: bool = True) -> Callable[[F], F]:

@@ -34,3 +34,10 @@ def test_a_failing_source_leaves_the_old_content_and_no_draft(tmp_path):
     with pytest.raises(OSError, match="gone"):
         replace_many({folder / "a": [b"new"], folder / "b": failing()})
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"b": "old"}
+
+
+def test_a_failure_to_replace_names_the_file_and_not_its_draft(tmp_path):
+    (taken := tmp_path / "taken").mkdir()
+    with pytest.raises(OSError) as caught:
+        replace_many({taken: [b"new"]})
+    assert caught.value.filename == str(taken) and ".tmp" not in str(caught.value)
