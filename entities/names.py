@@ -41,6 +41,9 @@ def parse_ref(text: str, code: Code = "input", at: Place | None = None) -> Ref:
         fault = next(filter(None, map(name_fault, parts[1:])), None)
     if fault:
         hint = "write it like user/ada/mish, user/ada/mish@2 or softmax"
+        if parts[0] != "user" and not pack_name_fault(name):
+            listing = f"`scellis search {parts[0]}` finds them"
+            hint = f"write user/{name}; if that is a Pack, name one of its entities: {listing}"
         raise ScellisError.of(code, f"{text!r} is not a reference: {fault}", hint, at)
     return Ref("/".join(parts), int(version) if marked else None)
 

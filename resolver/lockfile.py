@@ -123,6 +123,9 @@ def parse_lock(text: str) -> Lock:
 def _entries(text: str) -> tuple[Entry, ...]:
     try:
         table = rtoml.loads(text)
+        if not table:
+            hint = "restore it from version control, or delete it and run `scellis lock`"
+            raise ScellisError.of("integrity", "it is empty", hint, Place(LOCK_FILE))
         if isinstance(found := table.get("format"), int) and found > FORMAT:
             message = f"it has format {found}, and this Scellis reads up to {FORMAT}"
             raise ScellisError.of("stale-lock", message, "upgrade Scellis", Place(LOCK_FILE))

@@ -1,6 +1,7 @@
 """Edges to pins to digests. There are no version ranges, so there is no solver: one pass."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import count, pairwise
 
@@ -9,7 +10,7 @@ from msgspec import Struct, structs
 from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
 from scellis.entities.errors import Code, Place, Problem, ScellisError, refuse_if_any
-from scellis.entities.names import CORE, Ref, owner_of, stem_of
+from scellis.entities.names import CORE, Ref, owner_of, split_pin, stem_of
 from scellis.entities.schema.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
@@ -81,7 +82,7 @@ class _Resolver:
         missing = {
             k for k, ref in meant.items() if ref not in asked or pins[k] not in found.releases
         }
-        refuse_if_any(self._unresolved(missing) if missing else ())
+        refuse_if_any(self._unresolved(missing, source) if missing else ())
         own_pins = {self._drafts[name].record.pin for name in self._own} if pins else ()
         members = members_of(found, pins.values(), request.held, own_pins)
         uses = {text: Use(pin, members[pin].entity.digest) for text, pin in pins.items()}
@@ -139,16 +140,16 @@ class _Resolver:
         request = self._request
         return not request.unpinned or owner_of(ref.id) == CORE or str(ref) in request.held.entries
 
-    def _unresolved(self, missing: set[str]) -> Iterator[Problem]:
+    def _unresolved(self, missing: set[str], source: Source) -> Iterator[Problem]:
         for written in self._request.roots:
             if written in missing:
-                yield self._missing(written, self._request.place_of(written))
+                yield self._missing(written, self._request.place_of(written), source)
         for draft in map(self._drafts.__getitem__, self._own):
             for call in draft.calls:
                 if call.ref in missing:
-                    yield self._missing(call.ref, draft.place_of(call))
+                    yield self._missing(call.ref, draft.place_of(call), source)
 
-    def _missing(self, written: str, place: Place) -> Problem:
+    def _missing(self, written: str, place: Place, source: Source) -> Problem:
         ref = self._meanings.of(written)
         if owner_of(ref.id) == CORE:
             hint = self._similar(ref) or "check the name; if it is right, it needs a newer Scellis"
@@ -161,10 +162,27 @@ class _Resolver:
         if self._request.unpinned and not self._may_ask(ref):
             code, where = self._request.unpinned, "the lock"
             hint = "run `scellis lock`" if place.file else "add it to [requires], and lock"
+            if ref.version is None and ref.id in self._held_ids:
+                message = f"{ref} is in the lock, but no version is pinned for this reference yet"
+                return place.problem(code, message, hint)
         if own := self._drafts.get(ref.id):
             hint = f"the workspace has version {own.record.version}; leave the version out for that"
+        newest = None if own or self._request.unpinned else self._newest(ref, source)
         message = f"{ref} is neither in this workspace nor in {where}"
-        return place.problem(code, message, self._similar(ref) or hint)
+        return place.problem(code, message, newest or self._similar(ref) or hint)
+
+    @cached_property
+    def _held_ids(self) -> dict[str, None]:
+        return dict.fromkeys(entry.id for entry in self._request.held.entries.values())
+
+    def _newest(self, ref: Ref, source: Source) -> str | None:
+        """A hint for a version that doesn't exist, if another does."""
+        if ref.version is None or next(self._searches) >= _MOST_SEARCHES:
+            return None
+        with suppress(ScellisError):
+            if pin := source.closures({}, [ref.id]).newest.get(ref.id):
+                return f"its newest version is {split_pin(pin)[1]}"
+        return None
 
     def _similar(self, ref: Ref) -> str | None:
         """A hint that names an entity at hand whose last name is nearly the same."""
@@ -172,8 +190,7 @@ class _Resolver:
 
         if next(self._searches) >= _MOST_SEARCHES:
             return None
-        held = (entry.id for entry in self._request.held.entries.values())
-        known = [*self._request.builtins, *held, *self._drafts]
+        known = [*self._request.builtins, *self._held_ids, *self._drafts]
         by_stem = {stem_of(name): name for name in known}
         close = get_close_matches(stem_of(ref.id), by_stem, n=1, cutoff=0.8)
         return f"did you mean {by_stem[close[0]]}?" if close and ref.id not in known else None

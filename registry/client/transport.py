@@ -152,7 +152,9 @@ def _unreachable(url: str, error: exceptions.HTTPError, token: str | None) -> Sc
     cause = error.original_error if isinstance(error, exceptions.ProxyError) else error
     hint = "start it with `scellis serve`, or check [registries] and SCELLIS_REGISTRY"
     if isinstance(cause, exceptions.SSLError):
-        hint = "if its certificate comes from a private authority, name that in SSL_CERT_FILE"
+        hint = "if it serves plain HTTP, begin its URL with http://"
+        if "certificate" in str(cause).lower():
+            hint = "if its certificate comes from a private authority, name that in SSL_CERT_FILE"
     if cause is not error:
         hint = "its proxy failed: check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY"
     if isinstance(cause, exceptions.ConnectTimeoutError):  # Any failure to connect is one.

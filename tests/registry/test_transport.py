@@ -171,3 +171,8 @@ def test_uploads_and_downloads_tell_their_progress(team, public, home):
     finally:
         progress.display.reset(previous)
     assert tasks["Uploading"] and tasks["Downloading"]
+
+
+def test_https_to_a_plain_registry_blames_no_certificate(public, home):
+    with refused("failed", "if it serves plain HTTP"):
+        ask(public.replace("http:", "https:"), home)

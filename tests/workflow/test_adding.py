@@ -1,9 +1,14 @@
+import errno
+import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 import scellis
 import scellis.packs.gates
+from scellis.cli.main import invoke
 
 from support.authoring import edit, refusal
 from support.commands import contents
@@ -163,3 +168,50 @@ def test_add_does_not_move_a_requirement(team):
     app = team.workspace("app")
     app.add(team.id("lib@1"))
     assert "scellis upgrade" in refusal(app.add, team.id("lib@2"))[0].hint
+
+
+def test_a_read_only_workspace_is_refused_at_its_own_files(team, monkeypatch, capsys):
+    root, real = team.workspace("app").root, os.open
+    (root / "entities").mkdir()
+
+    def denying(path, flags, *more, **named):  # Permissions don't stop root, which CI may be.
+        if flags & os.O_WRONLY and Path(path).absolute().is_relative_to(root):
+            raise OSError(errno.EACCES, "Permission denied", os.fspath(path))
+        return real(path, flags, *more, **named)
+
+    monkeypatch.chdir(root)
+    monkeypatch.setattr(os, "open", denying)
+    for line, name in [
+        ("new elementwise z", "z"),
+        ("add sqrt", "scellis"),
+        ("run neg -i x=[1] -o o.npy --device reference", "o"),
+    ]:
+        assert invoke([*line.split(), "--json"]) == 1
+        (error,) = json.loads(capsys.readouterr().out)["errors"]
+        assert Path(error["file"]).stem == name and "permissions" in error["hint"]
+
+
+def test_a_wrong_version_and_a_packs_name_get_the_next_step(team):
+    team.publish("lib", version=2)
+    app = team.workspace("app")
+    assert "newest version is 2" in refusal(app.add, team.id("lib@9"))[0].hint
+    assert "check the name" in refusal(app.add, team.id("absent@9"))[0].hint
+    (problem,) = refusal(app.add, f"{team.owner}/p1@1")
+    assert "Pack" in problem.hint and f"`scellis search {team.owner}`" in problem.hint
+    assert team.id("lib") in str(app.search(team.owner))
+
+
+def test_a_new_call_to_a_dependencys_dependency_asks_for_a_lock(team):
+    team.publish("leaf")
+    team.publish("lib", ["leaf"])
+    team.workspace("app", team.block("main", ["lib"])).lock()
+    app = team.workspace("app", team.block("main", ["lib", "leaf"]))
+    (problem,) = refusal(app.run, team.id("main"))
+    assert "is in the lock, but" in problem.message and problem.hint == "run `scellis lock`"
+
+
+def test_an_empty_lock_is_called_empty(team):
+    app = team.workspace("app")
+    (app.root / "scellis.lock").touch()
+    (problem,) = refusal(app.lock)
+    assert problem.message == "it is empty" and "or delete it and" in problem.hint
