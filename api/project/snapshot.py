@@ -10,7 +10,7 @@ from scellis.entities import limits
 from scellis.entities.blobs import Blob, Content, chunks_of, in_file, mismatch
 from scellis.entities.digest_cache import DigestCache
 from scellis.entities.draft import Draft, Written
-from scellis.entities.errors import ScellisError
+from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.files import replace_many
 from scellis.entities.loading import Authored, load_entities
 from scellis.entities.names import pack_name_fault
@@ -19,6 +19,7 @@ from scellis.entities.text import decode_text, read_bytes, read_text
 from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
 from scellis.project.config import CONFIG_FILE, Config, parse_config
+from scellis.resolver.kernel_links import own_kernel_problems
 from scellis.resolver.lockfile import LOCK_FILE, Lock, format_lock, parse_lock
 from scellis.resolver.merging import sides_of
 
@@ -93,6 +94,7 @@ class Snapshot:
     def check(self) -> list[str]:
         """Refuse unless the settings and all entities at hand are sound. Return the own pins."""
         own = self.authored.drafts
+        refuse_if_any(own_kernel_problems(self.drafts))
         return [draft.record.pin for name, draft in self.drafts.items() if name in own]
 
     def read_blob(self, digest: str) -> bytes:
