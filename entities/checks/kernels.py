@@ -3,8 +3,9 @@
 import re
 
 from scellis.entities import limits
-from scellis.entities.errors import Place
-from scellis.entities.wgsl.module import without_comments
+from scellis.entities.errors import Place, ScellisError
+from scellis.entities.wgsl.module import module_of, without_comments
+from scellis.entities.wgsl.uniformity import divergent_barriers
 
 _BRACKET = re.compile(r"[(\[{]|[)\]}]")
 
@@ -16,3 +17,14 @@ def check_kernel(text: str, file: str) -> None:
         depth = max(depth + (1 if bracket[0] in "([{" else -1), 0)
         if depth > limits.SOURCE_DEPTH:
             raise limits.too_deep(Place(file, text.count("\n", 0, bracket.start()) + 1))
+    if "Barrier" in text:
+        _check_barriers(text, file)
+
+
+def _check_barriers(text: str, file: str) -> None:
+    module = module_of(text)
+    if found := next(divergent_barriers(module), None):
+        barrier, branch = map(module.line_at, found)
+        message = f"the branch at line {branch} lets only some invocations reach this barrier"
+        hint = "WGSL needs all of a workgroup to reach it: guard the work, and not the barrier"
+        raise ScellisError.of("record", message, hint, Place(file, barrier))

@@ -78,6 +78,8 @@ def parse_size(size: int | str) -> tuple[Term, ...]:
     for term in terms:
         if not _is_integer(term):
             hint = "use integers, symbols, int attrs, + - * / %, comparisons, min, max and where"
+            if term.text in ("ceil", "floor"):
+                hint = "`/` rounds down; to round batch / 64 up, write (batch + 63) / 64"
             message = f"{term.text[:40]!r} can't stand in an integer expression"
             raise ScellisError.of("record", message, hint, term.at)
     return tuple(terms)

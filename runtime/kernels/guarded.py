@@ -26,6 +26,10 @@ from scellis.runtime.wgsl.launch import Generated
 GUARD_BYTES = 4096
 SENTINEL = 0x7FED  # As 16 bits, and twice over as 32, this is a NaN that no arithmetic makes.
 
+_DEFAULT_DISPATCH = (
+    "with no `dispatch`, it gets one invocation along x for each output element; "
+    "`dispatch: [batch]` gives a workgroup to each row"
+)
 _MEASURED = re.compile(r"\barrayLength\s*\([\s&]*(\w*)")
 
 
@@ -47,6 +51,7 @@ class Guarded:
         self._given = {name: to_stored(arrays[name], v.dtype) for name, v in binding.inputs.items()}
         self._inputs = {name: gpu.upload(array) for name, array in self._given.items()}
         self._guard = 0 if _measures_an_output(shader.source) else GUARD_BYTES
+        self._unwritten_hint = _DEFAULT_DISPATCH if _dispatches_by_default(shader) else None
 
     def run(self, old: int = SENTINEL) -> dict[str, Array]:
         """What has no `start` holds the 16 bits `old` first. Only SENTINEL shows a skipped one."""
@@ -91,7 +96,7 @@ class Guarded:
             raise ScellisError.of("conformance", message)
         if name not in self._start and untouched[:count].any():
             message = f"the kernel never wrote {name}[{untouched.argmax()}] of {count} elements"
-            raise ScellisError.of("conformance", message)
+            raise ScellisError.of("conformance", message, self._unwritten_hint)
 
     def _result(self, view: View, buffer: Buffer, held: Array) -> Array:
         if isinstance(self._launch, Launch) and not view.is_plain:
@@ -100,6 +105,12 @@ class Guarded:
         dtype = NUMPY_DTYPES[view.dtype]
         stored = held[: held_bytes(view)].view(np.uint32 if view.dtype == "bool" else dtype)
         return stored.astype(dtype, copy=False).reshape(view.shape)
+
+
+def _dispatches_by_default(shader: Shader | Generated) -> bool:
+    if not isinstance(shader, Shader) or shader.recipe.dispatch:
+        return False
+    return not shader.recipe.passes or not all(each.dispatch for each in shader.recipe.passes)
 
 
 def _read_all(gpu: Gpu, buffers: Sequence[Buffer]) -> list[Array]:

@@ -5,6 +5,7 @@ read here with certainty is refused, and the compiler is given the very text tha
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -15,6 +16,7 @@ from scellis.entities.wgsl.module import Declaration, Module, Tokens, bracketed,
 from scellis.runtime.gpu import Program
 
 _WORD = re.compile(r"\bworkgroup\b", re.ASCII)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _OURS = "scellis_zero"
 _NEEDED = (
     "u32",
@@ -34,8 +36,14 @@ def zeroing(program: Program) -> Program:
     """The same program, each line in its place, whose entry point starts by clearing."""
     if not _WORD.search(program.source):
         return program
+    module = module_of(program.source)
+    if _WORD.search(module.code) and (odd := _NOT_ASCII.search(module.code)):
+        what = f"U+{ord(odd[0]):04X} ({unicodedata.name(odd[0], 'unnamed')})"
+        message = f"{what} can't stand outside the comments of a kernel with workgroup memory"
+        place = Place(program.file, module.line_at(odd.start()))
+        raise ScellisError.of("failed", message, "write it in ASCII", place)
     try:
-        return program._replace(source=_rewritten(module_of(program.source), program.entry))
+        return program._replace(source=_rewritten(module, program.entry))
     except Unreadable as error:
         message = f"the kernel's workgroup memory can't be cleared: {error}"
         raise ScellisError.of("failed", message, at=Place(program.file)) from None
@@ -43,8 +51,6 @@ def zeroing(program: Program) -> Program:
 
 def _rewritten(module: Module, name: str) -> str:
     code, entry = module.code, module.declarations[name]
-    if _WORD.search(code) and not code.isascii():
-        raise Unreadable("outside comments, write such a kernel in ASCII")
     if module.workgroup_variables != sum(map(_is_shared, module.declarations.values())):
         raise Unreadable("declare each variable once, as `var<workgroup> name: type;`")
     if not (variables := list(filter(_is_shared, module.reached_from(name)))):
