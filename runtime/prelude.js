@@ -57,13 +57,15 @@
     return ArrayBuffer.isView(value) ? Array.from(value) : value;
   }
 
-  // A misspelt weight would be `undefined`, and be refused far from its cause.
-  const weights = (pairs) => new Proxy(Object.freeze(Object.setPrototypeOf(Object.fromEntries(pairs), null)), {
+  // A misspelt name would give `undefined`: refused far from its cause, or taken for a default.
+  const strictly = (values, lack) => new Proxy(values, {
     get(all, name) {
       if (typeof name === "symbol" || name in all || name === "toJSON" || name === TAG) return all[name];
-      throw new RangeError(`the model has no weight ${stringify(name)}`);
+      throw new RangeError(`${lack} ${stringify(name)}`);
     },
   });
+  const weights = (pairs) =>
+    strictly(Object.freeze(Object.setPrototypeOf(Object.fromEntries(pairs), null)), "the model has no weight");
 
   const revivers = {
     tensor: handle, float: Number, weights, object: Object.fromEntries, bytes: (text) => Uint8Array.fromBase64(text),
@@ -90,6 +92,6 @@
 
   return function (body, given) {
     const [attrs, ...inputs] = decode(given);
-    return stringify([body(ctx, attrs, ...inputs)], replacer);
+    return stringify([body(ctx, strictly(attrs, "the record declares no attr"), ...inputs)], replacer);
   };
 })()

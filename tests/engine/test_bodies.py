@@ -139,10 +139,15 @@ def test_a_faulty_body_is_refused_with_its_cause(js, body, code, cause):
     assert problem.code == code and cause in problem.message
 
 
+def test_a_misspelt_attr_is_not_taken_for_the_callees_default(js):
+    (problem,) = refusal(js, "return ctx.tensor.sum(ctx.from([[1, 2]]), { axis: attrs.axsi });")
+    assert 'declares no attr "axsi"' in problem.message and problem.line == 1
+
+
 @pytest.mark.parametrize(
     ("slip", "cause", "step"),
     [
-        ("ctx.tensor.mul(x, attrs.gian)", "'b' of core/mul is undefined or null", "spelling"),
+        ("ctx.tensor.mul(x, x.gain)", "'b' of core/mul is undefined or null", "spelling"),
         ('ctx.grad("neg", x[0])', "is undefined or null", "ctx.read(x)[0]"),
         ("ctx.tensor.sum(x, -1)", "takes 1 input", "{ axis: -1 }"),
         ("ctx.tensor.sum(x, x)", "takes 1 input", "its inputs are"),
