@@ -11,6 +11,7 @@ from scellis.entities.draft import Draft
 from scellis.entities.entity import Use, seal
 from scellis.entities.errors import Code, Place, Problem, ScellisError, refuse_if_any
 from scellis.entities.names import CORE, Ref, owner_of, split_pin, stem_of
+from scellis.entities.schema.fields import few_hints
 from scellis.entities.schema.records import Op
 from scellis.resolver.closure import Member, Node, add_up
 from scellis.resolver.graph import CycleError, dependencies_first, reachable
@@ -45,6 +46,7 @@ class Resolution(Struct, frozen=True, dict=True):
         return {pin: entry_of(node) for pin, node in self.nodes.items()}
 
 
+@few_hints()
 def resolve(request: Request, source: Source) -> Resolution:
     return _Resolver(request).resolve(source)
 
