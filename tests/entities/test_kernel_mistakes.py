@@ -41,7 +41,7 @@ def test_check_holds_an_own_kernel_to_its_op_with_no_lock(tmp_path):
     [
         "if t < 8u { w = 1u;\nworkgroupBarrier(); }",
         "let i = g.x * 64u + u32(t); if (i >= 9u) { return; }\nstorageBarrier();",
-        "loop { switch t { default {\nworkgroupBarrier(); } } }",
+        "loop { switch t { default {\nworkgroupBarrier(); } } break; }",
     ],
 )
 def test_a_barrier_that_only_some_invocations_reach_is_refused(body):
