@@ -26,7 +26,7 @@ def schema(
     json: Json = False,
 ) -> None:
     """Print the JSON Schema of records, for editors."""
-    from scellis.entities.schema.json_schema import json_schema
+    from scellis.entities.json_schema import json_schema
 
     document = json_schema(taxonomy)
     report(json, document, [msgspec.json.format(msgspec.json.encode(document)).decode()])

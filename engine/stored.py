@@ -63,7 +63,7 @@ class StoredFiles:
     def columns(self, closure: Closure, pin: str, split: str) -> dict[str, list["StoredTensor"]]:
         """Each column of a split, as its part in each shard."""
         from scellis.engine.stored_tensors import StoredTensor
-        from scellis.entities.checks.models import column_mismatches
+        from scellis.entities.roles.model_checks import column_mismatches
 
         dataset = closure.nodes[pin].entity.record
         assert isinstance(dataset, Dataset)

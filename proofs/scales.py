@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.grammar.reference import reference_for
+from scellis.entities.calls.references import reference_for
 from scellis.entities.schema.records import Op
 from scellis.proofs.cases.calls import Calls
 from scellis.proofs.cases.cost import cost_of

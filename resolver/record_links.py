@@ -107,11 +107,8 @@ def _attr_faults(node: GraphNode, callee: Runnable, path: FieldPath) -> Iterator
     for name, value in node.attrs.items():
         if name not in attrs:
             yield Fault((*path, name), f"{callee.pin} has no such attr", nearest(name, attrs))
-        elif not _has_variable(value):
-            from scellis.entities.checks.signatures import attr_fault
-
-            if fault := attr_fault(attrs[name], value):
-                yield Fault((*path, name), fault)
+        elif not _has_variable(value) and (fault := attrs[name].fault(value)):
+            yield Fault((*path, name), fault)
 
 
 def _has_variable(value: object) -> bool:

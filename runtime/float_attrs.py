@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from scellis.entities.calls.binding import Binding
 from scellis.entities.calls.matching import describe
+from scellis.entities.calls.references import reference_for
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.formula import INTEGERS
-from scellis.entities.grammar.reference import reference_for
 from scellis.entities.schema.records import REDUCER, Op
 
 

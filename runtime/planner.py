@@ -9,11 +9,11 @@ import numpy as np
 
 from scellis.entities.calls.binding import Binding, TensorType, bind
 from scellis.entities.calls.identity import passes_through
+from scellis.entities.calls.references import reference_for
 from scellis.entities.calls.sized import at_bound
 from scellis.entities.derived.fused import is_pointwise
 from scellis.entities.entity import source_name
 from scellis.entities.errors import ScellisError
-from scellis.entities.grammar.reference import reference_for
 from scellis.entities.kernels.recipes import recipe_of
 from scellis.entities.kernels.skips import skips_of
 from scellis.entities.schema.records import Op, Runnable

@@ -5,8 +5,8 @@ passes over each element on which the two precisions disagree.
 """
 
 from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.references import reference_for
 from scellis.entities.grammar.formula import Formula, Node
-from scellis.entities.grammar.reference import reference_for
 from scellis.entities.grammar.syntax import COMPARISONS
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import FLOATS

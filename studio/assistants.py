@@ -10,7 +10,7 @@ from mcp import stdio_server, types
 from mcp.server import Server
 
 from scellis.entities.errors import ScellisError
-from scellis.entities.schema.json_schema import inlined_schema
+from scellis.entities.json_schema import inlined_schema
 from scellis.studio.operations import OPERATIONS, Operation, call
 from scellis.workspace import Workspace
 

@@ -15,10 +15,10 @@ from scellis.entities.checks.records import parse_record
 from scellis.entities.digests import restore_floats, spell_floats
 from scellis.entities.errors import Problem, ScellisError, collecting, refuse_if_any
 from scellis.entities.files import replace_many
+from scellis.entities.json_schema import full_taxonomy
 from scellis.entities.names import owner_of, stem_of
 from scellis.entities.roles.skeletons import skeleton_files
 from scellis.entities.roles.table import data_files
-from scellis.entities.schema.json_schema import full_taxonomy
 from scellis.entities.schema.struct import FieldPath
 from scellis.entities.text import decode_text, encode_like, refuse_past
 from scellis.entities.undoing import all_or_none

@@ -16,9 +16,9 @@ from msgspec.structs import asdict
 from scellis.engine.results import to_document
 from scellis.entities.digests import digest_of
 from scellis.entities.errors import Place, Problem, ScellisError, collecting
+from scellis.entities.json_schema import json_schema
 from scellis.entities.names import CORE, pack_name_fault
 from scellis.entities.roles.table import TAXONOMIES
-from scellis.entities.schema.json_schema import json_schema
 from scellis.packs.meta import PackMeta
 from scellis.project.config import CONFIG_FILE
 from scellis.project.config_edits import configured

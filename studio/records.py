@@ -11,9 +11,9 @@ from msgspec import Struct
 from scellis.entities import limits
 from scellis.entities.digests import canonical, digest_of, spell_floats
 from scellis.entities.errors import ScellisError
+from scellis.entities.json_schema import source_suffix
 from scellis.entities.names import owner_of, parse_ref, stem_of
 from scellis.entities.record_file import RecordFile
-from scellis.entities.schema.json_schema import source_suffix
 from scellis.entities.schema.struct import FieldPath
 from scellis.entities.text import decode_text
 from scellis.entities.workspace_files import FOLDER, WorkspaceFiles

@@ -11,9 +11,9 @@ from msgspec import Struct
 from scellis.entities.blobs import Content, chunks_of
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
+from scellis.entities.json_schema import full_taxonomy
 from scellis.entities.names import CORE, name_fault, owner_of, pack_name_fault, parse_ref, stem_of
 from scellis.entities.roles.skeletons import skeleton_files
-from scellis.entities.schema.json_schema import full_taxonomy
 from scellis.entities.undoing import all_or_none
 from scellis.entities.workspace_files import FOLDER
 from scellis.project.config import CONFIG_FILE

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from scellis.entities.calls.binding import TensorType, bind
 from scellis.entities.calls.domains import Interval, interval
 from scellis.entities.calls.matching import Scope, integer_attrs
-from scellis.entities.calls.parameters import symbols_in
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import symbols_in
 from scellis.entities.grammar.sizes import evaluate_size
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import BATCH, FLOATS, DType, Port, list_name

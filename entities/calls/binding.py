@@ -8,9 +8,9 @@ from msgspec import UNSET, Struct
 
 from scellis.entities.calls.domains import interval
 from scellis.entities.calls.matching import I32_RANGE, Matcher, TensorType, describe
-from scellis.entities.calls.parameters import param_values
 from scellis.entities.calls.views import Shape, View
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
+from scellis.entities.grammar.parameters import param_values
 from scellis.entities.grammar.sizes import spell
 from scellis.entities.schema.records import Op, Runnable
 from scellis.entities.schema.signature import Attr, DType, Port, dtype_source, typed_value

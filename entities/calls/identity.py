@@ -1,7 +1,8 @@
 """Recognises a call that only renames its input's dimensions, which needs no kernel."""
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.grammar.reference import Reference, reference_for
+from scellis.entities.calls.references import reference_for
+from scellis.entities.grammar.reference import Reference
 from scellis.entities.schema.records import Op
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from scellis.entities.calls.parameters import symbols_in
 from scellis.entities.calls.views import (
     Layout,
     Shape,
@@ -16,6 +15,7 @@ from scellis.entities.calls.views import (
     lay_out_lists,
 )
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import symbols_in
 from scellis.entities.grammar.sizes import (
     describe_names,
     evaluate,

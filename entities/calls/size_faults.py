@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from scellis.entities.calls.parameters import ABI_NAMES, Known, form_of, known_names
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.lists import Form
+from scellis.entities.grammar.parameters import ABI_NAMES, Known, form_of, known_names
 from scellis.entities.grammar.sizes import names_in
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.struct import Fault, FieldPath

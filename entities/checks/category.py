@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from scellis.entities.calls.parameters import lists_of
 from scellis.entities.checks.references import some_reference
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.formula import Formula
+from scellis.entities.grammar.parameters import lists_of
 from scellis.entities.grammar.reference import Output, Reference
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import MAX_LIST

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
-from scellis.entities.calls.parameters import symbols_of
 from scellis.entities.digests import SPELLED_FLOATS
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import symbols_of
 from scellis.entities.grammar.sizes import names_in
 from scellis.entities.names import ref_faults
 from scellis.entities.schema.fields import nearest

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scellis.entities.calls.parameters import Known, known_names, symbols_in
 from scellis.entities.calls.size_faults import size_faults
+from scellis.entities.grammar.parameters import Known, known_names, symbols_in
 from scellis.entities.schema.records import Op, Runnable
 from scellis.entities.schema.signature import BATCH, NAME, Dim, Port, list_name
 from scellis.entities.schema.struct import Fault, FieldPath

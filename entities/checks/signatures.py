@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import isfinite
-from typing import Any
 
 from msgspec import UNSET
 
-from scellis.entities.calls.parameters import (
+from scellis.entities.calls.size_faults import launch_size_faults, size_faults
+from scellis.entities.calls.sized import sized_faults
+from scellis.entities.checks.shapes import ShapeCheck
+from scellis.entities.grammar.parameters import (
     ABI_NAMES,
     known_names,
     let_order,
     params_of,
     symbols_of,
 )
-from scellis.entities.calls.size_faults import launch_size_faults, size_faults
-from scellis.entities.calls.sized import sized_faults
-from scellis.entities.checks.shapes import ShapeCheck
 from scellis.entities.grammar.syntax import KEYWORDS
 from scellis.entities.schema.kernel_fields import Dispatch
 from scellis.entities.schema.records import Op, Runnable, has_body
@@ -43,14 +42,6 @@ _TAKEN_IN_BODIES = frozenset(
     interface let new null package private protected public return static super switch this throw
     true try typeof undefined var void while with yield""".split()  # noqa: SIM905
 )
-
-
-def attr_fault(attr: Attr, value: Any) -> str | None:
-    try:
-        attr.accepted(value)
-    except ValueError as error:
-        return f"attr {attr.name!r} {error}"
-    return None
 
 
 def dispatch_faults(dispatch: Dispatch, op: Op) -> Iterator[Fault]:
@@ -160,7 +151,7 @@ def _name_faults(record: Runnable) -> Iterator[Fault]:
 def _attr_faults(record: Runnable, attr: Attr, path: FieldPath) -> Iterator[Fault]:
     faults = list(_attr_limit_faults(record, attr, path))
     yield from faults
-    if not faults and attr.default is not UNSET and (message := attr_fault(attr, attr.default)):
+    if not faults and attr.default is not UNSET and (message := attr.fault(attr.default)):
         yield Fault((*path, "default"), message)
 
 

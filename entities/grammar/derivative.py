@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from scellis.entities.backward_blocks import GRAD_OUT, differentiable
 from scellis.entities.errors import ScellisError
-from scellis.entities.grammar.reference import Output, Reference, parse_once
+from scellis.entities.grammar.reference import Output, Reference
+from scellis.entities.grammar.reference_functions import parse_once
 from scellis.entities.grammar.syntax import Term, parse
 from scellis.entities.names import stem_of
 from scellis.entities.schema.records import Op

@@ -2,28 +2,22 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-import msgspec
-
-from scellis.entities.calls.binding import Binding
-from scellis.entities.calls.parameters import (
-    known_names,
-    params_of,
-)
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.grammar.formula import KINDS, REDUCTIONS, Formula, Kind, Node
 from scellis.entities.grammar.lists import joined
-from scellis.entities.grammar.reference_functions import Functions, parse_once
+from scellis.entities.grammar.parameters import (
+    known_names,
+    params_of,
+)
+from scellis.entities.grammar.reference_functions import Functions
 from scellis.entities.grammar.reference_lists import Lengths, Made, NodeLists, numbers, one_number
 from scellis.entities.grammar.sizes import parse_size
 from scellis.entities.grammar.syntax import Term, number_of, parse
 from scellis.entities.schema.fields import nearest
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import BATCH, DType, Port
-
-__all__ = ["PARAM", "Output", "Reference", "implicit_indices", "parse_once", "reference_for"]
 
 PARAM = "_p"  # With a field of `Params` after it, this is how a printed formula names a `param`.
 
@@ -244,31 +238,6 @@ class Reference:
         stored = self.formula.cast(value, KINDS[self.dtypes[port.name]])
         self.outputs[port.name] = Output(stored, indices)
         return stored
-
-
-def reference_for(op: Op, text: str, binding: Binding) -> Reference:
-    """The reference for a call's dtypes and ranks, built once. A record hashes only as bytes."""
-    dtypes = tuple((name, view.dtype) for name, view in (binding.inputs | binding.outputs).items())
-    lengths = tuple((name, len(items)) for name, items in binding.lists.items())
-    try:
-        return _remembered(msgspec.msgpack.encode(op), text, dtypes, lengths)
-    except ScellisError as error:
-        problem = error.problems[0]
-        lists = ", ".join(f"{name} = {list(items)}" for name, items in binding.lists.items())
-        message = f"{problem.message}, in the reference of {op.name}" + f" for {lists}" * bool(
-            lists
-        )
-        raise ScellisError(msgspec.structs.replace(problem, message=message)) from None
-
-
-@lru_cache(maxsize=256)
-def _remembered(
-    op: bytes,
-    text: str,
-    dtypes: tuple[tuple[str, DType], ...],
-    lengths: tuple[tuple[str, int], ...],
-) -> Reference:
-    return Reference(msgspec.msgpack.decode(op, type=Op), text, dict(dtypes), None, dict(lengths))
 
 
 def implicit_indices(port: Port) -> list[str]:

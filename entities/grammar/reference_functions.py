@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from scellis.entities.calls.parameters import choice_position
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.formula import ARITY, REDUCTIONS, Formula
 from scellis.entities.grammar.lists import FORMS, check_forms
+from scellis.entities.grammar.parameters import choice_position
 from scellis.entities.grammar.reference_lists import Made, NodeLists, numbers
 from scellis.entities.grammar.syntax import Term, parse
 from scellis.entities.schema.fields import nearest

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from scellis.entities.calls.parameters import flat_names, known_names, lists_of, lone_string
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.formula import Formula
 from scellis.entities.grammar.lists import List, Lists, Value
+from scellis.entities.grammar.parameters import flat_names, known_names, lists_of, lone_string
 from scellis.entities.grammar.syntax import Term
 from scellis.entities.schema.records import Op
 

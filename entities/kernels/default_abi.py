@@ -1,6 +1,6 @@
 """The default ABI: what a kernel is given where its record says nothing else."""
 
-from scellis.entities.calls.parameters import ABI_NAMES, params_of
+from scellis.entities.grammar.parameters import ABI_NAMES, params_of
 from scellis.entities.schema.kernel_fields import Recipe, Slot
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import DType

@@ -2,8 +2,13 @@
 
 from operator import attrgetter
 
-from scellis.entities.checks.models import dataset_faults, model_faults, split_faults, weight_faults
 from scellis.entities.names import stem_of
+from scellis.entities.roles.model_checks import (
+    dataset_faults,
+    model_faults,
+    split_faults,
+    weight_faults,
+)
 from scellis.entities.roles.table import Role, Skeleton
 from scellis.entities.schema.model_records import Dataset, Model
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from scellis.entities.calls.parameters import symbols_in
-from scellis.entities.checks.recipes import recipe_faults, recipe_link_faults
+from scellis.entities.grammar.parameters import symbols_in
 from scellis.entities.roles import train_skeletons as skeletons
+from scellis.entities.roles.recipe_checks import recipe_faults, recipe_link_faults
 from scellis.entities.roles.table import Role
 from scellis.entities.schema.records import Block
 from scellis.entities.schema.signature import BATCH

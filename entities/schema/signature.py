@@ -122,6 +122,13 @@ class Attr(Schema, frozen=True, kw_only=True):
             raise ValueError(f"must be one of {listed:.200}, not {typed!r:.60}")
         return typed
 
+    def fault(self, value: Any) -> str | None:
+        try:
+            self.accepted(value)
+        except ValueError as error:
+            return f"attr {self.name!r} {error}"
+        return None
+
 
 def spell_bounds(bounds: Bounds) -> str:
     low, high = (

@@ -8,9 +8,9 @@ from msgspec import UNSET
 
 from scellis.entities.calls.binding import Binding, TensorType, bind
 from scellis.entities.calls.matching import Scope, integer_attrs
-from scellis.entities.calls.parameters import symbols_in
 from scellis.entities.calls.views import Shape, is_kept, lay_out
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import symbols_in
 from scellis.entities.grammar.sizes import evaluate_size
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import Dim, DType, Port, list_name, size_of

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.references import reference_for
 from scellis.entities.grammar.formula import Formula
-from scellis.entities.grammar.reference import Reference, reference_for
+from scellis.entities.grammar.reference import Reference
 from scellis.entities.grammar.sizes import names_in
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import BATCH

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.calls.parameters import lists_of
+from scellis.entities.grammar.parameters import lists_of
 from scellis.entities.kernels.recipes import chosen_overrides
 from scellis.entities.schema.kernel_fields import Recipe
 from scellis.entities.schema.records import Op

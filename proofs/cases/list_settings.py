@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from scellis.entities.calls.parameters import symbols_in
 from scellis.entities.calls.views import Shape
+from scellis.entities.grammar.parameters import symbols_in
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import Attr, DType
 from scellis.proofs.cases.calls import Calls, Setting

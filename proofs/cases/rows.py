@@ -6,8 +6,8 @@ from math import prod
 from msgspec.structs import replace
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.calls.parameters import lists_of
 from scellis.entities.calls.views import Shape
+from scellis.entities.grammar.parameters import lists_of
 from scellis.entities.schema.records import Op
 from scellis.proofs.cases.calls import Calls
 from scellis.proofs.cases.settings import unmoved_axes

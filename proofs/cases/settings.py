@@ -8,7 +8,6 @@ from urllib.parse import quote
 from msgspec import UNSET
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.checks.signatures import attr_fault
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import Attr, DType, typed_value
 from scellis.proofs.cases.calls import Setting, unmoved_axes
@@ -92,7 +91,7 @@ def _other_values(op: Op, attr: Attr, usual: Setting) -> list[Any]:
 def _varied(op: Op, usual: Setting) -> Iterator[Setting]:
     for attr in op.attrs:
         for value in dict.fromkeys(_other_values(op, attr, usual)):
-            if value != usual.attrs[attr.name] and not attr_fault(attr, value):
+            if value != usual.attrs[attr.name] and not attr.fault(value):
                 label = f"{attr.name}={_spell(value)}"
                 yield usual._replace(attrs=usual.attrs | {attr.name: value}, label=label)
     floats = [attr for attr in op.attrs if attr.type == "float"]
@@ -122,7 +121,7 @@ def _usual_value(attr: Attr, position: int) -> Any:
         return typed_value(attr.type, attr.choices[0])
     rising = 0.375 * (position + 1)  # so that a lower bound that comes first is the lower
     guess = {"int": 2, "float": rising, "bool": False, "string": "", "dtype": "f32"}.get(attr.type)
-    return _across_range(attr)[0] if attr.range and attr_fault(attr, guess) else guess
+    return _across_range(attr)[0] if attr.range and attr.fault(guess) else guess
 
 
 def _element_of(attr: Attr) -> Attr:
@@ -164,7 +163,7 @@ def _unround(attr: Attr, usual: Setting) -> Any:
     value = usual.attrs[attr.name]
     others = _others(attr, usual) if attr.choices else _near_and_far(attr, usual)
     tries = [float(f"{value + (other - value) * _UNROUND:.6g}") for other in others] + others
-    allowed = (each for each in tries if math.isfinite(each) and not attr_fault(attr, each))
+    allowed = (each for each in tries if math.isfinite(each) and not attr.fault(each))
     return next((each for each in allowed if each != value), value)
 
 

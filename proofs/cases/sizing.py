@@ -5,8 +5,8 @@ from itertools import chain
 from typing import Any
 
 from scellis.entities.calls.matching import Scope
-from scellis.entities.calls.parameters import known_names, let_order
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import known_names, let_order
 from scellis.entities.grammar.sizes import evaluate_size, holds, names_in, parse_size
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import Dim

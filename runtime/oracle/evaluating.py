@@ -12,9 +12,10 @@ from typing import Any, Literal
 import numpy as np
 
 from scellis.entities.calls.binding import Binding, View
+from scellis.entities.calls.references import reference_for
 from scellis.entities.derived.reducers import reducer_in
 from scellis.entities.grammar.formula import KINDS, Formula, Loop, Node
-from scellis.entities.grammar.reference import Output, reference_for
+from scellis.entities.grammar.reference import Output
 from scellis.entities.schema.records import REDUCER, Op
 from scellis.entities.schema.signature import BATCH
 from scellis.runtime.dtypes import NUMPY_DTYPES

@@ -8,8 +8,8 @@ import numpy as np
 
 from scellis.entities.calls.binding import Binding, View
 from scellis.entities.calls.matching import Scope
-from scellis.entities.calls.parameters import symbols_of
 from scellis.entities.errors import ScellisError
+from scellis.entities.grammar.parameters import symbols_of
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import FLOATS
 from scellis.runtime.dtypes import NUMPY_DTYPES

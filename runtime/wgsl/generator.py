@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from scellis.entities.calls.binding import Binding
+from scellis.entities.calls.references import reference_for
 from scellis.entities.derived.fused import is_pointwise
 from scellis.entities.derived.reducers import pair_of, reducer_in
 from scellis.entities.grammar.formula import Node
-from scellis.entities.grammar.reference import Reference, reference_for
+from scellis.entities.grammar.reference import Reference
 from scellis.entities.kernels.default_abi import STORED_AS, params_struct
 from scellis.entities.schema.records import REDUCER, Op, Reducer
 from scellis.entities.schema.signature import BATCH, DType, Port

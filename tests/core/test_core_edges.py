@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import scellis
+from scellis.entities.calls.references import reference_for
 from scellis.entities.errors import ScellisError
-from scellis.entities.grammar.reference import reference_for
 
 from support.ops import ANY, bind_arrays, make_op
 

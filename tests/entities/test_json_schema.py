@@ -4,10 +4,10 @@ import pytest
 from jsonschema import Draft7Validator
 
 from scellis.cli.main import invoke
+from scellis.entities.json_schema import json_schema
 from scellis.entities.roles.skeletons import skeleton
 from scellis.entities.roles.table import TAXONOMIES
 from scellis.entities.schema.field_notes import NOTES, PICKERS
-from scellis.entities.schema.json_schema import json_schema
 from scellis.entities.yaml.values import parse_yaml
 from scellis.packs.builtins import CORE_FOLDER
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import UNSET
 
-from scellis.entities.checks.signatures import attr_fault
 from scellis.entities.names import ref_faults
 from scellis.entities.schema.fields import nearest
 from scellis.entities.schema.model_records import Dataset
@@ -41,7 +40,7 @@ def _attr_faults(listed: Listed, record: Runnable) -> Iterator[Fault]:
         if name not in attrs:
             hint = nearest(name, attrs) or f"its attrs are: {', '.join(attrs) or 'none'}"
             yield Fault(path, f"{record.pin} has no such attr", hint)
-        elif fault := attr_fault(attrs[name], value):
+        elif fault := attrs[name].fault(value):
             yield Fault(path, fault)
     for name, attr in attrs.items():
         if attr.default is UNSET and name not in given:
