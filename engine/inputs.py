@@ -14,7 +14,7 @@ from scellis.runtime.values import (
     DTYPE_CHOICES,
     DTYPE_OF,
     as_tensor,
-    numbers,
+    exact_numbers,
     to_host,
     typed_inputs,
 )
@@ -33,7 +33,8 @@ def converted(record: Runnable, inputs: Mapping[str, Any]) -> dict[str, Any]:
                 value = Tensor(DTYPE_OF[value.dtype], value.shape, Cell())  # for its dtype's peers
             spelled = port.type == "bytes" and isinstance(value, str)
             given[port.name] = _from_base64(value, record, port.name) if spelled else value
-    return to_host(typed_inputs(record, given) | resident | _replaced_weights(record, inputs))
+    typed = typed_inputs(record, given, exact=True)
+    return to_host(typed | resident | _replaced_weights(record, inputs))
 
 
 def _replaced_weights(record: Runnable, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def _replaced_weights(record: Runnable, inputs: Mapping[str, Any]) -> dict[str, 
 
 def as_array(value: Any, what: str) -> Array:
     """With no signature to follow, it takes the dtype that suits its own best."""
-    array = from_foreign(value, what) if is_array(value) else numbers(value, what)
+    array = from_foreign(value, what) if is_array(value) else exact_numbers(value, what)
     if array.dtype in DTYPE_OF:
         return array
     return as_tensor(array, DTYPE_CHOICES[array.dtype.kind][0], what).on_host()

@@ -1,8 +1,8 @@
 """What callers and bodies hand over, as the tensors and plain values that a signature takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import msgspec
@@ -24,15 +24,17 @@ DTYPE_CHOICES: dict[str, tuple[DType, ...]] = {  # For other NumPy dtypes, by ki
     "i": ("i32", "u32", "f32", "f16"),
     "u": ("u32", "i32", "f32", "f16"),
 }
+_INTEGER_ENDS = {"i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}
 
 
 def typed_inputs(
-    record: Runnable, given: Mapping[str, Any], *, wide: bool = False
+    record: Runnable, given: Mapping[str, Any], *, wide: bool = False, exact: bool = False
 ) -> dict[str, Any]:
     """Each tensor input as a Tensor. What is missing or unknown is left for `bind` to refuse.
 
     Numbers and lists have no dtype, so they come last and follow the tensors that they share one
-    with. With `wide`, floats keep float64 elements under the dtype that they stand for.
+    with. With `wide`, floats keep float64 elements under the dtype that they stand for. With
+    `exact`, their integers may not be rounded; a body or a graph can't tell 2 from 2.0.
     """
     typed = dict(given)
     loose: list[tuple[Port, str]] = []
@@ -51,16 +53,23 @@ def typed_inputs(
             typed[port.name] = Tensor.of(value, DTYPE_OF[value.dtype])
         else:
             loose.append((port, what))
-    for port, what in sorted(
-        loose, key=lambda each: not isinstance(typed[each[0].name], np.ndarray)
-    ):
+    if not loose:
+        return typed
+    # The shared dtypes that an array has settled.
+    led = {port.dtypes for port in record.inputs if isinstance(typed.get(port.name), Tensor)}
+    for port, what in sorted(loose, key=lambda each: _turn(typed[each[0].name])):
         value, dtype = typed[port.name], scalar_dtype(record, port.name, types_of(typed))
+        is_led = port.dtypes in led
         if isinstance(value, np.ndarray):
-            dtype = _narrowed(value, port, dtype, typed_peer=_has_peer(record, port, typed))
-            value = _exact(value, dtype, what)
+            dtype = _narrowed(value, port, dtype, typed_peer=is_led)
+            integers = None if value.dtype.kind == "f" else value
+            led.add(port.dtypes)
         else:
-            value = numbers(value, what)
+            value, integers = _read_numbers(value, what)
             dtype = "bool" if value.dtype == bool and "bool" in port.dtypes else dtype
+            integers = integers if exact else None
+        if integers is not None and dtype in FLOATS:
+            value = _unrounded(value, integers, dtype, what, () if is_led else port.dtypes)
         typed[port.name] = as_tensor(value, dtype, what, wide=wide)
     return typed
 
@@ -125,20 +134,14 @@ def plain(value: Any, what: str) -> Any:
 
 def numbers(value: Any, what: str, shape: Sequence[int] | None = None) -> Array:
     """A number or nested lists, as bool or float64, which holds every i32 and u32 exactly."""
-    try:
-        items = np.array(value, dtype=object)  # Any other dtype would pad to the longest string.
-        flat = items.ravel().tolist()
-        kinds = set(map(type, flat))
-        if str in kinds:
-            flat = [SPELLED_FLOATS.get(each, each) if type(each) is str else each for each in flat]
-            kinds = set(map(type, flat))
-        if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
-            raise ValueError
-        array = np.array(flat, bool if kinds == {bool} else np.float64).reshape(items.shape)
-    except (ValueError, OverflowError):
-        message = f"{what} must be a number, or nested lists of numbers with rows of one length"
-        raise ScellisError.of("input", message) from None
+    array, _ = _read_numbers(value, what)
     return array if shape is None else _shaped(array, shape, what)
+
+
+def exact_numbers(value: Any, what: str) -> Array:
+    """As `numbers`, but integers that f32 would round are refused."""
+    array, integers = _read_numbers(value, what)
+    return array if integers is None else _unrounded(array, integers, "f32", what, ())
 
 
 def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> Tensor:
@@ -154,6 +157,28 @@ def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> T
         lost = np.isinf(cast)
         _same(array[lost], cast[lost], dtype, what)
     return Tensor.of(cast, dtype)
+
+
+def _read_numbers(value: Any, what: str) -> tuple[Array, Array | None]:
+    """With the elements as they were written, if all are integers.
+
+    One float makes floats of all, as in NumPy: JSON writers print [0.5, 1e12] with an integer.
+    """
+    try:
+        items = np.array(value, dtype=object)  # Any other dtype would pad to the longest string.
+        flat = items.ravel().tolist()
+        kinds = set(map(type, flat))
+        if str in kinds:
+            flat = [SPELLED_FLOATS.get(each, each) if type(each) is str else each for each in flat]
+            kinds = set(map(type, flat))
+        if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            raise ValueError
+        array = np.array(flat, bool if kinds == {bool} else np.float64).reshape(items.shape)
+    except (ValueError, OverflowError):
+        message = f"{what} must be a number, or nested lists of numbers with rows of one length"
+        raise ScellisError.of("input", message) from None
+    is_whole = kinds != {bool} and all(issubclass(kind, Integral) for kind in kinds)
+    return array, items if is_whole else None
 
 
 def _packed(value: Any) -> bytes:
@@ -187,7 +212,11 @@ def _from_document(document: Mapping[str, Any], what: str) -> Array:
     if "data" not in document or document.keys() - {"dtype", "shape", "data"} or dtype not in known:
         message = f"{what} must be {{dtype, shape, data}}, with a dtype from {', '.join(known)}"
         raise ScellisError.of("input", message)
-    array = numbers(document["data"], what, document.get("shape"))
+    array, integers = _read_numbers(document["data"], what)
+    if dtype == "i64" and integers is not None:
+        _same(integers, array, "any dtype", what)
+    if (shape := document.get("shape")) is not None:
+        array = _shaped(array, shape, what)
     if dtype not in _WIDE:
         return as_tensor(array, dtype, what).on_host()
     with np.errstate(all="ignore"):
@@ -195,9 +224,9 @@ def _from_document(document: Mapping[str, Any], what: str) -> Array:
     return _same(array, cast, dtype, what) if dtype == "i64" else cast
 
 
-def _has_peer(record: Runnable, port: Port, typed: Mapping[str, Any]) -> bool:
-    peers = (other for other in record.inputs if other.dtypes == port.dtypes)
-    return any(isinstance(typed.get(other.name), Tensor) for other in peers)
+def _turn(value: Any) -> int:
+    """Floats settle a shared dtype first, since integers can follow them; lists come last."""
+    return "fiu".index(value.dtype.kind) if isinstance(value, np.ndarray) else 3
 
 
 def _narrowed(array: Array, port: Port, shared: DType, *, typed_peer: bool) -> DType:
@@ -206,20 +235,33 @@ def _narrowed(array: Array, port: Port, shared: DType, *, typed_peer: bool) -> D
     return next((each for each in (*preferred, *choices) if each in port.dtypes), choices[0])
 
 
-def _exact(array: Array, dtype: DType, what: str) -> Array:
-    """An integer array stands for a float tensor only if no element changes."""
-    if array.dtype.kind == "f" or dtype not in FLOATS:
-        return array
-    return _same(array, as_tensor(array, dtype, what).on_host(), dtype, what)
+def _unrounded(
+    array: Array, integers: Array, dtype: DType, what: str, others: Collection[DType]
+) -> Array:
+    """Integers stand for a float tensor only if none changes. `others` could be chosen instead.
+
+    None is chosen unasked: a dtype that followed the values would make a sum wrap at 2**31.
+    """
+    cast = as_tensor(array, dtype, what).on_host()
+    if integers.dtype != object and float(np.abs(cast).max(initial=0)) >= 2**53:
+        integers = integers.astype(object)  # NumPy would compare them in float64, which rounds.
+    if not (changed := np.asarray(integers != cast)).any():
+        return cast
+    ends = int(integers.min()), int(integers.max())
+    hint = f'to have it rounded, give floats: 1.0 for 1, or {{"dtype": "{dtype}", "data": …}}'
+    for other, (low, high) in _INTEGER_ENDS.items():
+        if other in others and low <= ends[0] and ends[1] <= high:
+            hint = f'give an integer array, or {{"dtype": "{other}", "data": …}}; {hint}'
+            break
+    raise _misfit(integers.item(changed.argmax()), dtype, what, hint)
 
 
 def _same(array: Array, cast: Array, dtype: str, what: str) -> Array:
     if cast is not array and (changed := np.asarray(array != cast)).any():
-        value = array.flat[changed.argmax()].item()
-        shown = (
-            int(value)
-            if isinstance(value, float) and abs(value) < 2**53 and value % 1 == 0
-            else value
-        )
-        raise ScellisError.of("input", f"{what} holds {shown}, which doesn't fit {dtype}")
+        raise _misfit(array.item(changed.argmax()), dtype, what)
     return cast
+
+
+def _misfit(value: float, dtype: str, what: str, hint: str | None = None) -> ScellisError:
+    shown = int(value) if abs(value) < 2**53 and value % 1 == 0 else value
+    return ScellisError.of("input", f"{what} holds {shown}, which doesn't fit {dtype}", hint)

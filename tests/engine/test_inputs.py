@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scellis.engine.inputs import converted
+from scellis.engine.inputs import as_array, converted
 from scellis.engine.results import RunResult, to_document
 from scellis.entities.schema.records import FunctionBlock
 from scellis.entities.schema.signature import Port
@@ -47,12 +49,25 @@ def test_numbers_follow_the_tensor_that_they_share_a_dtype_with():
 
 
 @pytest.mark.parametrize(
+    ("one", "other", "want"),
+    [(np.arange(3), np.array([0.5]), np.float32), (np.uint8([1]), np.array([-1]), np.int32)],
+)
+def test_the_order_of_two_arrays_does_not_choose_their_dtype(one, other, want):
+    for a, b in (one, other), (other, one):
+        found = converted(taking("f32", "i32", "u32"), {"a": a, "b": b})
+        assert found["a"].dtype == found["b"].dtype == want
+
+
+@pytest.mark.parametrize(
     ("dtypes", "value", "cause"),
     [
         (["i32"], np.array([0, 2**31]), "2147483648, which doesn't fit i32"),
         (["u32"], np.array([-1]), "-1, which doesn't fit u32"),
         (["f32"], np.array([2**24 + 1]), "16777217"),
         (["f32"], np.array([np.inf, np.nan, -1e300]), "-1e+300, which doesn't fit f32"),
+        (["f32"], np.array([2**53 + 1]), "9007199254740993"),
+        (["f32"], {"dtype": "i64", "data": [2**53 + 1]}, "9007199254740993"),
+        (["f16"], [2049], "2049, which doesn't fit f16"),
         (["f32"], 1e39, "1e+39, which doesn't fit f32"),
         (["f16"], [65519, 65520], "65520, which doesn't fit f16"),
         (["f16"], {"dtype": "f16", "data": [7e4]}, "70000, which doesn't fit f16"),
@@ -70,6 +85,43 @@ def test_numbers_follow_the_tensor_that_they_share_a_dtype_with():
 def test_what_does_not_fit_is_refused(dtypes, value, cause):
     (problem,) = refusal(converted, taking(*dtypes), {"a": value})
     assert problem.code == "input" and "'a'" in problem.message and cause in problem.message
+
+
+@pytest.mark.parametrize(
+    ("value", "number", "other"),
+    [
+        ([5, 123456789], 123456789, "i32"),
+        (2**24 + 1, 2**24 + 1, "i32"),
+        ([np.array([123456789, 5])], 123456789, "i32"),
+        ([np.int64(2**32 - 1)], 2**32 - 1, "u32"),
+        ([-1, 2**32 - 1], 2**32 - 1, None),
+        ([2**53 + 1], 2**53 + 1, None),
+        ([10**30], 10**30, None),
+    ],
+)
+def test_integers_in_a_list_are_not_rounded_and_the_hint_works(value, number, other):
+    record = taking("f32", "i32", "u32")
+    (problem,) = refusal(converted, record, {"a": 10, "b": value})
+    assert f"'b' of user/t/any holds {number}, which doesn't fit f32" in problem.message
+    assert str(number) in refusal(as_array, value, "it")[0].message
+    named = re.findall(r'"dtype": "(\w+)"', problem.hint)
+    assert named == ([other, "f32"] if other else ["f32"])
+    for dtype in named:
+        found = converted(record, {"a": 10, "b": {"dtype": dtype, "data": value}})
+        assert found["a"].dtype == found["b"].dtype
+        assert dtype == "f32" or number in found["b"]
+
+
+@pytest.mark.parametrize(
+    "value", [[1, 2], [0, -1000000000], 10000000000, [2**70], [0.5, 10**12], [123456789.0], []]
+)
+def test_floats_and_the_integers_that_f32_holds_become_f32(value):
+    found = converted(taking("f32", "i32"), {"a": value})["a"]
+    np.testing.assert_array_equal(found, np.float32(value), strict=True)
+
+
+def test_a_number_in_a_body_is_a_float(js):
+    assert js("return ctx.read(ctx.tensor.mul(ctx.from(1), 2 ** 24 + 1));") == 2**24
 
 
 @given(st.lists(st.floats(width=32), max_size=6))
