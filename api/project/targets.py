@@ -75,13 +75,16 @@ def overrides_among(resolution: Resolution, roots: Iterable[str]) -> tuple[str, 
 
 
 def meaning_of(session: Session, text: str) -> str:
-    """A versionless reference that only a dependency uses means its highest locked version."""
+    """What a user's versionless reference means: `[requires]` says what to run, whatever the
+    bodies call. One that only a dependency uses means its highest locked version."""
     name, version = parse_ref(text)
     snapshot, held = session.snapshot, session.held
-    if version or any(name in each for each in (snapshot.drafts, held.versions)):
+    if version or name in snapshot.drafts:
         return text
+    if required := snapshot.config.requires.get(name):
+        return f"{name}@{required}"
     locked = [entry.version for entry in held.entries.values() if entry.id == name]
-    return f"{name}@{max(locked)}" if locked and name not in snapshot.config.requires else text
+    return f"{name}@{max(locked)}" if locked and name not in held.versions else text
 
 
 def _overrides(record: Record) -> bool:

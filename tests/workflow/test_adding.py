@@ -44,6 +44,19 @@ def test_add_moves_no_pin_unless_it_names_a_version(team):
     assert team.pins(app) == {"main@1", "lib@1", "lib@2"}
 
 
+@pytest.mark.parametrize("locked", [False, True])
+def test_a_bare_name_runs_the_required_version_whatever_a_body_calls(team, locked):
+    team.publish("lib")
+    app = team.workspace("app", team.block("main", ["lib"]))
+    app.lock()
+    team.publish("lib", version=2, body="return ctx.tensor.neg(x);")
+    app.add(team.id("lib@2"))
+    with scellis.Workspace(app.root, locked=locked, device="reference") as app:
+        assert app.info(team.id("lib")).ref == team.id("lib@2")
+        assert app.run(team.id("lib"), x=[3]).tolist() == [-3]
+        assert app.run(team.id("main"), x=[3]).tolist() == [3]
+
+
 def test_a_refused_add_or_remove_changes_nothing(team):
     team.publish("lib")
     app = team.workspace("app", team.block("main"), config='[policy]\nmin_trust = "verified"\n')
