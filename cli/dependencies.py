@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option, Typer
 
 import scellis
 from scellis.cli import completion
-from scellis.cli.options import DryRun, Json, Locked, Offline, OptionalRef
+from scellis.cli.options import DryRun, Json, Locked, Offline
 from scellis.cli.output import ask, counted, entities, note, report
 
 if TYPE_CHECKING:
@@ -77,7 +77,12 @@ def remove(
 
 @app.command()
 def upgrade(
-    ref: OptionalRef = None,
+    refs: Annotated[
+        list[str] | None,
+        Argument(
+            help="Like user/ada/mish@2; by default all.", autocompletion=completion.references
+        ),
+    ] = None,
     rewrite: Annotated[bool, Option("--rewrite", help="Edit literal versions too.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Accept new effects, trust, signers.")] = False,
     dry_run: DryRun = False,
@@ -87,7 +92,7 @@ def upgrade(
 ) -> None:
     """Move pins to the newest versions and to their present tiers."""
     workspace = scellis.Workspace(locked=locked, offline=offline, ask=ask)
-    result = workspace.upgrade(ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
+    result = workspace.upgrade(" ".join(refs or ()), rewrite=rewrite, dry_run=dry_run, yes=yes)
     report_lock(json, result, [f"Can't move {each}" for each in result.held], dry_run=dry_run)
 
 

@@ -1,9 +1,10 @@
 """Which version each reference means: the workspace's own, the one held so far, or the newest."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scellis.entities.draft import Draft
 from scellis.entities.errors import Place, ScellisError
@@ -18,6 +19,7 @@ class Held(Struct, frozen=True):
     entries: Lock = {}
     # By id, for references without a version. Where branches were merged there may be several.
     versions: Mapping[str, set[int]] = {}
+    disputed: Sequence[str] = ()  # the ids that had several, chosen among since or not
 
     @classmethod
     def by(cls, *sides: Lock) -> "Held":
@@ -36,10 +38,36 @@ class Held(Struct, frozen=True):
                     raise damaged(f"the lock pins {written} to {pin}")
                 if ref.version is None:
                     versions[name].add(version)
-        return cls(entries, dict(versions))
+        return cls(entries, dict(versions)).contested({})
+
+    def contested(self, rivals: Mapping[str, set[int]]) -> "Held":
+        """With more versions that merged branches gave these ids."""
+        versions = {**self.versions, **{k: v | self.versions.get(k, v) for k, v in rivals.items()}}
+        return Held(self.entries, versions, sorted(k for k, v in versions.items() if len(v) > 1))
 
     def moved(self, versions: Mapping[str, int]) -> "Held":
-        return Held(self.entries, {**self.versions, **{k: {v} for k, v in versions.items()}})
+        return replace(self, versions={**self.versions, **{k: {v} for k, v in versions.items()}})
+
+    def version_of(self, name: str) -> int | None:
+        if len(versions := self.versions.get(name, ())) > 1:
+            raise DisputeError.over(name, self)
+        return min(versions, default=None)
+
+
+def rival_requirements(
+    held: Held, sides: Sequence[Lock], requires: Mapping[str, int]
+) -> dict[str, set[int]]:
+    """The locked requirements that a merge has set beside calls at another version.
+
+    Git may merge that cleanly. But a lock that was written with both versions has both entries.
+    """
+    return {
+        name: {required}
+        for name, required in requires.items()
+        for called in held.versions.get(name, ())
+        if (having := [lock for lock in sides if f"{name}@{required}" in lock])
+        if called != required and not any(f"{name}@{called}" in lock for lock in having)
+    }
 
 
 class DisputeError(ScellisError):
@@ -49,10 +77,12 @@ class DisputeError(ScellisError):
     versions: list[int]
 
     @classmethod
-    def over(cls, name: str, versions: set[int]) -> "DisputeError":
-        ordered = sorted(versions)
+    def over(cls, name: str, held: Held) -> "DisputeError":
+        ordered = sorted(held.versions[name])
         message = f"merged branches pin {name} to the versions {' and '.join(map(str, ordered))}"
-        hint = f"choose one, as with `scellis upgrade {name}@{ordered[-1]}`"
+        # No lock can be written while one is left, so the command has to settle them all.
+        choices = " ".join(f"{each}@{max(held.versions[each])}" for each in held.disputed)
+        hint = f"choose, as with `scellis upgrade {choices}`"
         error = cls.of("conflict", message, hint, Place(LOCK_FILE))
         error.name, error.versions = name, ordered
         return error
@@ -76,9 +106,7 @@ class Meanings:
         return self._own.get(written) or self._own.get(f"{CORE}/{written}")
 
     def _version(self, name: str) -> int | None:
-        if len(versions := self._held.versions.get(name, set())) > 1:
-            raise DisputeError.over(name, versions)
-        return min(versions) if versions else self._requires.get(name)
+        return self._held.version_of(name) or self._requires.get(name)
 
 
 def _parsed(text: str) -> Ref:

@@ -52,8 +52,10 @@ def after_merge(session: Session) -> Session:
         return session
     from scellis.project.config_merging import merged
 
-    settled = merged(raw, session.snapshot.root)
-    return session if settled == raw else session.edited({CONFIG_FILE: settled})
+    settled, contested = merged(raw, session.snapshot.root)
+    if settled == raw:
+        return session
+    return replace(session.edited({CONFIG_FILE: settled}), contested=contested)
 
 
 def plan(
@@ -65,7 +67,7 @@ def plan(
 ) -> Plan:
     """`held` replaces what the lock holds. `before` is the session that `session` edits."""
     before = before or session
-    resolution = _resolve(session, held or session.held, rest)
+    session, resolution = _resolve(session, held or session.held, rest)
     refuse_if_any(new_pin_problems(resolution, session.held, _chosen(before), session.latest))
     snapshot, new = session.snapshot, resolution.lock
     changed = snapshot.locks != [new]
@@ -84,16 +86,23 @@ def _chosen(session: Session) -> set[str]:
     return required.union(*(entry.uses.values() for entry in own))
 
 
-def _resolve(session: Session, held: Held, rest: Source | None) -> Resolution:
+def _resolve(session: Session, held: Held, rest: Source | None) -> tuple[Session, Resolution]:
+    """The session comes back with `[requires]` at the versions that the user chose."""
     while True:
         try:
-            return session.resolve(replace(session.request(), held=held), rest)
+            for name in session.contested:  # The resolver meets only those that something calls.
+                held.version_of(name)
+            return session, session.resolve(replace(session.request(), held=held), rest)
         except DisputeError as dispute:
             ask, choices = session.options.ask, {str(each): each for each in dispute.versions}
             answer = ask and ask(f"{dispute.problems[0].message}. Keep which?")
             if (version := choices.get((answer or "").strip())) is None:
                 raise
             held = held.moved({dispute.name: version})
+            if session.snapshot.config.requires.get(dispute.name) in dispute.versions:
+                from scellis.project.config_edits import configured
+
+                session = configured(session, {("requires", dispute.name): version})
 
 
 def _changes(before: Session, after: Session, resolution: Resolution) -> list[Change]:

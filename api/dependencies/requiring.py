@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from scellis.dependencies.locking import LockReport, plan
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.names import pack_name_fault, parse_ref, split_pin
@@ -13,7 +15,6 @@ from scellis.project.config import CONFIG_FILE
 from scellis.project.config_edits import Key, configured
 from scellis.project.session import Session
 from scellis.project.targets import meaning_of
-from scellis.resolver.pins import Held
 
 PACKS = "packs"
 
@@ -52,7 +53,7 @@ def _add_file(session: Session, file: Path) -> LockReport:
     values = _source(session, meta.name, "file", name) | _requires(session, versions, required)
     after = configured(session, values).edited({} if inside else {name: file})
     kept = {pin: entry for pin, entry in after.held.entries.items() if pin not in pack.entities}
-    held = Held(kept, after.held.versions).moved(versions)
+    held = replace(after.held, entries=kept).moved(versions)
     return plan(after, held, before=session).write()
 
 

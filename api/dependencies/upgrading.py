@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from scellis.dependencies.locking import LockReport, Plan, after_merge, plan
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
-from scellis.entities.names import Ref, parse_ref, split_pin
+from scellis.entities.names import parse_ref, split_pin
 from scellis.project.config_edits import configured
 from scellis.project.session import Session
 from scellis.project.source_edits import edited_files, literal_edits
@@ -49,12 +49,13 @@ def outdated(session: Session) -> list[Outdated]:
 def upgrade(
     session: Session, text: str | None, *, rewrite: bool, dry_run: bool, yes: bool
 ) -> UpgradeReport:
+    """`text` has the references, with spaces between them; without any, every pin moves."""
     session = after_merge(session)
-    ref = parse_ref(text) if text else None
-    pins = _pins_in_scope(session, ref)
+    wanted = _wanted(text or "")
+    pins = _pins_in_scope(session, wanted)
     found = _afresh(session, pins)
-    exact = ref and ref.version
-    targets = dict.fromkeys(pins, exact) if exact else _targets(session, pins, found)
+    exact = {pin: version for pin in pins if (version := wanted.get(split_pin(pin)[0]))}
+    targets = _targets(session, pins, found) | exact
     after = _with_new_versions(session, targets, rewrite)
     planned = plan(after, _moved(session.held, targets, found, pins), before=session)
     held = list(_behind(after, planned.resolution, targets, found))
@@ -65,19 +66,25 @@ def upgrade(
     return UpgradeReport(**structs.asdict(planned.report), held=held)
 
 
-def _pins_in_scope(session: Session, ref: Ref | None) -> list[str]:
+def _wanted(text: str) -> dict[str, int | None]:
+    wanted: dict[str, int | None] = {}
+    for name, version in map(parse_ref, text.split()):
+        if wanted.setdefault(name, version) != version:
+            raise ScellisError.of("input", f"{name} is given with two versions", "name it once")
+    return wanted
+
+
+def _pins_in_scope(session: Session, names: Collection[str]) -> list[str]:
     pins = {*session.held.entries, *(each for each in session.required if "@" in each)}
-    if ref is None:
-        return sorted(pins)
-    if chosen := sorted(pin for pin in pins if split_pin(pin)[0] == ref.id):
-        return chosen
-    if ref.id in session.snapshot.drafts:
-        message, hint = (
-            f"{ref.id} is at hand, so it has no pin",
-            "`scellis bump` raises its version",
-        )
-        raise ScellisError.of("input", message, hint)
-    raise ScellisError.of("unresolved", f"{ref.id} is not in the lock", "`scellis add` pins it")
+    # A merge can leave a call at a version whose entry the other branch has replaced.
+    pins.update(f"{name}@{at}" for name, held in session.held.versions.items() for at in held)
+    ids = {pin: split_pin(pin)[0] for pin in sorted(pins)}
+    for name in sorted(set(names).difference(ids.values())):
+        if name in session.snapshot.drafts:
+            message = f"{name} is at hand, so it has no pin"
+            raise ScellisError.of("input", message, "`scellis bump` raises its version")
+        raise ScellisError.of("unresolved", f"{name} is not in the lock", "`scellis add` pins it")
+    return [pin for pin, name in ids.items() if not names or name in names]
 
 
 def _afresh(session: Session, pins: Collection[str]) -> Found:
@@ -118,7 +125,7 @@ def _moved(held: Held, targets: Mapping[str, int], found: Found, scope: Collecti
         name: {targets.get(f"{name}@{each}", each) for each in versions}
         for name, versions in held.versions.items()
     }
-    return Held(entries, versions)
+    return structs.replace(held, entries=entries, versions=versions)
 
 
 def _behind(

@@ -25,7 +25,11 @@ def vendor(session: Session) -> Vendored:
     session = session if locked else after_merge(session)
     registries, index = session.registries, session.snapshot.root / VENDOR_INDEX
     registries.drop_unsound_vendor()
-    report = lock(session) if locked else plan(session).report
+    if locked:
+        report = lock(session)
+    else:
+        planned = plan(session)
+        session, report = planned.session, planned.report
     entries = report.entities.items()
     pins = {pin: each.claim for pin, each in entries if each.source == "registry"}
     contents = registries.export(pins)

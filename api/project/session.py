@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from scellis.entities.blobs import Blob, Blobs, open_blob
 from scellis.entities.entity import source_name
@@ -21,7 +22,7 @@ from scellis.registry.client.registries import Registries
 from scellis.registry.protocol.describe import file_names
 from scellis.resolver.closure import Node
 from scellis.resolver.graph import reachable
-from scellis.resolver.pins import Held
+from scellis.resolver.pins import Held, rival_requirements
 from scellis.resolver.policy import trust_problems
 from scellis.resolver.resolve import Request, Resolution, resolve
 from scellis.resolver.source import LOCAL, Source
@@ -50,9 +51,10 @@ class Session(Struct, frozen=True, dict=True):
     snapshot: Snapshot
     options: Options
     cleanup: ExitStack
+    contested: Mapping[str, set[int]] = {}  # by id: what merged branches gave it in `[requires]`
 
     def edited(self, edits: Edits) -> "Session":
-        return Session(self.snapshot.edited(edits), self.options, self.cleanup) if edits else self
+        return replace(self, snapshot=self.snapshot.edited(edits)) if edits else self
 
     @cached_property
     def latest(self) -> float | None:
@@ -112,10 +114,11 @@ class Session(Struct, frozen=True, dict=True):
     @cached_property
     def held(self) -> Held:
         """The lock's pins, less those that `[sources]` has since moved to or from a file."""
-        held = Held.by(*self.snapshot.locks)
+        held = Held.by(*(sides := self.snapshot.locks))
+        rivals = rival_requirements(held, sides, self.snapshot.config.requires)
         filed = {pin for pack in self.pack_files for pin in pack.entities}
         kept = {k: v for k, v in held.entries.items() if (v.source == "file") == (k in filed)}
-        return Held(kept, held.versions)
+        return replace(held, entries=kept).contested({**rivals, **self.contested})
 
     @cached_property
     def required(self) -> dict[str, str]:
