@@ -295,7 +295,10 @@ class Workspace:
     def pack(self, output: PathLike | None = None) -> PackSummary:
         """Prove, sign and write the workspace's Pack, by default into `dist/`."""
         from scellis.authoring.publishing import pack_to_file
+        from scellis.project.destinations import check_destination
 
+        if output is not None:
+            check_destination(Path(output), self.root)
         with self.session() as session:
             return pack_to_file(session, _path(output))
 

@@ -75,6 +75,8 @@ def prove(
     if accept and shard:
         raise BadParameter("shards would overwrite each other's files", param_hint="--accept")
     workspace = scellis.Workspace(locked=locked, offline=offline, device=device, timeout=timeout)
+    if junit or plot:
+        _check_destinations(workspace.root, junit, plot)
     goldens = _golden_folder(workspace.root) if golden or accept else None
     with closing(workspace.suite(ref, pick)) as suite:
         suite.slots = slots
@@ -102,6 +104,17 @@ def _pick(keywords: list[str], dtypes: list[str], shard: str | None, slow: bool)
         return Pick(parse_keywords(keywords), parse_dtypes(dtypes), part, slow)
     except ScellisError as error:
         raise BadParameter(f"{error.problems[0].message}; {error.problems[0].hint}") from None
+
+
+def _check_destinations(root: Path | None, junit: Path | None, plots: Path | None) -> None:
+    from scellis.project.destinations import check_destination
+
+    if junit:
+        check_destination(junit, root, makes_folders=True)
+    if plots:
+        check_destination(plots, root, is_folder=True, makes_folders=True)
+        for path in plots.glob("*.svg"):  # The failures will choose the names.
+            check_destination(path, root)
 
 
 def _golden_folder(root: Path | None) -> Path:

@@ -63,9 +63,10 @@ def run(
         if view is not None:
             from scellis.cli.viewing import View
 
-            shown = View(workspace.load(view), view_attrs, entity.record, view_output, output, json)
+            shown = View(workspace.load(view), view_attrs, entity.record, view_output)
+            shown.save_to(output, workspace.root, json)
         elif output:
-            write = values.writer(output, entity.record)
+            write = values.writer(output, workspace.root, entity.record)
         result = entity.execute(
             values.read_inputs(given, entity.record), values.read_attrs(attrs, entity.record)
         )

@@ -35,12 +35,14 @@ def read_attrs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
     }
 
 
-def writer(path: Path, record: Runnable) -> Callable[[RunResult], None]:
+def writer(path: Path, root: Path | None, record: Runnable) -> Callable[[RunResult], None]:
     """Refuse a file that can't hold the outputs now, rather than after the run."""
+    from scellis.project.destinations import check_destination
+
     kind = path.suffix.lower()
     # An encoder's bytes are a file already, whatever its name.
     as_bytes = kind != ".json" and [port.type for port in record.outputs] == ["bytes"]
-    check_destination(path, None if as_bytes else _name_hint(kind, record))
+    check_destination(path, root, None if as_bytes else _name_hint(kind, record))
 
     def write(result: RunResult) -> None:
         with replacing(path) as stream:
@@ -66,13 +68,6 @@ def _name_hint(kind: str, record: Runnable) -> str | None:
     if kind == ".npy" and len(record.outputs) > 1:
         return "use .safetensors or .json for several outputs"
     return None
-
-
-def check_destination(path: Path, hint: str | None) -> None:
-    """`hint` says what is wrong with the file's name, if anything is."""
-    if hint or not path.parent.is_dir():
-        hint = hint or "create its folder first"
-        raise ScellisError.of("input", "the outputs can't be written here", hint, Place(str(path)))
 
 
 def describe(outputs: Mapping[str, Any]) -> Iterator[str]:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from scellis.cli.values import check_destination, read_attrs
+from scellis.cli.values import read_attrs
 from scellis.engine.pictures import picture_of
 from scellis.engine.results import RunResult, spelled
 from scellis.entities.errors import ScellisError
 from scellis.entities.files import replacing
 from scellis.entities.roles.interfaces import VIEWER
 from scellis.entities.schema.records import Runnable
+from scellis.project.destinations import check_destination
 from scellis.running.loaded import Loaded
 
 
 class View:
-    """What can be refused before the run is refused on creation."""
+    """What can be refused before the run is refused on creation, and by `save_to`."""
 
     def __init__(
         self,
@@ -22,16 +23,25 @@ class View:
         attrs: Mapping[str, str],
         shown: Runnable,
         output: str | None,
-        path: Path | None,
-        as_json: bool,
     ) -> None:
         if viewer.record.taxonomy != VIEWER:
             message = f"{viewer.pin} is a {viewer.record.taxonomy}, not a viewer"
             raise ScellisError.of("input", message, "`scellis search viewer` finds some")
-        self._viewer, self._path = viewer, path
+        self._viewer = viewer
+        self._path: Path | None = None
         self._attrs = read_attrs(attrs, viewer.record)
         self._output = _chosen_output(shown, output)
-        _check_path(viewer, path, as_json)
+
+    def save_to(self, path: Path | None, root: Path | None, as_json: bool) -> None:
+        """Without a path, the picture is printed."""
+        form = self._viewer.record.outputs[0].name
+        if path:
+            is_named = path.suffix.lower() == f".{form}"
+            check_destination(path, root, None if is_named else f"end its name in .{form}")
+        elif form == "png" and not as_json:
+            message = f"{self._viewer.pin} gives a PNG, which a terminal can't show"
+            raise ScellisError.of("input", message, "add -o FILE.png")
+        self._path = path
 
     def show(self, result: RunResult) -> dict[str, str]:
         """Draw and save the picture, and give it as JSON. The viewer's calls join the run's."""
@@ -57,14 +67,3 @@ def _chosen_output(record: Runnable, name: str | None) -> str:
     fault = "gives several tensors" if name is None else f"gives no tensor {name!r:.70}"
     hint = f"choose one with --view-output: {', '.join(tensors)}"
     raise ScellisError.of("input", f"{record.pin} {fault}", hint)
-
-
-def _check_path(viewer: Loaded, path: Path | None, as_json: bool) -> None:
-    form = viewer.record.outputs[0].name
-    if path is None:
-        if form == "png" and not as_json:
-            message = f"{viewer.pin} gives a PNG, which a terminal can't show"
-            raise ScellisError.of("input", message, "add -o FILE.png")
-    else:
-        is_named = path.suffix.lower() == f".{form}"
-        check_destination(path, None if is_named else f"end its name in .{form}")

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.home import scellis_home
+from scellis.entities.paths import is_within, real_path
 from scellis.entities.trust import EFFECTS, RANK, Effect, Tier, lowest
 from scellis.resolver.closure import Closure
 
 _SCOPES: dict[Effect, str] = {"net": "HOST[:PORT]", "fs.read": "DIR", "fs.write": "DIR"}
-_LONGEST_PATH = 4096
 _PROTECTED_NAMES = {".git", "scellis.toml", "scellis.lock"}
 _PROCESSES = Path("/proc")  # It shows this process's environment and memory, and so its keys.
 
@@ -110,13 +110,13 @@ class Consent:
 
     def checked_path(self, effect: Effect, written: str, chain: Chain) -> Path:
         """Where `written` leads after `..` and symlinks, if the effect may go there."""
-        path = _real(written)
+        path = real_path(written)
         names = {part.casefold().rstrip(". ") for part in (*path.parts, *Path(written).parts)}
-        if names & _PROTECTED_NAMES or _within(path, [_PROCESSES, *self._protected]):
+        if names & _PROTECTED_NAMES or is_within(path, [_PROCESSES, *self._protected]):
             raise _never(effect, path, chain)
         folders = (grant.folder for grant in self._grants(effect, chain))
         # A folder that is a link by now is no longer the one that was allowed.
-        if not _within(path, (each for each in folders if each and _real(each) == each)):
+        if not is_within(path, (each for each in folders if each and real_path(each) == each)):
             wanted = f"`{effect}` for {str(path)!r}"
             raise ScellisError(_missing(wanted, chain, f"{effect}={str(path.parent)!r}"))
         return path
@@ -196,28 +196,12 @@ def _folder(scope: str, base: Path | None) -> Path:
     """A workspace's links are not followed: a commit could point one anywhere."""
     path = Path(scope).expanduser()
     if base is None or path.is_absolute():
-        return _real(path)
-    return Path(os.path.normpath(_real(base) / path))
+        return real_path(path)
+    return Path(os.path.normpath(real_path(base) / path))
 
 
 def _statuses(roots: Iterable[Path]) -> Iterator[os.stat_result]:
     for root in roots:
-        for path in chained([_real(root)], root.rglob("*")):
+        for path in chained([real_path(root)], root.rglob("*")):
             with suppress(OSError):
                 yield path.lstat()
-
-
-def _real(path: str | Path) -> Path:
-    if len(os.fspath(path)) > _LONGEST_PATH:  # Resolving takes time by the square of its parts.
-        raise ValueError(f"a path has at most {_LONGEST_PATH:,} characters")
-    return Path(os.path.realpath(path))
-
-
-def _within(path: Path, roots: Iterable[Path]) -> bool:
-    """By name and by identity, since a file system may ignore case or mount a folder twice."""
-    lineage = [path, *path.parents]
-    existing = [each for each in lineage if each.exists()]
-    return any(
-        _real(root) in lineage or (root.exists() and any(map(root.samefile, existing)))
-        for root in roots
-    )

@@ -1,4 +1,4 @@
-"""Where the results of a training may be written, and the file of its weights."""
+"""The files that a training writes."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -9,34 +9,7 @@ import numpy as np
 from scellis.engine.safetensors_format import encode_tensors
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.files import replacing
-from scellis.entities.schema.model_records import Model
-from scellis.project.snapshot import Snapshot
 from scellis.runtime.tensors import Array
-
-
-def check_path(path: Path, suffix: str, snapshot: Snapshot, model: str) -> None:
-    """Refuse now what would lose data, or would be refused after all the work."""
-    if path.suffix.lower() != suffix or path.is_dir():
-        hint = f"name a file that ends in {suffix}"
-    elif not next(each for each in path.resolve().parents if each.exists()).is_dir():
-        hint = "a file stands where its folder would be"
-    elif holder := _holder_of(path, snapshot, model):
-        hint = f"it is a file of {holder}; only a model's one weights file can be replaced"
-    else:
-        return
-    raise ScellisError.of("input", "the result can't be written here", hint, Place(str(path)))
-
-
-def _holder_of(path: Path, snapshot: Snapshot, model: str) -> str | None:
-    """The entity that would lose a file. All weights in one of several shards would clash."""
-    for draft in snapshot.drafts.values() if path.exists() else ():
-        record = draft.record
-        names = [x for x in draft.files if path.samefile(snapshot.root / draft.written.beside(x))]
-        is_trained = isinstance(record, Model) and record.pin == model
-        own = [name for _, name in record.shards] if isinstance(record, Model) else []
-        if names and not (is_trained and names == own):
-            return record.pin
-    return None
 
 
 def encode_weights(

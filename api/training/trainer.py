@@ -12,12 +12,13 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.schema.model_records import Dataset
 from scellis.entities.schema.records import Mode
 from scellis.entities.schema.train_records import MAX_CLIENTS, RECIPE, Recipe
+from scellis.project.destinations import check_destination
 from scellis.project.session import Session
 from scellis.project.targets import Target, target_of
 from scellis.running.loaded import Loaded, load
 from scellis.running.selection import Engines
 from scellis.runtime.values import DTYPE_OF
-from scellis.training.files import check_path, encode_weights, write
+from scellis.training.files import encode_weights, write
 from scellis.training.graphs import ROWS, Graphs, Parts, param_key, weight_key
 from scellis.training.loop import Arrays, Loop
 from scellis.training.stages import Stages, Values
@@ -54,8 +55,9 @@ def train(
     adapter_file = beside if recipe.adapter else None
     for path, suffix in (output, ".safetensors"), (adapter_file, ".safetensors"), (plot, ".svg"):
         if path:
-            own = parts["model"].record.pin if path is output else ""
-            check_path(path, suffix, session.snapshot, own)
+            own = parts["model"].record.pin if path is output else None
+            hint = None if path.suffix.lower() == suffix else f"end its name in {suffix}"
+            check_destination(path, session.snapshot.folder, hint, makes_folders=True, trained=own)
     viewer = load(session, _VIEWER, engines, mode) if plot else None
     stages = Stages(session, target, engines, mode)
     count = recipe.clients if clients is None else clients

@@ -247,7 +247,7 @@ def test_a_mask_stays_frozen_and_cannot_be_named(train, with_weights):
 
 def test_only_the_models_own_file_can_be_replaced(train, entities, with_weights, tmp_path):
     (problem,) = refusal(train, {"output": entities / "fit_dataset_test.safetensors"})
-    assert "a file of user/me/fit_dataset@1" in problem.hint
+    assert "a file of user/me/fit_dataset@1" in problem.message
 
     own, before = with_weights(), contents(entities)
     me = User(tmp_path.parent / "training-home", "http://127.0.0.1:9")
