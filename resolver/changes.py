@@ -23,6 +23,7 @@ class Change(Struct, frozen=True):
     new_effects: list[Effect]
     lower_trust: bool
     new_signer: str | None
+    new_content: list[int] = []  # the versions that stay, but with another digest
 
     @property
     def needs_a_yes(self) -> bool:
@@ -36,6 +37,8 @@ class Change(Struct, frozen=True):
         notes = [f"NEW EFFECTS: {', '.join(self.new_effects)}"] if self.new_effects else []
         if not before:
             return f"Added {self.id}@{after} ({'; '.join([str(self.trust_after), *notes])})"
+        if self.new_content:
+            notes.append(f"DIFFERENT CONTENT under version {', '.join(map(str, self.new_content))}")
         if self.trust_before != self.trust_after:
             label = "LOWER TRUST" if self.lower_trust else "trust"
             notes.append(f"{label}: {self.trust_before} -> {self.trust_after}")
@@ -84,7 +87,7 @@ def _differences(old: Lock, new: Lock) -> Iterator[tuple[str, list[Entry], list[
 
 
 def _facts(entry: Entry | None) -> object:
-    return entry and (entry.source, entry.trust, entry.min_trust, entry.effects)
+    return entry and (entry.digest, entry.source, entry.trust, entry.min_trust, entry.effects)
 
 
 def _with(entries: list[Entry], entry: Entry) -> list[Entry]:
@@ -109,6 +112,7 @@ def _change(
     after = lowest(each.min_trust for each in come)
     known = {signed_before.get(each.pin) for each in gone} - {None}
     signers = {signer for each in come if (signer := signed_after.get(each.pin))}
+    digests = {each.version: each.digest for each in gone}
     return Change(
         name,
         sorted(each.version for each in gone),
@@ -118,4 +122,5 @@ def _change(
         sorted({effect for each in come for effect in each.effects} - had),
         bool(before and after and RANK[after] < RANK[before]),
         min(signers - known, default=None) if known else None,
+        sorted(k.version for k in come if digests.get(k.version, k.digest) != k.digest),
     )

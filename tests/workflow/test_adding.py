@@ -167,6 +167,17 @@ def test_removing_a_source_keeps_a_requirement_that_the_registry_meets(team, lib
     assert "# keep me" in (app.root / "scellis.toml").read_text()
 
 
+def test_other_content_under_one_version_is_reported(team, library):
+    library.publish()
+    app = team.workspace("app", team.block("main", ["lib"]))
+    app.lock()
+    assert app.add(file=library.pack().path).changes[0].new_content == []
+    edit(library.root / "entities/lib.js", "neg", "abs")
+    for report in (app.add(file=library.pack().path), app.remove(f"{team.owner}/library")):
+        (change,) = (each for each in report.changes if each.id == team.id("lib"))
+        assert change.new_content == [1] and "@1 (DIFFERENT CONTENT" in str(change)
+
+
 def test_a_path_that_nothing_calls_can_be_run(team, library):
     app = team.workspace("app")
     app.add(path=library.root)
