@@ -35,7 +35,7 @@ class WorkspaceFiles:
         return name in self._entries
 
     def record_files(self) -> list[str]:
-        names = (name for name in self._entries if name.endswith(_RECORD_SUFFIXES))
+        names = (name for name in self._entries if name.lower().endswith(_RECORD_SUFFIXES))
         return sorted(name for name in names if not self._is_hidden(name))
 
     def text(self, name: str, limit: int) -> str:

@@ -96,6 +96,14 @@ def test_a_wrong_graph_names_its_cause(tmp_path, node, cause):
     assert cause in problem.message
 
 
+@pytest.mark.parametrize("name", ["b.YAML", "b.Yml"])
+def test_a_record_is_read_whatever_the_case_of_its_suffix(tmp_path, name):
+    files = block("user/me/b")
+    files[name] = files.pop("b.yaml")
+    write_files(tmp_path / "entities", files)
+    assert [*load_entities(tmp_path).drafts] == ["user/me/b"]
+
+
 def test_one_name_cannot_be_defined_twice(tmp_path):
     files = block("user/me/b")
     (problem,) = problems_in(tmp_path, files | {"sub/again.yaml": files["b.yaml"]})
