@@ -107,7 +107,7 @@ def outdated(offline: Offline = False, json: Json = False) -> None:
 def bump(dry_run: DryRun = False, offline: Offline = False, json: Json = False) -> None:
     """Raise the version of all that changed since it was published, callers included."""
     result = scellis.Workspace(offline=offline, ask=ask).bump(dry_run=dry_run)
-    lines = [f"Bumped {each.name} {each.before} -> {each.after}" for each in result.bumped]
+    lines = [*map(str, result.bumped)]
     report_lock(json, result, lines or ["Nothing published has changed"], dry_run=dry_run)
 
 

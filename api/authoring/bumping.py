@@ -20,6 +20,14 @@ class Bump(Struct, frozen=True):
     name: str  # of an entity, or of the Pack
     before: int
     after: int
+    passed: int | None = None  # the newest release between the two, which a stale checkout lacks
+
+    def __str__(self) -> str:
+        text = f"Bumped {self.name} {self.before} -> {self.after}"
+        passed = (
+            f" (PAST THE PUBLISHED VERSION {self.passed}: merge its changes before you publish)"
+        )
+        return text + passed if self.passed else text
 
 
 class BumpReport(LockReport, frozen=True):
@@ -34,9 +42,10 @@ def bump(session: Session, *, dry_run: bool) -> BumpReport:
         after = _raised(after, stale)
     after = _with_pack_raised(after, entities)
     planned = plan(after, before=session)
+    report = BumpReport(**structs.asdict(planned.report), bumped=list(_bumps(session, after)))
     if not dry_run:
         planned.write()
-    return BumpReport(**structs.asdict(planned.report), bumped=list(_bumps(session, after)))
+    return report
 
 
 def _own_entities(session: Session) -> dict[str, Entity]:
@@ -82,7 +91,14 @@ def _with_pack_raised(session: Session, entities: Mapping[str, Entity]) -> Sessi
 
 def _bumps(before: Session, after: Session) -> Iterator[Bump]:
     old, new = (each.snapshot.authored.drafts for each in (before, after))
-    pairs = [(name, old[name].record.version, new[name].record.version) for name in old]
+    bumps = [Bump(name, old[name].record.version, new[name].record.version) for name in old]
+    gaps = [f"{each.name}@{each.after - 1}" for each in bumps if each.after > each.before + 1]
+    taken = {*after.registries.closures({}, gaps).releases}
     old_pack, new_pack = (each.snapshot.config.pack for each in (before, after))
-    pairs.append((old_pack.name, old_pack.version, new_pack.version))
-    return (Bump(*pair) for pair in pairs if pair[1] != pair[2])
+    bumps.append(Bump(old_pack.name, old_pack.version, new_pack.version))
+    taken.add(f"{old_pack.name}@{new_pack.version - 1}")  # A Pack steps over taken versions only.
+    for each in bumps:
+        if (last := each.after - 1) > each.before and f"{each.name}@{last}" in taken:
+            yield structs.replace(each, passed=last)
+        elif each.after != each.before:
+            yield each
