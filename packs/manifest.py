@@ -16,6 +16,7 @@ from scellis.packs.keys import Key
 from scellis.packs.meta import PackMeta
 
 MANIFEST_TYPE = payload_type_of("pack", 1)
+_SHOWN = 10  # differences
 
 
 class Manifest(PackMeta, frozen=True, kw_only=True):
@@ -51,3 +52,16 @@ def open_manifest(envelope: Envelope) -> SignedManifest:
         message = f"not a Pack manifest that this Scellis can read: {error}"
         raise ScellisError.of("integrity", message, "a newer Scellis may have written it") from None
     return SignedManifest(manifest, document, digest_of(document), envelope, signer)
+
+
+def differences(old: Manifest, new: Manifest) -> str:
+    """In words. `needs` follows from the entities, so it is left out."""
+    fields = PackMeta.__struct_fields__
+    found = [f"`{each}` differs" for each in fields if getattr(old, each) != getattr(new, each)]
+    before, after = (each.extras | each.entities for each in (old, new))
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            how = "is new" if name not in before else "differs" if name in after else "is gone"
+            found.append(f"{name} {how}")
+    more = [f"and {len(found) - _SHOWN:,} more"] if found[_SHOWN:] else []
+    return "; ".join(found[:_SHOWN] + more)

@@ -1,6 +1,6 @@
 """A Pack in memory: its signed manifest, its entities, their receipts and a way to its blobs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from msgspec import structs
@@ -10,7 +10,7 @@ from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, ReadBlob
 from scellis.entities.errors import Problem
 from scellis.packs.keys import Key
-from scellis.packs.manifest import Manifest, SignedManifest, sign_manifest
+from scellis.packs.manifest import Manifest, SignedManifest, differences, sign_manifest
 from scellis.packs.meta import PackMeta
 from scellis.proofs.receipts import Receipt
 from scellis.resolver.closure import Closure
@@ -48,8 +48,14 @@ class Pack(SignedManifest, frozen=True, gc=True):
     def open(self, digest: str) -> Blob:
         return open_blob(self.read, digest)
 
-    def conflicts(self, published: Mapping[str, str], known: str | None) -> Iterator[Problem]:
-        """`published` has the digests that a registry has for these pins, `known` the Pack's."""
+    def conflicts(
+        self,
+        published: Mapping[str, str],
+        known: str | None,
+        manifest: Callable[[str], Manifest | None],
+    ) -> Iterator[Problem]:
+        """`published` has the digests that a registry has for these pins, `known` the Pack's.
+        `manifest` gives that registry's by a Pack's pin."""
         hint = "a published version never changes: run `scellis bump`"
         for pin, digest in sorted(published.items()):
             if (offered := self.entities[pin].digest) != digest:
@@ -57,6 +63,8 @@ class Pack(SignedManifest, frozen=True, gc=True):
                 yield Problem("conflict", message, hint=hint)
         if known not in (None, self.digest):
             message = f"the Pack {self.manifest.pin} is published as {known}, not {self.digest}"
+            if (old := manifest(self.manifest.pin)) and (found := differences(old, self.manifest)):
+                message += f": {found}"
             yield Problem("conflict", message, hint=hint)
 
 

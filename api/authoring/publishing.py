@@ -1,7 +1,7 @@
 """From a workspace to proofs, a signed Pack, the gates and a registry."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -12,7 +12,7 @@ from scellis.entities.errors import Place, Problem, ScellisError, collecting, re
 from scellis.entities.files import replacing
 from scellis.entities.loading import least_extent
 from scellis.entities.names import pack_name_fault
-from scellis.entities.text import read_bytes
+from scellis.entities.text import decode_text, read_bytes
 from scellis.entities.workspace_files import not_plain
 from scellis.packs.archive import STATED_LIMITS, read_pack, write_pack
 from scellis.packs.gates import content_failures, gate_failure, gate_problems, meta_problems
@@ -72,7 +72,7 @@ def rehearse(session: Session, file: Path | None) -> PackSummary:
             raise
         return _summary(pack)
     published = {pin: found[pin].entity.digest for pin in pack.entities.keys() & found.keys()}
-    refuse_if_any(pack.conflicts(published, known))
+    refuse_if_any(pack.conflicts(published, known, session.registries.manifest))
     return _summary(pack)
 
 
@@ -151,13 +151,15 @@ def _lockfile_gate(problems: list[Problem]) -> Iterator[None]:
 
 
 def extras_of(root: Path) -> dict[str, bytes]:
-    """The README and the LICENSE."""
+    """The README and the LICENSE, as text with LF and no BOM: every checkout gives one Pack."""
     extras = {}
     for path in sorted(root.iterdir()):
         if EXTRA_NAME.fullmatch(path.name) and not path.is_dir():
             if path.is_symlink() or not path.is_file():
                 raise not_plain(path.name)
-            extras[path.name] = read_bytes(path, path.name, limits.RECORD_BYTES)
+            extras[path.name] = data = read_bytes(path, path.name, limits.RECORD_BYTES)
+            with suppress(ScellisError):  # What isn't UTF-8 counts byte for byte.
+                extras[path.name] = decode_text(data, path.name).encode()
     return extras
 
 

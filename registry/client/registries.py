@@ -31,12 +31,14 @@ from scellis.resolver.source import Found
 
 if TYPE_CHECKING:
     from scellis.packs.keys import Key
+    from scellis.packs.manifest import Manifest
     from scellis.packs.pack import Pack
     from scellis.registry.client.link import Link
     from scellis.registry.client.replaying import Standing
     from scellis.registry.client.transport import Transport
     from scellis.registry.client.updater import Fetched, Updater
     from scellis.registry.client.vendor import Contents, Vendor
+    from scellis.registry.protocol.history import History
 
 VENDOR_INDEX = "vendor/scellis/index"
 
@@ -129,10 +131,10 @@ class Registries:
 
     def pack_digest(self, pin: str) -> str | None:
         """The digest under which a Pack is published, yanked or not."""
-        updater = self.link(pin.partition("/")[0], f"looking up {pin}").updater
-        digest = updater.fetch(Query(packs=[pin]), fresh=True).history.packs.get(pin)
-        updater.remember()
-        return digest
+        return self._history_of(pin).packs.get(pin)
+
+    def manifest(self, pin: str) -> "Manifest | None":
+        return self._history_of(pin).manifest(pin)
 
     def yank(
         self, target: str, reason: str, key: "Key", *, undo: bool = False
@@ -196,6 +198,12 @@ class Registries:
         from scellis.registry.client.vendor import Vendor
 
         return Vendor(self._workspace / VENDOR_INDEX)
+
+    def _history_of(self, pack: str) -> "History":
+        updater = self.link(pack.partition("/")[0], f"looking up {pack}").updater
+        history = updater.fetch(Query(packs=[pack]), fresh=True).history
+        updater.remember()
+        return history
 
     def _mending(self, locked: Mapping[str, Tier], new: Collection[str]) -> Gathering:
         try:

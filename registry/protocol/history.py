@@ -50,7 +50,7 @@ class History:
         self._key = key
         self._later_packs: defaultdict[str, list[str]] = defaultdict(list)  # by digest
         self._last_yanks: dict[str, int] = {}
-        documents = {digest_of(document): document for document in manifests}
+        self._documents = documents = {digest_of(document): document for document in manifests}
         signed = _signed(events, documents)
         for position, event in events.items():
             match event:
@@ -72,6 +72,9 @@ class History:
             return None
         pin, event, *_ = self.listings[digest]
         return yanks.reason_for(pin, [event.pack, *self._later_packs.get(digest, ())], self.reasons)
+
+    def manifest(self, pin: str) -> Manifest | None:
+        return _decode_manifest(self._documents[self.packs[pin]]) if pin in self.packs else None
 
     def _change_keys(self, event: KeysChanged | OwnerRecovered, position: int) -> None:
         if not (owner := self.owners.get(fold_owner(event.owner))):

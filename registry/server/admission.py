@@ -5,6 +5,7 @@ from typing import Protocol
 
 from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.names import owner_of
+from scellis.packs.manifest import Manifest
 from scellis.packs.pack import Pack
 from scellis.registry.protocol.events import Event, Job, OwnerClaimed, PackPublished
 from scellis.registry.protocol.ownership import OwnerLedger, Ownership, ownership_in
@@ -14,6 +15,7 @@ class Ledger(OwnerLedger, Protocol):
     """What the log has settled so far."""
 
     def pack_digest(self, pin: str) -> str | None: ...
+    def manifest(self, pin: str) -> Manifest | None: ...
     def entity_digests(self, pins: Collection[str]) -> dict[str, str]: ...
 
 
@@ -45,7 +47,7 @@ def admit(
 
 def _conflicts(pack: Pack, ledger: Ledger) -> Iterator[Problem]:
     known = ledger.pack_digest(pack.manifest.pin)
-    return pack.conflicts(ledger.entity_digests(pack.entities), known)
+    return pack.conflicts(ledger.entity_digests(pack.entities), known, ledger.manifest)
 
 
 def _other_spellings(pack: Pack, owner: str) -> Iterator[Problem]:
