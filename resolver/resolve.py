@@ -156,6 +156,8 @@ class _Resolver:
         if owner_of(ref.id) == CORE:
             hint = self._similar(ref) or "check the name; if it is right, it needs a newer Scellis"
             return place.problem("unresolved", f"{ref} is not in the core of this Scellis", hint)
+        if str(ref) in self._request.held.entries:
+            return self._withheld(ref, place, source)
         code: Code = "unresolved"
         where, hint = (
             "its registry",
@@ -171,19 +173,29 @@ class _Resolver:
             hint = f"the workspace has version {own.record.version}; leave the version out for that"
         newest = None if own or self._request.unpinned else self._newest(ref, source)
         message = f"{ref} is neither in this workspace nor in {where}"
-        return place.problem(code, message, newest or self._similar(ref) or hint)
+        if newest:
+            return place.problem(code, message, f"its newest version is {newest}")
+        return place.problem(code, message, self._similar(ref) or hint)
+
+    def _withheld(self, ref: Ref, place: Place, source: Source) -> Problem:
+        """It existed when it was pinned, so neither its name nor a yank is the cause."""
+        message = f"{ref} is in the lock, but its registry has lost it or withholds it"
+        hint = "check [registries], or tell its operator"
+        if newest := self._newest(ref, source):
+            hint += f"; `scellis upgrade {ref.id}@{newest} --rewrite` leaves it"
+        return place.problem("unresolved", message, hint)
 
     @cached_property
     def _held_ids(self) -> dict[str, None]:
         return dict.fromkeys(entry.id for entry in self._request.held.entries.values())
 
-    def _newest(self, ref: Ref, source: Source) -> str | None:
-        """A hint for a version that doesn't exist, if another does."""
+    def _newest(self, ref: Ref, source: Source) -> int | None:
+        """For a hint: the version to offer in place of one that doesn't exist."""
         if ref.version is None or next(self._searches) >= _MOST_SEARCHES:
             return None
         with suppress(ScellisError):
             if pin := source.closures({}, [ref.id]).newest.get(ref.id):
-                return f"its newest version is {split_pin(pin)[1]}"
+                return split_pin(pin)[1]
         return None
 
     def _similar(self, ref: Ref) -> str | None:

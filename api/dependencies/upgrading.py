@@ -24,11 +24,14 @@ class Outdated(Struct, frozen=True):
     yanked: str | None
     held_by: list[str]  # what keeps `upgrade` from moving it: literal references and dependencies
     skipped: dict[str, str] = {}  # by pin: the registry's check that holds a later version back
+    withheld: bool = False  # whether its registry no longer gives it
 
     def __str__(self) -> str:
         parts = [f"{self.id}@{self.version}" + (f" -> {self.newest}" if self.newest else "")]
         if self.yanked is not None:
             parts.append(f"yanked: {self.yanked}")
+        if self.withheld:
+            parts.append("its registry has lost it or withholds it")
         if self.held_by:
             parts.append(f"held by {', '.join(self.held_by)}")
         parts += (f"{pin} is held back: {check}" for pin, check in self.skipped.items())
@@ -43,7 +46,7 @@ def outdated(session: Session) -> list[Outdated]:
     resolution = resolve(session.request(unpinned="unresolved"), session.source())
     pins = [pin for pin, node in resolution.nodes.items() if node.origin not in LOCAL]
     found = _afresh(session, pins)
-    return list(_behind(session, resolution, _targets(session, pins, found), found))
+    return list(_behind(session, resolution, pins, _targets(session, pins, found), found))
 
 
 def upgrade(
@@ -58,7 +61,7 @@ def upgrade(
     targets = _targets(session, pins, found) | exact
     after = _with_new_versions(session, targets, rewrite)
     planned = plan(after, _moved(session.held, targets, found, pins), before=session)
-    held = list(_behind(after, planned.resolution, targets, found))
+    held = list(_behind(after, planned.resolution, pins, targets, found))
     if not dry_run:
         if not yes:
             _confirm(planned)
@@ -129,19 +132,24 @@ def _moved(held: Held, targets: Mapping[str, int], found: Found, scope: Collecti
 
 
 def _behind(
-    session: Session, resolution: Resolution, targets: Mapping[str, int], found: Found
+    session: Session,
+    resolution: Resolution,
+    asked: Collection[str],
+    targets: Mapping[str, int],
+    found: Found,
 ) -> Iterator[Outdated]:
     yanked = {pin for pin, release in found.releases.items() if release.yanked is not None}
     moving = {pin for pin, version in targets.items() if split_pin(pin)[1] != version}
     skipped = _skipped(resolution, found, held_back(found, session.held))
-    pins = (moving | yanked | skipped.keys()) & resolution.nodes.keys()
+    nodes, absent = resolution.nodes, set(asked).difference(found.releases)
+    withheld = {pin for pin in absent & nodes.keys() if nodes[pin].origin == "registry"}
+    pins = (moving | yanked | withheld | skipped.keys()) & nodes.keys()
     holders = _holders(session, resolution, pins)
     for pin in sorted(pins, key=split_pin):
         reason = found.releases[pin].yanked if pin in yanked else None
         newest = targets[pin] if pin in moving else None
-        yield Outdated(
-            *split_pin(pin), newest, reason, sorted(set(holders[pin])), skipped.get(pin, {})
-        )
+        held_by, later = sorted(set(holders[pin])), skipped.get(pin, {})
+        yield Outdated(*split_pin(pin), newest, reason, held_by, later, pin in withheld)
 
 
 def _skipped(

@@ -1,4 +1,6 @@
 import json
+import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -7,6 +9,7 @@ from scellis.cli.main import invoke
 
 from support.authoring import block_record, edit, refusal
 from support.commands import contents
+from support.registries import running_registry
 
 
 def test_upgrade_moves_calls_and_requires_and_says_who_holds_the_rest(team):
@@ -130,3 +133,31 @@ def test_a_yanked_pin_that_a_dependency_holds_cannot_be_chosen(team):
     app.yank(team.id("deep@1"), reason="wrong")
     assert "yanked: wrong" in refusal(app.add, team.id("deep@1"))[0].message
     assert [each.yanked for each in app.outdated()] == ["wrong"]
+
+
+@pytest.mark.parametrize("call", ["lib", "lib@2"])
+def test_a_pin_that_its_registry_has_lost_is_named_as_such(team, tmp_path, monkeypatch, call):
+    data, backup = tmp_path / "data", tmp_path / "backup"
+    app = team.workspace("app", team.block("main", [call]))
+
+    @contextmanager
+    def serving(folder):
+        with running_registry(folder) as url:
+            monkeypatch.setenv("SCELLIS_REGISTRY", url)
+            yield url
+
+    with serving(data) as first:
+        team.publish("lib")
+    shutil.copytree(data, backup)
+    with serving(data) as second:
+        team.publish("lib", version=2)
+        app.lock()
+    for url in {first, second}:
+        assert invoke(["registry", "forget", url]) == 0
+    with serving(backup):
+        (problem,) = refusal(app.outdated)
+        assert "lib@2 is in the lock, but its registry has lost it" in problem.message
+        assert [(each.version, each.withheld) for each in app.outdated()] == [(2, True)]
+        monkeypatch.chdir(app.root)
+        assert invoke(problem.hint.split("`")[1].split()[1:]) == 0
+        assert team.pins(app) == {"main@1", "lib@1"}
