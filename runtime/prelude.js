@@ -28,8 +28,19 @@
       "ctx.tensor.mul(x, 2), or take its values with ctx.read(x)");
   }
 
+  // A misspelt name would give `undefined`: refused far from its cause, or taken for a default.
+  const strictly = (values, lack) => new Proxy(values, {
+    get(all, name) {
+      if (typeof name === "symbol" || name in all || name === "toJSON" || name === TAG) return all[name];
+      throw new RangeError(`${lack} ${stringify(name)}`);
+    },
+  });
+
+  // Only what a tensor lacks is looked up here. Left alone, `1 / x.length` would be NaN.
+  const tensors = strictly(Object.freeze({ [Symbol.toPrimitive]: toPrimitive }), "a tensor has no member");
+
   function handle([id, dtype, shape]) {
-    const tensor = Object.freeze({ dtype, shape: Object.freeze(shape), [Symbol.toPrimitive]: toPrimitive });
+    const tensor = Object.freeze({ __proto__: tensors, dtype, shape: Object.freeze(shape) });
     ids.set(tensor, id);
     handles.set(id, new WeakRef(tensor));
     return tensor;
@@ -57,13 +68,6 @@
     return ArrayBuffer.isView(value) ? Array.from(value) : value;
   }
 
-  // A misspelt name would give `undefined`: refused far from its cause, or taken for a default.
-  const strictly = (values, lack) => new Proxy(values, {
-    get(all, name) {
-      if (typeof name === "symbol" || name in all || name === "toJSON" || name === TAG) return all[name];
-      throw new RangeError(`${lack} ${stringify(name)}`);
-    },
-  });
   const weights = (pairs) =>
     strictly(Object.freeze(Object.setPrototypeOf(Object.fromEntries(pairs), null)), "the model has no weight");
 

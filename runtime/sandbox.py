@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from scellis.entities.entity import Entity, source_name
 from scellis.entities.errors import Place, ScellisError
 from scellis.entities.limits import MIB
-from scellis.entities.schema.records import Op, Record
+from scellis.entities.schema.records import Block, Op, Record
 from scellis.runtime.tensors import Tensor
 
 STACK_BYTES = MIB
@@ -30,7 +30,9 @@ _INSTEAD = {  # by a pattern for the error and, below it, the line that threw
     r"\b(Date|performance)\W* is not defined": "use ctx.now(), and add clock to `effects`",
     r"\bconsole\W* is not defined": "to see a value, return it, or throw JSON.stringify(value)",
     r"not a function\n.*Math\.random": "use ctx.random(), and add random to `effects`",
-    r"not a function\n": "if that is a tensor, it has no methods: for x.sum(), ctx.tensor.sum(x)",
+    r'a tensor has no member "-?\d': "take its values first: for x[0], ctx.read(x)[0]",
+    r"a tensor has no member": "it has only `shape` and `dtype`: for x.length, write x.shape[0], "
+    "and for x.sum(), ctx.tensor.sum(x)",
 }
 
 Answer = Callable[[str, list[Any]], Any]
@@ -140,6 +142,8 @@ class _Bridge:
             message += ", or threw null" * (what == "null")
             return ScellisError.of("limit", message, "keep large data in tensors", place)
         hint = _instead(what, body, place.line) if body and place.line else None
+        if "the record declares no attr" in what and isinstance(self._record, Block):
+            hint = f"its attrs are: {', '.join(each.name for each in self._record.attrs) or 'none'}"
         return ScellisError.of("failed", f"{self._record.pin} threw {what!r}", hint, place)
 
     def _located(self, error: ScellisError, stack: str) -> ScellisError:

@@ -126,7 +126,7 @@ def _inputs(record: Runnable, values: list[Any]) -> dict[str, Any]:
     for port, value in zip(record.inputs, values, strict=False):
         if value is None and port.is_tensor and not port.optional:
             message = f"{describe(record, 'input', port.name)} is undefined or null"
-            hint = "check the spelling of what is passed; for x[0], take the values: ctx.read(x)[0]"
+            hint = "check the spelling of what is passed, and that a function returns it"
             raise ScellisError.of("input", message, hint)
     return given
 

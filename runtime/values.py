@@ -10,7 +10,8 @@ import numpy as np
 
 from scellis.entities.calls.binding import Binding, scalar_dtype
 from scellis.entities.digests import SPELLED_FLOATS, restore_floats
-from scellis.entities.errors import ScellisError
+from scellis.entities.entity import source_name
+from scellis.entities.errors import Place, ScellisError
 from scellis.entities.schema.records import Runnable
 from scellis.entities.schema.signature import FLOATS, DType, Port
 from scellis.runtime.dtypes import NUMPY_DTYPES
@@ -87,12 +88,12 @@ def typed_outputs(
         returned = {only.name: returned}
     if not isinstance(returned, dict):
         names = ", ".join(port.name for port in block.outputs)
-        raise ScellisError.of("failed", f"{block.pin} must return an object: {{ {names} }}")
+        raise _unreturned(block, f"must return an object: {{ {names} }}")
     outputs = dict(returned)
     for port in block.outputs:
         value, what = outputs.get(port.name), f"output {port.name!r} of {block.name}"
         if value is None and not port.optional and port.type != "json":
-            raise ScellisError.of("failed", f"{block.pin} returned nothing for {port.name!r}")
+            raise _unreturned(block, f"returned nothing for {port.name!r}")
         if not port.is_tensor and value is not None:
             outputs[port.name] = plain(value, what)
         elif isinstance(value, int | float):
@@ -157,6 +158,13 @@ def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> T
         lost = np.isinf(cast)
         _same(array[lost], cast[lost], dtype, what)
     return Tensor.of(cast, dtype)
+
+
+def _unreturned(block: Runnable, fault: str) -> ScellisError:
+    names = ", ".join(f"{port.name}: …" for port in block.outputs)
+    value = f"{{ {names} }}" if len(block.outputs) > 1 else "…"
+    hint = f"end each path through the body with `return {value};`"
+    return ScellisError.of("failed", f"{block.pin} {fault}", hint, Place(source_name(block)))
 
 
 def _read_numbers(value: Any, what: str) -> tuple[Array, Array | None]:

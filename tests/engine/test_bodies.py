@@ -144,15 +144,33 @@ def test_a_misspelt_attr_is_not_taken_for_the_callees_default(js):
     assert 'declares no attr "axsi"' in problem.message and problem.line == 1
 
 
+def test_a_misspelt_attr_is_shown_the_declared_ones(oracle, build):
+    attrs = [{"name": name, "type": "float", "default": 1} for name in ("gain", "bias")]
+    closure = build(script("main", "return attrs.gian;", attrs=attrs))
+    assert refusal(oracle.run, closure, pin("main"), {})[0].hint == "its attrs are: gain, bias"
+
+
+@pytest.mark.parametrize(("names", "form"), [("a", "return …;"), ("ab", "return { a: …, b: … };")])
+def test_a_body_that_does_not_return_is_named(oracle, build, names, form):
+    outputs = [{"name": name, **TENSOR} for name in names]
+    closure = build(script("main", "ctx.from(1);", outputs=outputs))
+    (problem,) = refusal(oracle.run, closure, pin("main"), {})
+    assert problem.file == "main.js" and form in problem.hint
+
+
 @pytest.mark.parametrize(
     ("slip", "cause", "step"),
     [
-        ("ctx.tensor.mul(x, x.gain)", "'b' of core/mul is undefined or null", "spelling"),
-        ('ctx.grad("neg", x[0])', "is undefined or null", "ctx.read(x)[0]"),
+        ("ctx.tensor.mul(x, {}.gain)", "'b' of core/mul is undefined or null", "spelling"),
+        ('ctx.grad("neg", x[0])', "a tensor has no member", "ctx.read(x)[0]"),
+        ("ctx.tensor.mul(x, 1 / x[1])", "a tensor has no member", "ctx.read(x)[0]"),
+        ("ctx.tensor.mul(x, 1 / x.length)", 'no member "length"', "x.shape[0]"),
+        ("ctx.tensor.mul(x, 1 / x.size)", 'no member "size"', "`shape`"),
+        ("Array.from(x)", 'no member "length"', "`shape`"),
         ("ctx.tensor.sum(x, -1)", "takes 1 input", "{ axis: -1 }"),
         ("ctx.tensor.sum(x, x)", "takes 1 input", "its inputs are"),
         ("Math.random()", "not a function", "ctx.random()"),
-        ("x.sum()", "not a function", "ctx.tensor.sum(x)"),
+        ("x.sum()", 'no member "sum"', "ctx.tensor.sum(x)"),
         ("Date.now()", "Date", "ctx.now()"),
         ("console.log(x)", "console", "return it"),
     ],
