@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from scellis.arguments import checking_arguments
 from scellis.dependencies import locking
 from scellis.entities.errors import ScellisError
 from scellis.entities.home import scellis_home
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
+@checking_arguments
 class Workspace:
     """The workspace that holds `path`. Each call works on its files as they are then.
 

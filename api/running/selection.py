@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 from weakref import WeakKeyDictionary, WeakSet
 
 from scellis.entities.errors import ScellisError
@@ -75,6 +75,11 @@ class Engines:
     def __init__(self, named: str, receipts: Path) -> None:
         self._named, self._receipts = named, receipts
         self._lanes: WeakKeyDictionary[Lane, dict[str, Engine]] = WeakKeyDictionary()
+
+    def __reduce__(self) -> NoReturn:
+        message = "a Workspace or a loaded entity can't be pickled, since it holds worker processes"
+        hint = "pass the folder and the reference, and load it again in the other process"
+        raise ScellisError.of("input", message, hint)
 
     def current(self) -> Engine:
         here, name = lane.get(), selected(self._named)
