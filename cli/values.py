@@ -1,8 +1,9 @@
 """Inputs and outputs on a command line: .npy, .safetensors and .json files, and JSON literals."""
 
 import json
+import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,14 @@ from scellis.runtime.dtypes import NUMPY_DTYPES
 
 _SUFFIXES = (".npy", ".safetensors", ".json")
 _INPUT_HINT = "write JSON such as [1, 2.5], or name a .npy, .safetensors or .json file"
+_REWRITE = {
+    ".npy": "it is cut short or holds no numbers: write it again with numpy.save, from an array "
+    "of a numeric dtype",
+    ".safetensors": "it is cut short or is no safetensors file: write it again",
+    ".json": "write one JSON value in it, such as [1, 2.5]",
+}
+_FILE_NAME = re.compile(r'[^\[{"].*\.(?![eE][-+]?\d)[A-Za-z]\w*')  # No JSON looks like this.
+_NOT_FINITE = re.compile(r"\b(?!Infinity\b|NaN\b)(?i:inf|infinity|nan)\b")
 _DTYPE_NAMES = {np.dtype(kind): name for name, kind in NUMPY_DTYPES.items()}
 
 
@@ -26,13 +35,8 @@ def read_inputs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
 
 
 def read_attrs(texts: Mapping[str, str], record: Runnable) -> dict[str, Any]:
-    literal = {attr.name for attr in record.attrs if attr.type != "string"}
-    return {
-        name: _literal(f"the attr {name!r}", text, "write JSON, such as -1, 1e-5 or true")
-        if name in literal
-        else text
-        for name, text in texts.items()
-    }
+    types = {attr.name: attr.type for attr in record.attrs}
+    return {name: _read_attr(name, text, types.get(name)) for name, text in texts.items()}
 
 
 def writer(path: Path, root: Path | None, record: Runnable) -> Callable[[RunResult], None]:
@@ -81,44 +85,66 @@ def describe(outputs: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name}: {json.dumps(value, ensure_ascii=False, default=repr)}"
 
 
+def _read_attr(name: str, text: str, kind: str | None) -> Any:
+    if kind in (None, "string") or (kind == "dtype" and not text.startswith('"')):
+        return text
+    return _literal(f"the attr {name!r}", text, "write JSON, such as -1, 1e-5 or true")
+
+
 def _read_input(name: str, text: str, kind: str | None) -> Any:
     if kind == "string":
         return text
     if kind != "bytes" and not text.lower().endswith(_SUFFIXES):
+        if _FILE_NAME.fullmatch(text):
+            message = f"the input {name!r} names a type of file that can't be read"
+            hint = f"save it as one of {', '.join(_SUFFIXES)}"
+            raise ScellisError.of("input", message, hint, Place(text))
         return _literal(f"the input {name!r}", text, _INPUT_HINT)
     from scellis.runtime.formats import UNREADABLE
 
+    path = Path(text)
     try:
-        return Path(text).read_bytes() if kind == "bytes" else _read_file(name, Path(text))
+        return path.read_bytes() if kind == "bytes" else _read_file(name, path, kind)
     except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
+        is_missed = isinstance(error, OSError)
+        hint = "check its path and permissions" if is_missed else _REWRITE.get(path.suffix.lower())
         place = Place(text, getattr(error, "lineno", None))
         raise ScellisError.of(
-            "input", f"can't read the input {name!r}: {cause}", at=place
+            "input", f"can't read the input {name!r}: {cause}", hint, place
         ) from None
 
 
-def _read_file(name: str, path: Path) -> Any:
+def _read_file(name: str, path: Path, kind: str | None) -> Any:
     if path.suffix.lower() == ".npy":
         with warnings.catch_warnings(action="ignore"):  # They quote the file.
             return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     if path.suffix.lower() == ".json":
-        return json.loads(decode_text(path.read_bytes(), str(path), "input"))
-    return _read_safetensors(name, path)
-
-
-def _read_safetensors(name: str, path: Path) -> Any:
-    """The file's only tensor, or the one named like the input."""
+        value = json.loads(decode_text(path.read_bytes(), str(path), "input"))
+        match value:
+            # What `run -o` wrote. A `json` input takes any document as it is.
+            case {"outputs": dict(outputs)} if kind != "json":
+                return outputs[_chosen(name, list(outputs), path)]
+        return value
     from scellis.engine.safetensors_format import Tensors
 
     tensors = Tensors(path.read_bytes())
-    if name not in tensors.names and len(tensors.names) != 1:
-        raise ValueError(f"it holds {tensors.names[:20]}, and none is named {name!r}")
-    return tensors.array(name if name in tensors.names else tensors.names[0])
+    return tensors.array(_chosen(name, tensors.names, path))
+
+
+def _chosen(name: str, held: Sequence[str], path: Path) -> str:
+    """The file's only value, or the one named like the input."""
+    if name not in held and len(held) != 1:
+        message = f"can't read the input {name!r}: it holds {held[:20]}, and none is named {name!r}"
+        hint = "save the one that is meant in a file of its own"
+        raise ScellisError.of("input", message, hint, Place(str(path)))
+    return name if name in held else held[0]
 
 
 def _literal(what: str, text: str, hint: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
+        if _NOT_FINITE.search(text):
+            hint = "write Infinity, -Infinity and NaN, as in [-Infinity, 1]"
         raise ScellisError.of("input", f"{what} is not JSON: {text!r:.60}", hint) from None

@@ -1,5 +1,6 @@
 """What callers and bodies hand over, as the tensors and plain values that a signature takes."""
 
+import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from numbers import Integral, Real
@@ -25,6 +26,7 @@ DTYPE_CHOICES: dict[str, tuple[DType, ...]] = {  # For other NumPy dtypes, by ki
     "i": ("i32", "u32", "f32", "f16"),
     "u": ("u32", "i32", "f32", "f16"),
 }
+_NUMBERS = "must be a number, or nested lists of numbers with rows of one length"
 _INTEGER_ENDS = {"i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}
 
 
@@ -180,13 +182,26 @@ def _read_numbers(value: Any, what: str) -> tuple[Array, Array | None]:
             flat = [SPELLED_FLOATS.get(each, each) if type(each) is str else each for each in flat]
             kinds = set(map(type, flat))
         if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
-            raise ValueError
+            raise _no_number(flat, items.shape, what)
         array = np.array(flat, bool if kinds == {bool} else np.float64).reshape(items.shape)
     except (ValueError, OverflowError):
-        message = f"{what} must be a number, or nested lists of numbers with rows of one length"
-        raise ScellisError.of("input", message) from None
+        raise ScellisError.of("input", f"{what} {_NUMBERS}") from None
     is_whole = kinds != {bool} and all(issubclass(kind, Integral) for kind in kinds)
     return array, items if is_whole else None
+
+
+def _no_number(flat: list[Any], shape: tuple[int, ...], what: str) -> ScellisError:
+    index, value = next(
+        (index, each) for index, each in enumerate(flat) if not isinstance(each, Real | np.bool_)
+    )
+    where = "".join(f"[{each}]" for each in np.unravel_index(index, shape))
+    shown = "null" if value is None else reprlib.repr(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        hint = "give each row at one depth the same length"
+    else:
+        hint = 'write a number there, without quotes, or "NaN", "Infinity" or "-Infinity"'
+    found = f"its element {where} is {shown}" if where else f"it is {shown}"
+    return ScellisError.of("input", f"{what} {_NUMBERS}, but {found}", hint)
 
 
 def _packed(value: Any) -> bytes:
