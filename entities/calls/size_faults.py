@@ -27,8 +27,10 @@ def size_faults(
         return
     for name in unknown:
         message = f"{name!r:.70} is neither an int attr nor a dimension of a required input"
-        hint = "an output's size may depend on the data: { name: K, max: 4096 }"
-        yield Fault(path, message, hint if path[0] == "outputs" else None)
+        hint = f"the names here are: {', '.join(known) or 'none':.400}"
+        if path[0] == "outputs":
+            hint += "; an output's size may depend on the data: { name: K, max: 4096 }"
+        yield Fault(path, message, hint)
     if wanted == "int" != form:
         hint = 'take an element or prod(…) of it; in a shape, "*S" stands for all of the list S'
         yield Fault(path, f"{size!r:.80} is a list, but a number is needed", hint)

@@ -11,12 +11,21 @@ _BRACKET = re.compile(r"[(\[{]|[)\]}]")
 
 
 def check_kernel(text: str, file: str) -> None:
-    """Deep nesting crashes shader compilers, so it is refused here."""
-    depth = 0
+    """Deep nesting crashes shader compilers, so it is refused here. So is an open block, for
+    which a compiler would blame the declarations that the engine appends."""
+    depth, open_braces = 0, []
     for bracket in _BRACKET.finditer(without_comments(text)):
         depth = max(depth + (1 if bracket[0] in "([{" else -1), 0)
         if depth > limits.SOURCE_DEPTH:
             raise limits.too_deep(Place(file, text.count("\n", 0, bracket.start()) + 1))
+        if bracket[0] == "{":
+            open_braces.append(bracket.start())
+        elif bracket[0] == "}" and open_braces:
+            open_braces.pop()
+    if open_braces:
+        at = Place(file, text.count("\n", 0, open_braces[-1]) + 1)
+        hint = "add the missing `}`, at the end of this block or of one inside it"
+        raise ScellisError.of("record", "the `{` on this line is never closed", hint, at)
     if "Barrier" in text:
         _check_barriers(text, file)
 

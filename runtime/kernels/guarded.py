@@ -51,7 +51,7 @@ class Guarded:
         self._given = {name: to_stored(arrays[name], v.dtype) for name, v in binding.inputs.items()}
         self._inputs = {name: gpu.upload(array) for name, array in self._given.items()}
         self._guard = 0 if _measures_an_output(shader.source) else GUARD_BYTES
-        self._unwritten_hint = _DEFAULT_DISPATCH if _dispatches_by_default(shader) else None
+        self._by_default = _dispatches_by_default(shader)
 
     def run(self, old: int = SENTINEL) -> dict[str, Array]:
         """What has no `start` holds the 16 bits `old` first. Only SENTINEL shows a skipped one."""
@@ -96,7 +96,15 @@ class Guarded:
             raise ScellisError.of("conformance", message)
         if name not in self._start and untouched[:count].any():
             message = f"the kernel never wrote {name}[{untouched.argmax()}] of {count} elements"
-            raise ScellisError.of("conformance", message, self._unwritten_hint)
+            raise ScellisError.of("conformance", message, self._why_unwritten())
+
+    def _why_unwritten(self) -> str | None:
+        if isinstance(self._launch, Launch) and (groups := self._launch.empty_dispatch):
+            return (
+                f"its `dispatch` comes to {list(groups)} here, which is no workgroup; "
+                "`/` rounds down, and `(batch + 63) / 64` rounds up"
+            )
+        return _DEFAULT_DISPATCH if self._by_default else None
 
     def _result(self, view: View, buffer: Buffer, held: Array) -> Array:
         if isinstance(self._launch, Launch) and not view.is_plain:

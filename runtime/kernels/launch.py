@@ -9,7 +9,7 @@ from scellis.entities.schema.records import Op
 from scellis.runtime.abi import Shader
 from scellis.runtime.gpu import Buffer, Gpu, Span, padded
 from scellis.runtime.kernels.feeds import Feed
-from scellis.runtime.kernels.passes import Passes
+from scellis.runtime.kernels.passes import Groups, Passes
 from scellis.runtime.kernels.split import Piece, held_bytes, split
 from scellis.runtime.rearrange import to_caller_layout
 from scellis.runtime.webgpu.workgroups import zeroing
@@ -27,6 +27,12 @@ class Launch:
         used = {each for run in self._pieces[0].work.runs for each in run.bound}
         self._read = [port.name for port in op.inputs if port.name in used]
         self._copies = {name: of for name, of in self.start.items() if isinstance(of, str)}
+
+    @property
+    def empty_dispatch(self) -> Groups | None:
+        """The first that has no workgroup, if any."""
+        groups = (run.groups for piece in self._pieces for run in piece.work.runs)
+        return next((each for each in groups if 0 in each), None)
 
     def record(self, inputs: Mapping[str, Buffer]) -> dict[str, Buffer]:
         """Inputs and outputs are in the caller's layout. Nothing runs until the device is read."""

@@ -114,7 +114,10 @@ class WebGpu(Gpu):
             self._stale.update(alarm.buffer for alarm in rung)
             kernel = alarms[rung[0]] or "a kernel"
             message = f"the driver ended the loops of {kernel} early, after 65,535 rounds"
-            hint = "use `--device reference`, a GPU or a newer Mesa"
+            hint = (
+                "check that each loop ends; if one does need so many rounds, "
+                "use `--device reference`, a GPU or a newer Mesa"
+            )
             raise ScellisError.of("failed", message, hint)
         return data
 

@@ -88,8 +88,9 @@ def test_a_count_from_a_tensor_that_no_proof_drew(device, adapter, tmp_path):
         return result.outputs["out"].tolist() == [1, 2 * value]
 
     if "Mesa 22" in adapter.driver:
-        with pytest.raises(ScellisError, match=r"ended the loops of fast\.wgsl early"):
+        with pytest.raises(ScellisError, match=r"ended the loops of fast\.wgsl early") as caught:
             doubled(70_000)
+        assert caught.value.problems[0].hint.startswith("check that each loop ends")
     else:
         assert doubled(70_000)
     assert doubled(60_000)

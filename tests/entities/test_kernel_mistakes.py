@@ -3,6 +3,7 @@
 import pytest
 
 import scellis
+from scellis.entities.calls.size_faults import launch_size_faults
 from scellis.entities.checks.kernels import check_kernel
 from scellis.entities.errors import ScellisError
 from scellis.entities.grammar.sizes import parse_size
@@ -12,6 +13,7 @@ from scellis.runtime.gpu import Program
 from scellis.runtime.webgpu.workgroups import zeroing
 
 from support.authoring import FIXTURES, copy_of, edit, refusal
+from support.ops import make_op
 
 ENTRY = """const k = 1u; var<workgroup> w: u32;
 @compute @workgroup_size(64)
@@ -96,3 +98,13 @@ def test_ceil_in_a_dispatch_is_shown_how_to_round_up():
     with pytest.raises(ScellisError) as caught:
         parse_size("ceil(batch / 64)")
     assert "(batch + 63) / 64" in caught.value.problems[0].hint
+
+
+def test_an_open_block_is_blamed_on_its_own_line():
+    (problem,) = refusal(check_kernel, (ENTRY % "if t > 0u { w = 1u; } // }")[:-1], "k.wgsl")
+    assert (problem.file, problem.line) == ("k.wgsl", 3) and "never closed" in problem.message
+
+
+def test_an_unknown_name_in_a_dispatch_is_shown_the_known_ones():
+    (fault,) = launch_size_faults("rows", make_op({"a": ["...", "N"]}), ("dispatch", 0))
+    assert {"N", "batch", "outNumel"} <= set(fault.hint.replace(",", "").split())
