@@ -107,8 +107,8 @@ def _read_input(name: str, text: str, kind: str | None) -> Any:
         return path.read_bytes() if kind == "bytes" else _read_file(name, path, kind)
     except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
-        is_missed = isinstance(error, OSError)
-        hint = "check its path and permissions" if is_missed else _REWRITE.get(path.suffix.lower())
+        damaged = None if isinstance(error, OSError) else _REWRITE.get(path.suffix.lower())
+        hint = damaged or "check its path and permissions"
         place = Place(text, getattr(error, "lineno", None))
         raise ScellisError.of(
             "input", f"can't read the input {name!r}: {cause}", hint, place
