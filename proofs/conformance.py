@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from scellis.entities.calls.binding import Binding
+from scellis.entities.schema.signature import FLOATS
 from scellis.proofs.cases.extents import extent_of
 from scellis.proofs.cases.generating import WORK, Case
 from scellis.proofs.cases.schedule import Schedule
@@ -62,9 +63,8 @@ class Conformance:
         if finding := self._repeat(case, trial, launch, outputs, position):
             return finding
         self._worst = max(self._worst, miss.share)
-        if (
-            case.widens and case.given is None
-        ):  # A sample's values may be too kind to admit its size.
+        # A sample's values may be too kind to admit its size.
+        if case.widens and case.given is None:
             call = case.admits or case.binding
             self._proven.append(extent_of(job.op, call, job.recipe if job.source else None))
         return None
@@ -121,14 +121,16 @@ class Conformance:
         return Finding("nondeterministic", message)
 
     def _describe(self, miss: Element, case: Case, trial: Trial) -> str:
-        want = "no finite value" if math.isnan(miss.want) else f"{miss.want:.9g} ± {miss.bound:.3g}"
+        view = case.binding.outputs[miss.output]
+        style = ".9g" if view.dtype in FLOATS else ".0f"
+        want = f"{miss.want:{style}} ± {miss.bound:.3g}"
+        want = "no finite value" if math.isnan(miss.want) else want
         place = f"[{', '.join(map(str, miss.at))}]" if miss.at else ""
-        message = f"{miss.output}{place} is {miss.got:.9g}, but the reference gives {want}"
-        shape = case.binding.outputs[miss.output].shape
+        message = f"{miss.output}{place} is {miss.got:{style}}, but the reference gives {want}"
         causes = [
-            f"{name} = {array[miss.at].item():.9g}"
+            f"{name} = {array[miss.at].item():{'.9g' if array.dtype.kind == 'f' else 'd'}}"
             for name, array in trial.inputs.items()
-            if array.shape == shape and not case.binding.symbols
+            if array.shape == view.shape and not case.binding.symbols
         ]
         return f"{message} for {', '.join(causes)}" if causes else message
 

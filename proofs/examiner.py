@@ -18,7 +18,7 @@ from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.workers.process import Worker
 
-RUNNER = "5"
+RUNNER = "6"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0
@@ -107,11 +107,12 @@ class Examiner:
         progress: list[str] = []
         outcome: Outcome
         nonfinite = None
+        mishandled: list[Skipped] = []
         try:
             summary = self._run(obligation, job, progress)
             if summary.finding is None:
-                nonfinite = self._takes_nonfinite()
-            elif summary.finding.cause == "vacuous" and self._takes_nonfinite():
+                nonfinite = self._takes_nonfinite(mishandled)
+            elif summary.finding.cause == "vacuous" and self._takes_nonfinite([]):
                 # A reference such as `isnan` is constant on all else.
                 summary, nonfinite = self._call("summary", None, Summary, _OPEN_SECONDS), True
             outcome = "failed" if summary.finding else "passed"
@@ -130,7 +131,7 @@ class Examiner:
             worst=summary.worst,
             envelope=summary.envelope,
             failures=tuple(failures),
-            skips=tuple(self._skipped(obligation, job)),
+            skips=(*self._skipped(obligation, job), *mishandled),
             nonfinite=nonfinite,
         )
 
@@ -145,15 +146,20 @@ class Examiner:
         summary: Summary = self._call("summary", None, Summary, _OPEN_SECONDS)
         return summary
 
-    def _takes_nonfinite(self) -> bool | None:
+    def _takes_nonfinite(self, mishandled: list[Skipped]) -> bool | None:
         """These steps come last, since a hang on them costs the worker but not the proof."""
         due = [at for at, step in enumerate(self._steps) if step.nonfinite and step.skip is None]
         try:
-            return not any(map(self._step, due)) if due else None
+            for at in due:
+                if finding := self._step(at):
+                    like = f"values like those of the case {self._steps[at].label}"
+                    mishandled.append(Skipped(like, finding.message))
+                    return False
         except ScellisError as error:
             if error.problems[0].code != "limit" or self._deadline - time.monotonic() < 1:
                 raise
             return False
+        return True if due else None
 
     def _skipped(self, obligation: Obligation, job: Job) -> Iterator[Skipped]:
         for skip in job.skips if isinstance(job, KernelJob) else ():

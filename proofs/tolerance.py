@@ -89,7 +89,7 @@ def expect(
         rounded = want.astype(dtype)
         own = np.maximum.reduce([np.abs(rival - want) for rival in rivals])
         size = np.abs(want) + scale
-        sound = np.isfinite(rounded) & (own <= _LOST * size + np.finfo(dtype).tiny)
+        sound = np.isfinite(rounded) & _keeps_a_digit(own, size, dtype)
         if level == "exact":
             bound = np.maximum.reduce([np.abs(rival.astype(dtype) - rounded) for rival in rivals])
             bound = np.where(np.abs(want) < np.finfo(dtype).tiny, np.finfo(dtype).tiny, bound)
@@ -103,6 +103,19 @@ def expect(
     return Expected(
         np.where(undefined, np.nan, target), np.where(sound, bound, np.where(undefined, 0, np.inf))
     )
+
+
+def is_lost(rival: Array, want: Array, dtype: np.dtype[Any], scale: float) -> Array:
+    """Where `rival` overflows, or has no digit of a float `want` that `dtype` holds."""
+    if dtype.kind != "f":
+        return np.zeros(want.shape, bool)
+    with np.errstate(all="ignore"):
+        kept = _keeps_a_digit(np.abs(rival - want), np.abs(want) + scale, dtype)
+        return np.asarray(np.isfinite(want.astype(dtype)) & ~kept)
+
+
+def _keeps_a_digit(error: Array, size: Array, dtype: np.dtype[Any]) -> Array:
+    return np.asarray(error <= _LOST * size + np.finfo(dtype).tiny)
 
 
 def _high_share(own: Array, size: Array) -> float:

@@ -1,6 +1,6 @@
 """A case made concrete: its inputs, and what the reference allows each output to be."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Literal
 
@@ -16,10 +16,10 @@ from scellis.proofs.cases.generating import Case
 from scellis.proofs.cases.planting import confined, planted
 from scellis.proofs.cases.rows import with_rows
 from scellis.proofs.cases.sampling import Sampler
-from scellis.proofs.cases.values import Random, Regime, draw, nudged
+from scellis.proofs.cases.values import Random, Regime, draw, nudged, shaken
 from scellis.proofs.jobs import Element
-from scellis.proofs.scales import Scales
-from scellis.proofs.tolerance import Array, Expected, expect
+from scellis.proofs.scales import Scales, Sizes
+from scellis.proofs.tolerance import Array, Expected, expect, is_lost
 from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held
 
@@ -27,7 +27,9 @@ _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5
 _CHUNK_ELEMENTS = 2**16
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
-_LARGE: tuple[Regime, ...] = ("wide", "huge", "negative")
+_LARGE: tuple[Regime, ...] = ("wide", "huge", "negative", "offset")
+
+Arrays = dict[str, Array]  # by input or output
 
 
 class Trial:
@@ -47,7 +49,7 @@ class Trial:
             self.inputs = planted(self._binding, self.inputs, case.plant, self._cost.terms, random)
         if case.fill:
             self.inputs = filled(self._binding, self.inputs, case.fill, random)
-        self._nonfinite: dict[str, Array] = {}
+        self._nonfinite: Arrays = {}
         self.expected = self._expect(case)
         self._rows = None
         if pool:
@@ -56,11 +58,11 @@ class Trial:
             for name in (name for name, view in pool.inputs.items() if view.own_batch):
                 self.inputs[name] = self.inputs[name].take(self._rows, axis=0)
 
-    def worst(self, outputs: dict[str, Array]) -> Element:
+    def worst(self, outputs: Arrays) -> Element:
         misses = (miss for name, got in outputs.items() for miss in self._misses(name, got))
         return max(misses, key=lambda miss: miss.share)
 
-    def confused(self, outputs: dict[str, Array]) -> Element | None:
+    def confused(self, outputs: Arrays) -> Element | None:
         """An element that has one of NaN and the two infinities where the reference has another."""
         for name, pooled in self._nonfinite.items():
             got = self._sampler.cut(name, outputs[name])
@@ -96,17 +98,19 @@ class Trial:
     def _expect(self, case: Case) -> dict[str, Expected]:
         regime = case.regime
         level, views = self._op.tolerance.level, self._binding.outputs
-        dtypes = {view.dtype for view in (*self._binding.inputs.values(), *views.values())}
         want = self._sampler.evaluate(self.inputs)
-        rivals = [self._at_working_precision(want, "f16" if "f16" in dtypes else "f32")]
-        # A sample or a domain may hold values of any size.
-        if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
-            rivals.append(self._sampler.evaluate(self._nudged()))
-        if case.is_guarded:
-            self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
         scales = dict.fromkeys(views, 0.0)
         if level != "exact" and any(view.dtype in FLOATS for view in views.values()):
             scales = self._scales.of(self._binding, regime, want, self._cost.work)
+        # Rounding may decide a near tie, as between attention's scores, where no rival shows it.
+        if regime == "offset" and self._lost(self._after(shaken), want, scales):
+            return {name: Expected(want[name], np.full(want[name].shape, np.inf)) for name in views}
+        rivals = [self._honest(want, scales)]
+        # A sample or a domain may hold values of any size.
+        if (regime in _LARGE or case.given or case.binding.domains) and level != "exact":
+            rivals.append(self._after(nudged))
+        if case.is_guarded:
+            self._nonfinite = {name: _agreed(want[name], rivals[0][name]) for name in views}
         return {
             name: expect(
                 want[name],
@@ -120,9 +124,26 @@ class Trial:
             for name, view in views.items()
         }
 
-    def _at_working_precision(
-        self, want: dict[str, Array], precision: Literal["f32", "f16"]
-    ) -> dict[str, Array]:
+    def _honest(self, want: Arrays, scales: Sizes) -> Arrays:
+        """The reference at working precision. Where f16 loses a result, a kernel has f32."""
+        views = (*self._binding.inputs.values(), *self._binding.outputs.values())
+        if all(view.dtype != "f16" for view in views):
+            return self._at_working_precision(want, "f32")
+        half = self._at_working_precision(want, "f16")
+        if lost := self._lost(half, want, scales):
+            single = self._at_working_precision(want, "f32")
+            half |= {name: np.where(at, single[name], half[name]) for name, at in lost.items()}
+        return half
+
+    def _lost(self, rival: Arrays, want: Arrays, scales: Sizes) -> Arrays:
+        """A mask for each output that has such elements."""
+        masks = {
+            name: is_lost(rival[name], want[name], NUMPY_DTYPES[view.dtype], scales[name])
+            for name, view in self._binding.outputs.items()
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _at_working_precision(self, want: Arrays, precision: Literal["f32", "f16"]) -> Arrays:
         if self._cost.rounds:
             return self._sampler.evaluate(self.inputs, precision)
         with np.errstate(all="ignore"):
@@ -131,15 +152,15 @@ class Trial:
                 for name, each in want.items()
             }
 
-    def _nudged(self) -> dict[str, Array]:
-        """Past a domain's end the reference may be undefined, and that end would go unjudged."""
-        moved, views = nudged(self.inputs, self._random), self._binding.inputs
+    def _after(self, move: Callable[[Arrays, Random], Arrays]) -> Arrays:
+        """The reference on moved inputs. Past a domain's end it may be undefined, so none goes."""
+        moved, views = move(self.inputs, self._random), self._binding.inputs
         for name, domain in self._binding.domains.items():
             if moved[name].dtype.kind == "f":
                 moved[name] = np.asarray(np.clip(moved[name], *as_held(domain, views[name].dtype)))
-        return moved
+        return self._sampler.evaluate(moved)
 
-    def _draw(self, regime: Regime) -> dict[str, Array]:
+    def _draw(self, regime: Regime) -> Arrays:
         drawn = draw(self._binding, regime, self._random)
         return confined(self._binding, drawn, regime, self._random)
 

@@ -37,7 +37,8 @@ from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held, extremes_of, stray
 
 _STAND_IN_WORK = 2**14
-_FILLED_WORK = 2**20
+_MOST_WORK = 2**20  # of a long case that is run again with other values
+_SHORT_ROW = 256
 _PLANTS: tuple[Plant, ...] = get_args(Plant)
 
 
@@ -54,7 +55,7 @@ class Schedule:
         cases = [
             self._narrowed(case) for case in (*admitted(job.op, when, self._samples()), *cases)
         ]
-        derived = (*self._filled(cases), *self._planted(cases))
+        derived = (*self._offset(cases), *self._filled(cases), *self._planted(cases))
         required = {case.label: case for case in (*cases, *derived)}
         slow = admitted(job.op, when, slow_cases(op, job.dtype, self.costs) if job.slow else [])
         more = [self._narrowed(case) for case in slow if case.label not in required]
@@ -140,6 +141,17 @@ class Schedule:
                     regime="zeros" if plant == "nonfinite" else "normal", plant=plant
                 )
 
+    def _offset(self, cases: list[Case]) -> Iterator[Case]:
+        """Once for each setting, and for lone rows. A generated kernel never rearranges a formula,
+        as one does that takes a variance for the mean square less the squared mean."""
+        live = [case for case in cases if self._job.source and self._skip(case) is None]
+        medium = {case.setting.label: case for case in reversed(live) if case.regime == "zeros"}
+        for case in live:
+            cost = self.costs(case.binding)
+            is_long = case.regime == "huge" and cost.terms > _SHORT_ROW and cost.work <= _MOST_WORK
+            if is_long or case is medium.get(case.setting.label):
+                yield case._replace(regime="offset", widens=False)
+
     def _filled(self, cases: list[Case]) -> Iterator[Case]:
         """Once for each setting, and in the longest reduction, which may have code of its own.
 
@@ -151,7 +163,7 @@ class Schedule:
             wanted = [case for case in wanted if self.costs(case.binding).terms > 1][:1]
         elif longest := self._longest(cases):
             cost = self.costs(longest.binding)
-            wanted += [longest] if cost.terms > 1 and cost.work <= _FILLED_WORK else []
+            wanted += [longest] if cost.terms > 1 and cost.work <= _MOST_WORK else []
         for case in wanted:
             cost = self.costs(case.binding)
             for fill in fills(case.binding):

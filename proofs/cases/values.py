@@ -15,7 +15,7 @@ from scellis.runtime.oracle.evaluating import from_abi
 
 Regime = (
     Literal["normal", "wide", "tiny", "huge", "zeros", "ties", "negative", "positive"]
-    | Literal["rising", "falling", "unit"]
+    | Literal["rising", "falling", "unit", "offset"]
 )
 Random = np.random.Generator
 
@@ -24,6 +24,9 @@ _PEAK = 7
 _TIES = np.array([-2.5, -1, -0.5, 0, 0.5, 1, 1.5, 2])
 # Powers of ten. The cube of a huge f32 is still finite.
 _DECADES = {"f32": {"tiny": (-12, -1), "huge": (2, 12)}, "f16": {"tiny": (-3, -1), "huge": (2, 4)}}
+# The square of each has no digit left for a spread of 1. Neighbouring integers there share an f32.
+_OFFSETS = {"f32": 1000, "f16": 60, "integer": 2**26}
+_SHAKE = 1 / 64
 
 
 def seeded(*words: object) -> Random:
@@ -41,6 +44,16 @@ def nudged(arrays: dict[str, Array], random: Random) -> dict[str, Array]:
     return {
         name: array
         * (1 + random.choice([-2.0, 2.0], array.shape) * float(np.finfo(array.dtype).eps))
+        if array.dtype.kind == "f"
+        else array
+        for name, array in arrays.items()
+    }
+
+
+def shaken(arrays: dict[str, Array], random: Random) -> dict[str, Array]:
+    """Each float moved up or down by a small share of a unit spread, in float64."""
+    return {
+        name: array + random.choice([-_SHAKE, _SHAKE], array.shape)
         if array.dtype.kind == "f"
         else array
         for name, array in arrays.items()
@@ -75,6 +88,8 @@ def _floats(view: View, regime: Regime, random: Random) -> Array:
         # One size for each element of "...": terms of mixed sizes would hide the small ones.
         sizes = 10 ** random.uniform(low, high, view.own_batch + (1,) * len(view.sizes))
         return sizes * random.uniform(-1, 1, shape)
+    if regime == "offset":
+        return _OFFSETS[view.dtype] + _normal(random, shape)
     return _PLAIN_FLOATS.get(regime, _normal)(random, shape)
 
 
@@ -121,6 +136,7 @@ def _integers(view: View, regime: Regime, reach: int, random: Random) -> Array:
         "zeros": (0, 1),
         "negative": (-20, -1 if limits.min else 20),
         "positive": (1, 3),
+        "offset": (_OFFSETS["integer"], _OFFSETS["integer"] + 6),
     }.get(regime, (-9, max(9, reach - 1)))
     return random.integers(max(low, limits.min), high, view.own_shape, endpoint=True)
 

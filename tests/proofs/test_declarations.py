@@ -161,6 +161,7 @@ def test_a_kernel_that_loses_nan_only_in_long_rows_is_not_given_any(prover, tmp_
     closure = op_closure(tmp_path, "out[] = sum[k](a[k])", kernel, inputs={"a": ["N"]}, out=[])
     [receipt] = prover.prove(closure, [OP])
     assert (receipt.outcome, receipt.nonfinite) == ("passed", False)
+    assert receipt.skips[-1].case.startswith("values like those of the case ")
 
 
 def test_info_shows_domains_ranges_and_choices(tmp_path):
