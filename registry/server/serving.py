@@ -1,6 +1,8 @@
 """One process's HTTP server, from opening the registry to a graceful end."""
 
 import asyncio
+import ctypes
+import platform
 import signal
 import socket
 import threading
@@ -19,10 +21,12 @@ from scellis.registry.server.services import Services, open_services
 from scellis.registry.server.settings import Settings
 
 _LAST_ANSWERS_SECONDS = 2  # after the grace, for the refusals of the runs that it ended
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str], None]) -> None:
     """`ready` gets the registry's key."""
+    _share_one_heap()
     log_to_stderr()
     with open_services(settings) as services:
         server = _Server(services)
@@ -32,6 +36,13 @@ def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str],
         compile_lexers()
         ready(services.log.public_key)
         server.run([listener])
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own. Each keeps the most that it ever held, such as a full
+    cache of SQLite's, so a server whose threads come and go would grow for hours."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def listen_on(host: str, port: int, hint: str) -> socket.socket:
