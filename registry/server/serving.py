@@ -1,8 +1,6 @@
 """One process's HTTP server, from opening the registry to a graceful end."""
 
 import asyncio
-import ctypes
-import platform
 import signal
 import socket
 import threading
@@ -15,18 +13,19 @@ from starlette.types import ASGIApp
 from scellis.entities.errors import ScellisError
 from scellis.registry.pages.highlighting import compile_lexers
 from scellis.registry.pages.rendering import catalog
+from scellis.registry.server import heap
 from scellis.registry.server.app import create_app
 from scellis.registry.server.observing import log_to_stderr, tell
 from scellis.registry.server.services import Services, open_services
 from scellis.registry.server.settings import Settings
 
 _LAST_ANSWERS_SECONDS = 2  # after the grace, for the refusals of the runs that it ended
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_TICKS_PER_TRIM = 100  # uvicorn ticks ten times a second
 
 
 def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str], None]) -> None:
     """`ready` gets the registry's key."""
-    _share_one_heap()
+    heap.share_one()
     log_to_stderr()
     with open_services(settings) as services:
         server = _Server(services)
@@ -36,13 +35,6 @@ def serve_on(settings: Settings, listener: socket.socket, ready: Callable[[str],
         compile_lexers()
         ready(services.log.public_key)
         server.run([listener])
-
-
-def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own. Each keeps the most that it ever held, such as a full
-    cache of SQLite's, so a server whose threads come and go would grow for hours."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def listen_on(host: str, port: int, hint: str) -> socket.socket:
@@ -90,6 +82,11 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self._services = services
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_TRIM == 0:
+            heap.trim()
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Requests in flight finish. Proofs resume at the next start, so nothing waits for them."""
