@@ -5,6 +5,7 @@ So the calls found here are all that the body can make.
 """
 
 import re
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
@@ -47,6 +48,7 @@ _HTML_COMMENT = re.compile(rb"<!--|-->")
 _UTF8_TAIL = re.compile(rb"[\x80-\xbf]")  # a byte that starts no character
 _PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
 _BYTES_PER_STEP, _SPARE_STEPS = 4, 4096  # The densest sound code has 14 bytes for each.
+_STEP_SECONDS = 5e-5  # A longer step counts as several. Sound code's take under a third of it.
 _HOW_TO_CALL = 'call it in place, with a literal reference: ctx.call("user/ada/mish", x)'
 
 
@@ -74,6 +76,7 @@ def _parse(source: bytes, file: str) -> Node:
     """Some broken bodies take the parser quadratic time, so its reads and its steps are counted."""
     reads, previous, again = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE, 0, 0
     steps, reached = len(source) // _BYTES_PER_STEP + _SPARE_STEPS, 0
+    clock, most = time.thread_time(), steps // 3  # One pause of the collector must refuse nothing.
 
     def read(offset: int, _: object) -> bytes:
         nonlocal reads, previous, again
@@ -83,8 +86,9 @@ def _parse(source: bytes, file: str) -> Node:
         return source[offset : offset + _PIECE]
 
     def gives_up(offset: int, _: bool) -> bool:
-        nonlocal steps, reached
-        steps, reached = steps - 1, offset
+        nonlocal steps, reached, clock
+        before, clock, reached = clock, time.thread_time(), offset
+        steps -= min(1 + int((clock - before) / _STEP_SECONDS), most)
         return steps < 0
 
     def refusal(limit: str, hint: str, offset: int) -> ScellisError:

@@ -145,8 +145,11 @@ def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
     assert (problem.code, problem.line) == ("limit", 2)
 
 
-def test_a_body_with_one_syntax_error_after_another_is_refused():
-    body = 'let a;\nreturn ctx.decode("csv"' + "!-1" * 20_000 + ")"
+@pytest.mark.parametrize(
+    "errors", ['ctx.decode("csv"' + "!-1" * 20_000 + ")", ",---" * 8000], ids=["many", "slow"]
+)
+def test_a_body_with_one_syntax_error_after_another_is_refused(errors):
+    body = f"let a;\nreturn {errors}"
     [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
     assert (problem.code, problem.line) == ("limit", 2)
 
