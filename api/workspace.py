@@ -139,17 +139,16 @@ class Workspace:
 
     def upgrade(
         self,
-        ref: str | None = None,
-        *,
+        *refs: str,
         rewrite: bool = False,
         dry_run: bool = False,
         yes: bool = False,
     ) -> UpgradeReport:
-        """Move all pins, or one entity's, to the newest versions and present tiers."""
+        """Move all pins, or those of `refs`, to the newest versions and present tiers."""
         from scellis.dependencies.upgrading import upgrade
 
         with self.session() as session:
-            return upgrade(session, ref, rewrite=rewrite, dry_run=dry_run, yes=yes)
+            return upgrade(session, refs, rewrite=rewrite, dry_run=dry_run, yes=yes)
 
     def outdated(self) -> list[Outdated]:
         """The pins that are yanked or have a newer version."""

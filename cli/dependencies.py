@@ -92,7 +92,7 @@ def upgrade(
 ) -> None:
     """Move pins to the newest versions and to their present tiers."""
     workspace = scellis.Workspace(locked=locked, offline=offline, ask=ask)
-    result = workspace.upgrade(" ".join(refs or ()), rewrite=rewrite, dry_run=dry_run, yes=yes)
+    result = workspace.upgrade(*(refs or ()), rewrite=rewrite, dry_run=dry_run, yes=yes)
     report_lock(json, result, [f"Can't move {each}" for each in result.held], dry_run=dry_run)
 
 

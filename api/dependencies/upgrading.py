@@ -50,11 +50,11 @@ def outdated(session: Session) -> list[Outdated]:
 
 
 def upgrade(
-    session: Session, text: str | None, *, rewrite: bool, dry_run: bool, yes: bool
+    session: Session, refs: Collection[str], *, rewrite: bool, dry_run: bool, yes: bool
 ) -> UpgradeReport:
-    """`text` has the references, with spaces between them; without any, every pin moves."""
+    """Without `refs`, every pin moves."""
     session = after_merge(session)
-    wanted = _wanted(text or "")
+    wanted = _wanted(refs)
     pins = _pins_in_scope(session, wanted)
     found = _afresh(session, pins)
     exact = {pin: version for pin in pins if (version := wanted.get(split_pin(pin)[0]))}
@@ -69,9 +69,9 @@ def upgrade(
     return UpgradeReport(**structs.asdict(planned.report), held=held)
 
 
-def _wanted(text: str) -> dict[str, int | None]:
+def _wanted(refs: Collection[str]) -> dict[str, int | None]:
     wanted: dict[str, int | None] = {}
-    for name, version in map(parse_ref, text.split()):
+    for name, version in map(parse_ref, refs):
         if wanted.setdefault(name, version) != version:
             raise ScellisError.of("input", f"{name} is given with two versions", "name it once")
     return wanted
