@@ -55,7 +55,7 @@ def test_upgrading_one_moves_only_it_and_what_it_needs(data):
         for pin in list(shelf.releases):
             shelf.grant(pin, "verified")
         release(2)
-        after = app.upgrade(*filter(None, [chosen]), yes=True).entities
+        after = app.upgrade(chosen, yes=True).entities
         assert not app.lock().changed
     roots = [f"{name}@{2 if name == chosen else 1}" for name in called]
     assert set(after) - {"user/me/main@1"} == {*roots}.union(
