@@ -35,6 +35,7 @@ from scellis.proofs.cases.values import Regime
 from scellis.proofs.jobs import KernelJob, Step
 from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held, extremes_of, stray
+from scellis.runtime.rounded_integers import rounds_integers
 
 _STAND_IN_WORK = 2**14
 _MOST_WORK = 2**20  # of a long case that is run again with other values
@@ -165,6 +166,8 @@ class Schedule:
             cost = self.costs(longest.binding)
             wanted += [longest] if cost.terms > 1 and cost.work <= _MOST_WORK else []
         for case in wanted:
+            if rounds_integers(self._job.op, self._job.reference, case.binding):
+                continue  # A run keeps the dtype's ends from such a kernel.
             cost = self.costs(case.binding)
             for fill in fills(case.binding):
                 # At the dtype's end, the order of a sum decides whether it overflows.

@@ -188,7 +188,7 @@ def test_a_proof_has_only_admitted_cases_and_loses_no_regime(closure, stem):
         for each in (kernel, None)
     )
     assert all(admits(recipe_of(op, kernel, "f32").when, case.binding, ()) for case in own)
-    assert {case.regime for case in own} == {case.regime for case in generated}
+    assert {case.regime for case in own} == {case.regime for case in generated} | {"offset"}
     assert kernel_obligation(op, None, "f32") in obligations(closure, [op.pin])
 
 
