@@ -47,8 +47,8 @@ _BANNED = {
 _HTML_COMMENT = re.compile(rb"<!--|-->")
 _UTF8_TAIL = re.compile(rb"[\x80-\xbf]")  # a byte that starts no character
 _PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
-_BYTES_PER_STEP, _SPARE_STEPS = 4, 4096  # The densest sound code has 14 bytes for each.
-_STEP_SECONDS = 5e-5  # A longer step counts as several. Sound code's take under a third of it.
+_BYTES_PER_STEP, _SPARE_STEPS = 10, 2048  # The densest sound code has 14 bytes for each.
+_STEP_SECONDS = 1e-4  # A longer step counts as several. Sound code's take a sixth of it.
 _HOW_TO_CALL = 'call it in place, with a literal reference: ctx.call("user/ada/mish", x)'
 
 

@@ -146,7 +146,9 @@ def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
 
 
 @pytest.mark.parametrize(
-    "errors", ['ctx.decode("csv"' + "!-1" * 20_000 + ")", ",---" * 8000], ids=["many", "slow"]
+    "errors",
+    ['ctx.decode("csv"' + "!-1" * 20_000 + ")", ",---" * 8000, ";!" * 20_000],
+    ids=["many", "slow", "slow at the end"],
 )
 def test_a_body_with_one_syntax_error_after_another_is_refused(errors):
     body = f"let a;\nreturn {errors}"
