@@ -5,18 +5,16 @@ So the calls found here are all that the body can make.
 """
 
 import re
-import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cache
 from operator import attrgetter
 
-import tree_sitter_javascript
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from scellis.entities import limits
 from scellis.entities.draft import CallSite
 from scellis.entities.errors import Code, Place, Problem, ScellisError, collecting, refuse_if_any
+from scellis.entities.grammar.javascript import parse_javascript
 from scellis.entities.names import CORE, parse_ref
 from scellis.entities.schema.fields import nearest
 from scellis.entities.text import Span
@@ -46,9 +44,6 @@ _BANNED = {
 }
 _HTML_COMMENT = re.compile(rb"<!--|-->")
 _UTF8_TAIL = re.compile(rb"[\x80-\xbf]")  # a byte that starts no character
-_PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
-_BYTES_PER_STEP, _SPARE_STEPS = 10, 2048  # The densest sound code has 14 bytes for each.
-_STEP_SECONDS = 1e-4  # A longer step counts as several. Sound code's take a sixth of it.
 _HOW_TO_CALL = 'call it in place, with a literal reference: ctx.call("user/ada/mish", x)'
 
 
@@ -67,45 +62,6 @@ def check_script(reference: str, file: str) -> None:
     refuse_if_any(scan.problems)
 
 
-@cache
-def _javascript() -> Language:
-    return Language(tree_sitter_javascript.language())
-
-
-def _parse(source: bytes, file: str) -> Node:
-    """Some broken bodies take the parser quadratic time, so its reads and its steps are counted."""
-    reads, previous, again = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE, 0, 0
-    steps, reached = len(source) // _BYTES_PER_STEP + _SPARE_STEPS, 0
-    clock, most = time.thread_time(), steps // 3  # One pause of the collector must refuse nothing.
-
-    def read(offset: int, _: object) -> bytes:
-        nonlocal reads, previous, again
-        if (reads := reads - 1) < 0:
-            return b""
-        previous, again = offset, offset if offset < previous else again
-        return source[offset : offset + _PIECE]
-
-    def gives_up(offset: int, _: bool) -> bool:
-        nonlocal steps, reached, clock
-        before, clock, reached = clock, time.thread_time(), offset
-        steps -= min(1 + int((clock - before) / _STEP_SECONDS), most)
-        return steps < 0
-
-    def refusal(limit: str, hint: str, offset: int) -> ScellisError:
-        place = Place(file, source.count(b"\n", 0, offset) + 1)
-        return ScellisError.of("limit", f"parsing it is past the limit of {limit}", hint, place)
-
-    try:
-        root = Parser(_javascript()).parse(read, progress_callback=gives_up).root_node
-    except ValueError:  # It gave up, while recovering from one error after another.
-        hint = "mend the syntax errors up to here"
-        raise refusal("steps for a body of its size", hint, reached) from None
-    if reads < 0:  # It reads an open comment or pattern again from each place that could start one.
-        hint = "close the comment or regular expression that starts near here"
-        raise refusal(f"{_REREADS} passes over the text", hint, again)
-    return root
-
-
 class _Scan:
     def __init__(
         self, source: bytes, file: str, declared: tuple[Effect, ...], *, has_ctx: bool = True
@@ -118,7 +74,7 @@ class _Scan:
         self._tails = [match.start() for match in _UTF8_TAIL.finditer(source)]
 
     def run(self) -> None:
-        root = _parse(self.source, self._file)
+        root = parse_javascript(self.source, self._file)
         self._refuse_html_comments(root)
         if root.has_error:
             self._refuse_syntax(root)

@@ -142,18 +142,24 @@ def test_the_head_of_a_long_lock_is_parsed_once(monkeypatch):
 def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
     body = "let a;\n" + opener * 100_000
     [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
-    assert (problem.code, problem.line) == ("limit", 2)
+    assert problem.line == 2  # past the passes, or a syntax error: whichever is met first
 
 
-@pytest.mark.parametrize(
-    "errors",
-    ['ctx.decode("csv"' + "!-1" * 20_000 + ")", ",---" * 8000, ";!" * 20_000],
-    ids=["many", "slow", "slow at the end"],
-)
-def test_a_body_with_one_syntax_error_after_another_is_refused(errors):
-    body = f"let a;\nreturn {errors}"
+@pytest.mark.parametrize("error", ["!-1", ",---", ";!", ";      !"])
+def test_a_body_with_one_syntax_error_after_another_is_refused_at_the_first(error):
+    body = "let a;\nreturn a" + error * 100_000
     [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
-    assert (problem.code, problem.line) == ("limit", 2)
+    assert (problem.code, problem.line) == ("record", 2)
+
+
+@pytest.mark.parametrize("end", ["", "(a)", "({a})", "[a]", "async (a)", "let"])
+def test_a_slow_parse_finds_the_same_calls_and_errors(monkeypatch, end):
+    body = 'x = ctx.call("relu", (x));\n' * 50 + end
+    quick = find_calls(body, "f.js", ())
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", -1)
+    assert find_calls(body, "f.js", ()) == quick
+    [problem] = refusal(find_calls, body + "\n;\nlet a = );\n" + body, "f.js", ())
+    assert (problem.code, problem.line) == ("record", 53)
 
 
 def test_a_long_comment_within_an_expression_is_no_such_body():

@@ -1,0 +1,80 @@
+"""Parses JavaScript in linear time.
+
+tree-sitter always recovers from syntax errors. After very many, that takes it quadratic time or
+overflows its stack. Only its log tells of an error as it happens, and that makes it ten times as
+slow. So a parse that isn't over at once starts again with the log, and ends at the first error.
+"""
+
+import re
+import time
+from contextlib import suppress
+from functools import cache
+
+import tree_sitter_javascript
+from tree_sitter import Language, Node, Parser
+
+from scellis.entities import limits
+from scellis.entities.errors import Place, ScellisError
+
+_QUICK_SECONDS = 0.1  # enough for 100 KiB of sound code
+_PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
+_POSITION = re.compile(r"row:(\d+)")
+
+
+def parse_javascript(source: bytes, file: str) -> Node:
+    """The tree may hold errors."""
+    deadline = time.thread_time() + _QUICK_SECONDS
+    reading = _Reading(source, file)
+    with suppress(ValueError):  # It was cancelled.
+        tree = Parser(_language()).parse(
+            reading.read, progress_callback=lambda *_: time.thread_time() > deadline
+        )
+        reading.check_passes()
+        return tree.root_node
+    reading.check_passes()
+    reading = _Reading(source, file)
+    root = Parser(_language(), logger=reading.follow).parse(reading.read).root_node
+    reading.check_passes()
+    if root.has_error:
+        hint = "a body is the inside of one JavaScript function"
+        raise ScellisError.of("record", "syntax error", hint, Place(file, reading.error_line))
+    return root
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_javascript.language())
+
+
+class _Reading:
+    """Gives the parser its text, and ends that early after an error or too many passes."""
+
+    def __init__(self, source: bytes, file: str) -> None:
+        self._source, self._file = source, file
+        self._reads = (_REREADS * len(source) + _SPARE_BYTES) // _PIECE
+        self._previous = self._again = 0
+        self._step = ""
+        self.error_line: int | None = None
+
+    def read(self, offset: int, _: object) -> bytes:
+        self._reads -= 1
+        if self._reads < 0 or self.error_line:
+            return b""
+        self._again = offset if offset < self._previous else self._again
+        self._previous = offset
+        return self._source[offset : offset + _PIECE]
+
+    def follow(self, _: object, logged: str) -> None:
+        """The parser resumes a reading that has failed only when it has no other left."""
+        if logged.startswith("process"):
+            self._step = logged
+        elif logged.startswith("resume") and not self.error_line:
+            self.error_line = int(_POSITION.findall(self._step)[0]) + 1
+
+    def check_passes(self) -> None:
+        """It reads an open comment or pattern again from each place that could start one."""
+        if self._reads < 0:
+            message = f"parsing it is past the limit of {_REREADS} passes over the text"
+            hint = "close the comment or regular expression that starts near here"
+            place = Place(self._file, self._source.count(b"\n", 0, self._again) + 1)
+            raise ScellisError.of("limit", message, hint, place)
