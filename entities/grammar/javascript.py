@@ -18,6 +18,7 @@ from scellis.entities.errors import Place, ScellisError
 
 _QUICK_SECONDS = 0.1  # enough for 100 KiB of sound code
 _PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
+_REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]+")
 _POSITION = re.compile(r"row:(\d+)")
 
 
@@ -62,7 +63,9 @@ class _Reading:
             return b""
         self._again = offset if offset < self._previous else self._again
         self._previous = offset
-        return self._source[offset : offset + _PIECE]
+        # If the text ended right after a piece with half a character, tree-sitter would crash.
+        rest = _REST_OF_CHARACTER.match(self._source, offset + _PIECE)
+        return self._source[offset : rest.end() if rest else offset + _PIECE]
 
     def follow(self, _: object, logged: str) -> None:
         """The parser resumes a reading that has failed only when it has no other left."""

@@ -215,3 +215,10 @@ def test_a_damaged_npy_header_is_refused_in_silence(tmp_path, recwarn, header):
     assert refusal(read_inputs, {"x": str(path)}, core_ops()["relu"])[0].code == "input"
     assert refusal(convert, "decode", "npy", data, {})[0].code == "input"
     assert not recwarn
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_parse_that_is_ended_early_is_not_ended_within_a_character(monkeypatch, shift):
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", -1)
+    body = "a;" * 100 + " " * shift + "\nlet a = ); '" + "😀" * 500 + "'"
+    assert refusal(find_calls, body, "f.js", ())[0].line == 2
