@@ -139,10 +139,11 @@ def test_the_head_of_a_long_lock_is_parsed_once(monkeypatch):
 
 
 @pytest.mark.parametrize("opener", ["a/*", "x=/["])
-def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(opener):
+def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(monkeypatch, opener):
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", float("inf"))
     body = "let a;\n" + opener * 100_000
     [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
-    assert problem.line == 2  # past the passes, or a syntax error: whichever is met first
+    assert (problem.code, problem.line) == ("limit", 2)
 
 
 @pytest.mark.parametrize("error", ["!-1", ",---", ";!", ";      !"])
