@@ -14,7 +14,7 @@ from tree_sitter import Node
 from scellis.entities import limits
 from scellis.entities.draft import CallSite
 from scellis.entities.errors import Code, Place, Problem, ScellisError, collecting, refuse_if_any
-from scellis.entities.grammar.javascript import parse_javascript
+from scellis.entities.grammar.javascript import SYNTAX_HINT, parse_javascript
 from scellis.entities.names import CORE, parse_ref
 from scellis.entities.schema.fields import nearest
 from scellis.entities.text import Span
@@ -174,8 +174,7 @@ class _Scan:
     def _refuse_syntax(self, root: Node) -> None:
         *_, node = _toward_error(root)
         cause = f"`{node.type}` is missing" if node.is_missing else f"at {self._text(node)[:30]!r}"
-        hint = "a body is the inside of one JavaScript function"
-        raise ScellisError.of("record", f"syntax error: {cause}", hint, self._place(node))
+        raise ScellisError.of("record", f"syntax error: {cause}", SYNTAX_HINT, self._place(node))
 
     def _note(self, node: Node, code: Code, message: str, hint: str) -> None:
         self.problems.append(self._place(node).problem(code, message, hint))

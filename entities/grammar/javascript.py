@@ -16,6 +16,8 @@ from tree_sitter import Language, Node, Parser
 from scellis.entities import limits
 from scellis.entities.errors import Place, ScellisError
 
+SYNTAX_HINT = "a body is the inside of one JavaScript function"
+
 _QUICK_SECONDS = 0.1  # enough for 100 KiB of sound code
 _PIECE, _REREADS, _SPARE_BYTES = 256, 32, 4 * limits.MIB
 _REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]+")
@@ -37,8 +39,9 @@ def parse_javascript(source: bytes, file: str) -> Node:
     root = Parser(_language(), logger=reading.follow).parse(reading.read).root_node
     reading.check_passes()
     if root.has_error:
-        hint = "a body is the inside of one JavaScript function"
-        raise ScellisError.of("record", "syntax error", hint, Place(file, reading.error_line))
+        raise ScellisError.of(
+            "record", "syntax error", SYNTAX_HINT, Place(file, reading.error_line)
+        )
     return root
 
 
