@@ -1,7 +1,7 @@
 """Every operation of the Studio and of `scellis mcp`: JSON in, JSON out, by name.
 
 A function's docstring and the type of its argument are what an assistant is told of it. None of
-them takes or gives consent, reads a private key, or edits more of scellis.toml than `[pack]`.
+them takes or gives consent, reads an owner's key, or edits more of scellis.toml than `[pack]`.
 """
 
 import threading
@@ -238,6 +238,12 @@ def edit_pack(place: Workspace, given: _PackEdit) -> object:
 @_operation(writes=True, for_assistants=False)
 def bump(place: Workspace, _: _Arguments) -> object:
     return place.bump()
+
+
+@_operation(for_assistants=False)
+def wrapping(place: Workspace, _: _Arguments) -> object:
+    with place.session() as session:
+        return releasing.wrapping(session)
 
 
 @_operation(for_assistants=False)

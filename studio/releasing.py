@@ -5,6 +5,8 @@ kept between `prepare` and `publish`: it is built again, and must be what was si
 """
 
 import time
+from contextlib import suppress
+from hashlib import sha256
 from typing import Annotated, get_args
 
 import msgspec
@@ -16,6 +18,7 @@ from scellis.entities.errors import Problem, ScellisError, refuse_if_any
 from scellis.entities.limits import MIB
 from scellis.packs.envelope import enveloped, payload_type_of
 from scellis.packs.gates import Gate, meta_problems
+from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE, open_manifest
 from scellis.packs.pack import Pack
 from scellis.project.session import Session
@@ -63,6 +66,22 @@ class Signatures(Struct, frozen=True, forbid_unknown_fields=True):
     manifest_signature: bytes
     request: str
     request_signature: bytes
+
+
+class Wrapping(Struct, frozen=True):
+    name: str  # under which a browser stores the wrapped key
+    secret: bytes
+
+
+def wrapping(session: Session) -> Wrapping:
+    """It derives from a key file that signs for nobody, and so has a key file's protections."""
+    path = session.options.home / "keys" / "browser.wrap"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():
+        with suppress(FileExistsError):
+            Key.generate().save(path)
+    key = Key.load(path)
+    return Wrapping(key.public, sha256(key.sign(b"scellis studio wrapping 1")).digest())
 
 
 def gates(session: Session) -> Checklist:

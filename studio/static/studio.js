@@ -6,6 +6,7 @@ import { fill, h } from "./dom.js";
 import { Editing } from "./editing.js";
 import { refusal } from "./feedback.js";
 import { publishing } from "./publishing.js";
+import { offerToResume } from "./resuming.js";
 
 const ENTITY = "#/entity/";
 const SKIP_LINK = "#main";
@@ -76,9 +77,8 @@ class Studio {
 
   async route() {
     if (location.hash === SKIP_LINK && this.#view) return this.#rename(this.#address);
-    // A restarted Studio has a new token. Unsaved work goes on with it.
-    const renewed = takeToken();
-    if (this.unsaved && (renewed || !confirm("Leave, and lose the unsaved changes?"))) {
+    const reopened = takeToken();
+    if (this.unsaved && (reopened || !confirm("Leave, and lose the unsaved changes?"))) {
       return this.#rename(this.#address);
     }
     const turn = ++this.#turns;
@@ -91,5 +91,6 @@ class Studio {
 
 const studio = new Studio();
 addEventListener("hashchange", () => studio.route());
+addEventListener("stopped", () => offerToResume(document.getElementById("stopped")));
 addEventListener("beforeunload", (event) => studio.unsaved && event.preventDefault());
 studio.route();

@@ -29,14 +29,16 @@ from support.studios import studio
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 MARKUP = '</textarea><img id="planted" src="x" onerror="alert(1)"><script>alert(2)</script>'
-STORED_KEY = """async () => {
-  const settled = (asked) => new Promise((ok) => { asked.onsuccess = () => ok(asked.result) });
-  const database = await settled(indexedDB.open("scellis"));
-  const store = database.transaction("keys").objectStore("keys");
-  const { privateKey } = await settled(store.get("signer"));
-  const exported = (format) => crypto.subtle.exportKey(format, privateKey).catch((e) => e.name);
-  return [privateKey.type, privateKey.extractable, await exported("pkcs8"), await exported("jwk")];
+WATCH_SIGNERS = """() => {
+  const [{ subtle }, { sign }] = [crypto, crypto.subtle];
+  window.signers = [];
+  subtle.sign = (algorithm, key, message) => {
+    const exported = (format) => subtle.exportKey(format, key).catch((e) => e.name);
+    signers.push(Promise.all([key.type, key.extractable, exported("pkcs8"), exported("jwk")]));
+    return sign.call(subtle, algorithm, key, message);
+  };
 }"""
+REFUSED = ["InvalidAccessError"] * 2
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,7 @@ def test_mish_from_the_form_to_another_workspace(author, page, registry, tmp_pat
     sent = []
     page.on("request", lambda request: sent.append(request))
     assert "token" not in page.url
+    page.evaluate(WATCH_SIGNERS)
     is_accessible(page)
     author.write_mish("ada")
 
@@ -125,7 +128,7 @@ def test_mish_from_the_form_to_another_workspace(author, page, registry, tmp_pat
     expect(signed).to_contain_text(f"Published ada/activations@1 to {registry}")
     is_accessible(page)
 
-    assert page.evaluate(STORED_KEY) == ["private", False, *["InvalidAccessError"] * 2]
+    assert page.evaluate("Promise.all(signers)") == [["private", False, *REFUSED]] * 2
     signing = {"key", "manifest", "manifest_signature", "request", "request_signature"}
     for request in sent:
         assert "cookie" not in request.all_headers() and "?" not in request.url

@@ -15,6 +15,7 @@ from scellis.entities.digests import digest_of
 from scellis.entities.roles.table import TAXONOMIES
 from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import Key, key_path
+from scellis.registry.server.serving import listen_on
 from scellis.studio.serving import listen
 
 from support.authoring import block_record, edit, refusal
@@ -82,6 +83,8 @@ def test_only_its_own_page_with_the_token_can_drive_it(api, root):
         {"Origin": "https://other.test"},
         {"Origin": "http://127.0.0.1:1"},
         {"Origin": "null"},
+        {"Host": "scellis.localhost.other.test"},
+        {"Origin": f"http://scellis.localhost:{api.port}"},
         {"Host": "other.test", "Origin": "http://other.test"},
     ):
         answer = api.post("new", asked, **headers)
@@ -97,8 +100,18 @@ def test_only_its_own_page_with_the_token_can_drive_it(api, root):
 
 def test_a_taken_port_is_refused_and_not_swapped():
     with listen(0) as taken:
-        host, port = taken.getsockname()
-        assert host == "127.0.0.1" and "--port" in refusal(listen, port)[0].hint
+        addresses = [each.getsockname()[:2] for each in taken]
+    assert [host for host, _ in addresses] in (["127.0.0.1"], ["127.0.0.1", "::1"])
+    for host, port in addresses:
+        with listen_on(host, port, ""):
+            assert "--port" in refusal(listen(port).__enter__)[0].hint
+
+
+def test_the_wrapping_secret_is_this_users_alone(api, home):
+    assert api.post("wrapping", {}, Authorization="").status == 403
+    assert api.call("wrapping") == api.call("wrapping")
+    (file := home / "keys/browser.wrap").chmod(file.stat().st_mode | 0o040)
+    assert "other users" in api.refusal("wrapping")["message"]
 
 
 def test_every_skeleton_that_is_complete_checks_unsaved(api, root):

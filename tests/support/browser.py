@@ -34,7 +34,8 @@ def watch(page):
 
     def on_request(request):
         url = urlsplit(request.url)
-        if url.scheme.startswith(("http", "ws")) and url.hostname not in ("127.0.0.1", "localhost"):
+        local = url.hostname == "127.0.0.1" or f".{url.hostname}".endswith(".localhost")
+        if url.scheme.startswith(("http", "ws")) and not local:
             seen.append(f"request: {request.url}")
 
     page.on("dialog", on_dialog)

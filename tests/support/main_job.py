@@ -52,7 +52,8 @@ def main_job(venv, stage, fixtures):
         user.does(stage / "app", "add", "user/acts/centre")
         assert user.does(stage / "app", "sync")["size"]
     with author.serving(library, "studio") as url:
-        _browse(url.partition("#")[0], "studio.js")
+        # Not every system's resolver knows the page's name, as a browser does.
+        _browse(f"http://127.0.0.1:{urllib3.util.parse_url(url).port}/", "studio.js")
     _run(user, stage)
     _diagnose(user, stage, packages)
     heard = re.split(r"\n(?=\S)", log.read_text())

@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import urllib3
 
@@ -14,10 +15,14 @@ class RunningStudio:
     def __init__(self, url):
         self.url = url
         self.origin, _, self.token = url.partition("/#token=")
+        self.port = urlsplit(url).port
 
     def request(self, method, path, body=None, headers=None):
+        """Not every system's resolver knows the page's name, as a browser does."""
+        headers = {"Host": urlsplit(self.url).netloc} | (headers or {})
+        url = f"http://127.0.0.1:{self.port}{path}"
         with urllib3.PoolManager(retries=False, timeout=120) as pool:
-            return pool.request(method, self.origin + path, body=body, headers=headers)
+            return pool.request(method, url, body=body, headers=headers)
 
     def post(self, operation, arguments, **headers):
         headers = {"Authorization": f"Bearer {self.token}"} | headers
@@ -38,9 +43,9 @@ class RunningStudio:
 @contextmanager
 def studio(root, port=0, **options):
     """`options` are those of `Workspace`."""
-    with Workspace(root, **options) as workspace, listen(port) as listener:
-        server, url = server_for(workspace, listener)
-        thread = threading.Thread(target=server.run, args=([listener],))
+    with Workspace(root, **options) as workspace, listen(port) as listeners:
+        server, url = server_for(workspace, listeners[0].getsockname()[1])
+        thread = threading.Thread(target=server.run, args=(listeners,))
         thread.start()
         try:
             yield RunningStudio(url)
