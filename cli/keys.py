@@ -102,6 +102,9 @@ def trust(
     claim: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="What a job's token must also say.")
     ] = None,
+    any_ref: Annotated[
+        bool, Option("--any-ref", help="Let every branch, tag and pull request publish.")
+    ] = False,
     offline: Offline = False,
     json: Json = False,
 ) -> None:
@@ -110,7 +113,7 @@ def trust(
     if len(claims) != len(claim or ()):
         raise BadParameter("give each claim once, as NAME=VALUE", param_hint="--claim")
     owned = scellis.Workspace(offline=offline).keys(owner)
-    _report(json, owned.trust(repository, issuer=issuer, claims=claims))
+    _report(json, owned.trust(repository, issuer=issuer, claims=claims, any_ref=any_ref))
 
 
 @keys.command()
@@ -144,13 +147,15 @@ def _report(json: bool, signers: "Signers", unchanged: str = "Nothing to change 
 
 
 def _lines(signers: "Signers") -> Iterator[str]:
+    from scellis.authoring.owner_keys import limits_refs
+
     for state, listed in (("key", signers.keys), ("revoked", signers.revoked)):
         for key in listed:
             yield f"  {state}: {key}{' (this machine)' * (key == signers.local)}"
     for binding in signers.repositories:
         claims = "".join(f" {name}={value}" for name, value in binding.claims.items())
         yield f"  repository: {binding.repository}{claims}"
-        if not any("ref" in name or name in ("sub", "environment") for name in binding.claims):
+        if not limits_refs(binding.claims):
             yield "    a job on ANY branch or tag of it can publish; to narrow that, trust it"
             yield "    again with a claim such as --claim ref=refs/heads/main"
     if signers.repositories:

@@ -19,6 +19,8 @@ from scellis.registry.protocol.events import OwnerRecovered, Repository
 from scellis.registry.protocol.ownership import Binding, Ownership, check_public
 from scellis.registry.protocol.permits import audience_of
 
+_NAMING_A_REF = ("environment", "ref_path", "workflow_ref")
+
 
 class Signers(Struct, frozen=True):
     owner: str
@@ -54,10 +56,24 @@ class OwnerKeys:
         return self._change(lambda owner: key in owner.revoked, revoke=(key,), last=last)
 
     def trust(
-        self, repository: str, *, issuer: str | None = None, claims: Mapping[str, str] | None = None
+        self,
+        repository: str,
+        *,
+        issuer: str | None = None,
+        claims: Mapping[str, str] | None = None,
+        any_ref: bool = False,
     ) -> Signers:
         place = Repository(issuer or GITHUB, repository)
         binding = Binding(place, dict(claims or {}))
+        if not (any_ref or limits_refs(binding.claims)):
+            message = (
+                f"a job on any branch, tag or pull request of {repository!r:.200} could publish"
+            )
+            hint = (
+                "add `--claim ref=refs/heads/main` (on GitLab, `ref_path=`) or"
+                " `--claim environment=NAME`; or `--any-ref`, if every job may"
+            )
+            raise ScellisError.of("input", message, hint)
         return self._change(lambda owner: owner.bindings.get(place) == binding, trust=binding)
 
     def distrust(self, repository: str, *, issuer: str | None = None) -> Signers:
@@ -103,6 +119,20 @@ class OwnerKeys:
             key_path(home := session.options.home, self._owner)  # It refuses a wrong name.
             link = session.registries.link(self._owner, "an owner's keys")
             yield Rekeying(self._owner, link), home
+
+
+def limits_refs(claims: Mapping[str, str]) -> bool:
+    """Whether a job on some new branch can't have these claims.
+
+    Any branch can name its `workflow`, or call a `job_workflow_ref`. GitLab's `ref` is a bare
+    name, which a tag can have too.
+    """
+    return (
+        any(name in claims for name in _NAMING_A_REF)
+        or claims.get("ref", "").startswith("refs/")
+        or claims.get("ref_protected") == "true"
+        or any(part in claims.get("sub", "") for part in (":ref:", ":environment:"))
+    )
 
 
 def _rotate_file(remote: Rekeying, path: Path, old: Key) -> bool:

@@ -50,7 +50,7 @@ def _owner_keys(trial: Trial, owner: str) -> None:
     time("key add", owner, other, check=lambda got: other in got["keys"])
     time("key revoke", owner, other, check=lambda got: other in got["revoked"])
     time("key rotate", owner, check=lambda got: first in got["revoked"])
-    time("key trust", owner, "acme/kernels", check=lambda got: got["repositories"])
+    time("key trust", owner, "acme/kernels", "--any-ref", check=lambda got: got["repositories"])
     time("key distrust", owner, "acme/kernels", check=lambda got: not got["repositories"])
     time(
         "registry recover",

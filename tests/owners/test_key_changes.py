@@ -53,7 +53,7 @@ def test_an_added_key_signs_until_it_is_revoked(team, url, home, cli, tmp_path):
 def test_the_last_key_goes_only_on_purpose(team, cli):
     only = cli("key", "list", team.owner)["local"]
     assert "last key" in cli("key", "revoke", team.owner, only, refused="forbidden")
-    cli("key", "trust", team.owner, "acme/kernels")
+    cli("key", "trust", team.owner, "acme/kernels", "--any-ref")
     after = cli("key", "revoke", team.owner, only, "--last")
     assert (after["keys"], after["repositories"]) == ({}, [])
     with refused("forbidden"):
@@ -75,9 +75,9 @@ def test_wrong_changes_are_refused(team, cli, home):
     cli("key", "add", team.owner, "ed25519:12", refused="input")
     cli("key", "revoke", team.owner, Key.generate().public, refused="input")
     cli("key", "distrust", team.owner, "acme/typo", refused="input")
-    cli("key", "trust", team.owner, "two\nlines", refused="input")
+    cli("key", "trust", team.owner, "two\nlines", "--any-ref", refused="input")
     cli("key", "trust", team.owner, "a/b", "--claim", "ref", refused="input")
-    cli("key", "trust", team.owner, "a/b", "--claim", f"ref={'x' * 501}", refused="input")
+    cli("key", "trust", team.owner, "a/b", "--claim", f"ref=refs/{'x' * 496}", refused="input")
     cli("key", "add", team.owner, "\udcff", refused="input")
     cli("key", "list", "unheard", refused="unresolved")
     cli("key", "list", "../x", refused="input")

@@ -93,7 +93,7 @@ def test_a_token_publishes_one_pack(team, url, issuer, audience, home, cli):
 
 def test_an_issuer_that_the_operator_did_not_allow_is_never_asked(team, url, elsewhere, cli):
     with running_issuer() as own:
-        cli("key", "trust", team.owner, REPOSITORY, "--issuer", own.url)
+        cli("key", "trust", team.owner, REPOSITORY, "--issuer", own.url, "--any-ref")
         for registry in (url, elsewhere):
             token = own.token(audience_of(registry.key))
             assert "doesn't allow the issuer" in said(post(registry, small_pack(team.owner), token))
@@ -162,8 +162,21 @@ def test_a_repository_whose_name_has_passed_on_publishes_nothing(team, url, issu
     assert post(url, first, issuer.token(audience, repository_id="1")).json()["created"]
     token = issuer.token(audience, repository_id="2")
     assert "another repository_id" in said(post(url, second, token))
-    cli("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, "--claim=repository_id=2")
+    claims = ("--claim=repository_id=2", "--claim=ref=refs/heads/main")
+    cli("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, *claims)
     assert post(url, second, token).json()["created"]
+
+
+def test_no_rule_admits_every_branch_unasked(team, url, issuer, audience, cli):
+    trust = ("key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url)
+    wide = ("repository_id=2", "ref_type=branch", "ref=main", "ref_protected=false", "workflow=w")
+    wide += ("job_workflow_ref=a/b/w.yml@refs/heads/main", f"sub=repo:{REPOSITORY}:pull_request")
+    for claims in ([], [f"--claim={each}" for each in wide]):
+        assert "any branch" in cli(*trust, *claims, refused="input")
+    pulled = issuer.token(audience, ref="refs/pull/1/merge")
+    assert post(url, small_pack(team.owner), pulled).status == 403
+    for narrow in ("environment=release", "ref_protected=true", "sub=repo:a/b:ref:refs/tags/v1"):
+        assert cli(*trust, "--claim", narrow)["changed"]
 
 
 def test_trusting_every_branch_is_said_plainly(team, issuer, audience, cli, capsys):
@@ -171,6 +184,7 @@ def test_trusting_every_branch_is_said_plainly(team, issuer, audience, cli, caps
         invoke(["key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, *claims])
         return capsys.readouterr().out
 
-    assert "ANY branch" in shown() and "ANY branch" in shown("--claim=repository_id=2")
+    assert "ANY branch" in shown("--any-ref")
+    assert "ANY branch" in shown("--any-ref", "--claim=repository_id=2")
     narrow = shown("--claim=ref=refs/heads/main")
     assert "ref=refs/heads/main" in narrow and "ANY branch" not in narrow
