@@ -26,8 +26,8 @@ from scellis.registry.ledger.objects import (
     digest_in,
     numbers_in,
 )
+from scellis.registry.ledger.seals import size_after
 from scellis.registry.ledger.storage import FolderStorage, Storage
-from scellis.registry.protocol.checkpoints import open_checkpoint
 
 THREADS = 8
 _COPIED_APART = {"log", "blobs", "relay", "format", BACKUP_MARK, PROBE}
@@ -122,7 +122,7 @@ def _place_key(key: Key | None, target: Data, option: str) -> None:
 
 
 def _check_continues(source: Data, target: Data) -> None:
-    """The last batch's checkpoint stands for all before it, and the last entry's time too."""
+    """The last batch's signature stands for all before it, and the last entry's time too."""
     for folder in ("log", RELAY_JOURNAL):
         for number in numbers_in(target.storage, folder)[-1:]:
             if target.storage.get(key := f"{folder}/{number}") != source.storage.get(key):
@@ -138,6 +138,8 @@ def _refuse_overwriting(target: Data) -> NoReturn:
 def _copy(source: Storage, target: Storage, public: str) -> Copied:
     entries = max(numbers_in(source, RELAY_JOURNAL), default=-1) + 1
     batches = max(numbers_in(source, "log"), default=-1) + 1
+    if batches:
+        source.settle("log")  # A copy must not hold a batch that the source could yet lose.
     offered, held = set(source.keys()), set(target.keys())
     blobs = [key for key in offered - held if key.startswith(("blobs/", RELAY_BLOBS))]
     others = [key for key in offered - held if key.partition("/")[0] not in _COPIED_APART]
@@ -152,7 +154,7 @@ def _copy(source: Storage, target: Storage, public: str) -> Copied:
                 raise ScellisError.of("integrity", f"{key} is missing", _FSCK)
             copied += target.create(key, data)
     last = Objects(target).batch(batches - 1) if batches else None
-    return Copied(public, open_checkpoint(last.checkpoint, public).size if last else 0, copied)
+    return Copied(public, size_after(last, public) if last else 0, copied)
 
 
 def _copy_blob(source: Storage, target: Storage, key: str) -> bool:

@@ -20,7 +20,7 @@ from scellis.packs.builtins import core
 from scellis.packs.manifest import Manifest
 from scellis.registry.ledger.copies import check_copy
 from scellis.registry.ledger.data import Data
-from scellis.registry.ledger.following import Follower, signs
+from scellis.registry.ledger.following import Follower
 from scellis.registry.ledger.objects import (
     RELAY,
     RELAY_BLOBS,
@@ -32,6 +32,7 @@ from scellis.registry.ledger.objects import (
     numbers_in,
     unbundle,
 )
+from scellis.registry.ledger.seals import signs
 from scellis.registry.ledger.storage import FolderStorage, Storage
 from scellis.registry.protocol.events import EntitiesCopied, Event, PackPublished, decode_event
 from scellis.registry.protocol.history import History
@@ -130,10 +131,10 @@ class _Auditor:
     def _check_root(self, number: int, batch: Batch, tree: Tree | None) -> None:
         if tree is not None:
             tree.extend(map(leaf_hash, batch.events))
-            if signs(batch.checkpoint, tree, self._key):
+            if signs(batch, tree, self._key):
                 self._tree = tree
             else:
-                self._note(f"log/{number} is damaged: its checkpoint doesn't sign these events")
+                self._note(f"log/{number} is damaged: the key didn't sign these events")
 
     def _check_contents(self, number: int, batch: Batch) -> None:
         for bundle in batch.bundles:

@@ -80,6 +80,9 @@ class BucketStorage:
             return False
         return self._put(key, data.read()) if data.size <= PART_BYTES else self._upload(key, data)
 
+    def settle(self, folder: str) -> None:
+        """A bucket shows an object only once it is durable."""
+
     def _upload(self, key: str, blob: Blob) -> bool:
         """In parts, which become an object only at the end, once the blob has verified."""
         writer = open_writer(

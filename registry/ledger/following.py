@@ -15,11 +15,10 @@ from pathlib import Path
 from filelock import FileLock
 from sqlite_utils import Database
 
-from scellis.entities.errors import ScellisError
 from scellis.registry.ledger.index import Index
 from scellis.registry.ledger.objects import RESTORE, Batch, Objects, numbers_in
 from scellis.registry.ledger.refusals import DamagedDataError
-from scellis.registry.protocol.checkpoints import open_checkpoint
+from scellis.registry.ledger.seals import signs
 from scellis.registry.protocol.merkle import Tree, leaf_hash
 
 RECENT_NOTES = 256
@@ -88,7 +87,7 @@ class Follower:
         self._objects, self._key = objects, key
         self.index = SharedIndex(path, objects)
         self.batches, self.tree = 0, Tree()
-        self.notes: deque[tuple[int, bytes]] = deque(maxlen=RECENT_NOTES)  # each with its size
+        self.notes: deque[tuple[int, bytes]] = deque(maxlen=RECENT_NOTES)  # a mirror's, by size
         with FileLock(path.with_suffix(".lock")):
             if afresh or not self._resume():
                 self.index.reset()
@@ -107,7 +106,7 @@ class Follower:
 
     def take(self, batch: Batch) -> None:
         with self.extended(batch.events):
-            if not signs(batch.checkpoint, self.tree, self._key):
+            if not signs(batch, self.tree, self._key):
                 message = f"log/{self.batches} is damaged, or another key than this one signed it"
                 raise DamagedDataError.of("integrity", message, RESTORE)
             self.index.apply(self.batches, self.size, batch)
@@ -132,19 +131,11 @@ class Follower:
                 if not batches:
                     return not leaves
                 tree, last = Tree(leaves), self._objects.batch(batches - 1)
-                if last and signs(last.checkpoint, tree, self._key):
+                if last and signs(last, tree, self._key):
                     self.batches, self.tree = batches, tree
                     self.notes.append((len(tree), last.checkpoint))
                     return True
         return False
-
-
-def signs(note: bytes, tree: Tree, key: str) -> bool:
-    try:
-        checkpoint = open_checkpoint(note, key)
-    except ScellisError:
-        return False
-    return (checkpoint.size, checkpoint.root) == (len(tree), tree.root(len(tree)))
 
 
 def _inode(path: Path) -> int | None:

@@ -2,7 +2,8 @@
 
 Storage decides who wrote batch n. All else follows from reading batches in order, whoever wrote
 them, so a process that crashed or lost a race just reads on. A process has one writer at a time,
-which commits all the appends that wait as one batch.
+which commits all the appends that wait as one batch. A checkpoint is signed only for what is
+durably committed, so that no two of them can disagree.
 """
 
 import errno
@@ -19,9 +20,10 @@ from typing import NamedTuple
 from scellis.entities.blobs import Content
 from scellis.entities.errors import ScellisError
 from scellis.packs.keys import Key
-from scellis.registry.ledger.following import Follower, signs
+from scellis.registry.ledger.following import Follower
 from scellis.registry.ledger.objects import RESTORE, Batch, Objects
 from scellis.registry.ledger.refusals import DamagedDataError
+from scellis.registry.ledger.seals import seal, signs
 from scellis.registry.ledger.storage import FolderStorage
 from scellis.registry.ledger.view import Holds, View
 from scellis.registry.protocol.checkpoints import Checkpoint, sign_checkpoint
@@ -94,13 +96,16 @@ class Log:
 
     def checkpoint(self, size: int) -> bytes:
         """The signed note for a view that was just taken. The key renews its time as it ages."""
-        if self.read_only:
+        if self._key is None:
             if note := dict(self._follower.notes.copy()).get(size):
                 return note
             raise OSError(errno.EAGAIN, "this copy has no checkpoint yet")
         signed, now = self._signed, int(time.time())
         if signed.size != size or abs(now - signed.time) >= RENEW_SECONDS:
-            signed = self._signed = _Signed(size, now, self._sign(self.tree, size))
+            if size > max(signed.size, 0):
+                self.storage.settle("log")  # Another writer's batch shows before it is durable.
+            note = sign_checkpoint(Checkpoint(size, self.tree.root(size), now), self._key)
+            signed = self._signed = _Signed(size, now, note)
         return signed.note
 
     def append(self, decide: Decide, blobs: Iterable[Content] = ()) -> bool:
@@ -130,10 +135,11 @@ class Log:
             number = self._follower.batches
             if first != self._follower.size:
                 return False
-            if not signs(note, tree, self.public_key):
+            if not signs(Batch(1, leaves, [], checkpoint=note), tree, self.public_key):
                 message = "the checkpoint doesn't sign this log with the new events"
                 raise ScellisError.of("integrity", message)
-        won = self._objects.commit(number, Batch(1, leaves, self._objects.put_blobs(blobs), note))
+        batch = Batch(1, leaves, self._objects.put_blobs(blobs), checkpoint=note)
+        won = self._objects.commit(number, batch)
         self.view()
         return won
 
@@ -161,7 +167,7 @@ class Log:
             number = follower.batches
             outcomes, leaves, bundles = self._decide(group, follower)
             with follower.extended(leaves) as tree:
-                batch = Batch(1, leaves, bundles, self._sign(tree, len(tree)))
+                batch = Batch(1, leaves, bundles, seal(tree, self.check_writable()))
         if not leaves:
             return outcomes
         if not self._objects.commit(number, batch):
@@ -194,7 +200,7 @@ class Log:
                     leaves += added
                     bundles += each.bundles
                     if each is not group[-1]:
-                        follower.index.apply(number, view.size, Batch(1, added, each.bundles, b""))
+                        follower.index.apply(number, view.size, Batch(1, added, each.bundles))
         return outcomes, leaves, bundles
 
     def _replace_follower(self) -> None:
@@ -203,11 +209,9 @@ class Log:
         new = Follower(self._objects, self._index_path, self.public_key, afresh=old.index.torn)
         if new.size < old.size:
             raise DamagedDataError.of("integrity", f"log/{new.batches} is missing", RESTORE)
+        if new.tree.root(old.size) != old.tree.root(old.size):
+            raise DamagedDataError.of("integrity", "the storage now holds another log", RESTORE)
         self._follower = new  # The old one's connections close with the last view that uses them.
-
-    def _sign(self, tree: Tree, size: int) -> bytes:
-        checkpoint = Checkpoint(size, tree.root(size), int(time.time()))
-        return sign_checkpoint(checkpoint, self.check_writable())
 
     def check_writable(self) -> Key:
         if self._key is None:

@@ -1,6 +1,6 @@
 """What the registry keeps in its storage.
 
-`log/<n>` is the n-th batch of events, counted from 0, with the checkpoint that follows them.
+`log/<n>` is the n-th batch of events, counted from 0, signed together with all before them.
 Creating it is the commit. `blobs/<hex>` is content by digest: a large file alone, or a bundle of
 small ones, since syncing a thousand files one by one takes seconds. A batch names its bundles.
 The relay keeps its numbered entries and the blobs of candidates under `relay/`.
@@ -26,11 +26,17 @@ RELAY = "relay/"
 RELAY_JOURNAL, RELAY_SEGMENTS, RELAY_BLOBS = f"{RELAY}journal", f"{RELAY}segments", f"{RELAY}blobs"
 
 
-class Batch(Struct):
+class Seal(Struct):
+    size: int  # of the log with the batch
+    signature: bytes
+
+
+class Batch(Struct, omit_defaults=True):
     format: Literal[1]
     events: list[bytes]
     bundles: list[str]
-    checkpoint: bytes
+    seal: Seal | None = None
+    checkpoint: bytes = b""  # in a mirror, instead of a seal
 
 
 class _Bundle(Struct):

@@ -35,6 +35,9 @@ class Storage(Protocol):
         since in a bucket each of its racing writers may succeed.
         """
 
+    def settle(self, folder: str) -> None:
+        """Make durable all that can be read in the folder, whoever is writing it."""
+
 
 class FolderStorage:
     """Each object is a file: written, synced, linked into place, and its folder synced."""
@@ -79,6 +82,9 @@ class FolderStorage:
                 return True
         sync_folder(path.parent)  # The winner may have died before it did.
         return False
+
+    def settle(self, folder: str) -> None:
+        sync_folder(self._folder / folder)
 
     def _files(self, folder: str, pattern: str) -> Iterator[str]:
         paths = (self._folder / folder).rglob(pattern)

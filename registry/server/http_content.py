@@ -47,7 +47,7 @@ def lacking(call: Call) -> LargeFiles:
 
 @api.get("/v1/batches/{number}", "read", BATCH_TYPE, immutable=True, examples={"number": "0"})
 def batch(call: Call) -> Response:
-    """One batch of the log's events with the checkpoint after it, counted from 0."""
+    """One batch of the log's events as it is stored, counted from 0."""
     number = call.path["number"]
     if not re.fullmatch("0|[1-9][0-9]{0,17}", number):
         raise ScellisError.of("input", f"{number!r:.100} is not the number of a batch")

@@ -17,6 +17,7 @@ from scellis.registry.admin.access_tokens import Grants
 from scellis.registry.admin.fsck import fsck
 from scellis.registry.client.tokens import Tokens
 from scellis.registry.ledger.data import Data
+from scellis.registry.protocol.checkpoints import open_checkpoint
 from scellis.registry.protocol.events import Event, decode_event
 from scellis.registry.protocol.routes import DEFAULT_URL
 from scellis.registry.relay.relay import Relay
@@ -120,3 +121,9 @@ def test_the_home_remembers_its_registrys_key_and_head(first, home):
     (first / "registry/storage/log/6").unlink()
     with running_registry(first / "registry") as url, refused("integrity", "shrank"):
         client(url, home).closures({}, ["user/ada/squash"])
+
+
+def test_the_mirror_is_sound_and_gives_its_origins_checkpoint(first):
+    assert fsck(mirror := Data(first / "mirror")).events == 2
+    with closing(mirror.log()) as log, closing(Data(first / "registry").log()) as origin:
+        assert open_checkpoint(log.checkpoint(2), origin.public_key)[:2] == (2, origin.tree.root(2))

@@ -99,15 +99,17 @@ def test_kills_and_a_full_disk_lose_nothing():
 def test_a_read_only_log_adopts_only_what_the_key_signed(data, tmp_path):
     source, batch = Objects(data.storage), Objects(data.storage).batch(0)
     blobs = source.bundled(*batch.bundles)
+    with closing(data.log()) as origin:
+        note = origin.checkpoint(2)
     with closing(Data(tmp_path / "copy").read_only_log(create_for=data.public_key())) as log:
         with refused("integrity"):
-            log.adopt(0, batch.events[:1], batch.checkpoint, blobs)
-        assert log.adopt(0, batch.events, batch.checkpoint, blobs)
-        assert not log.adopt(0, batch.events, batch.checkpoint, blobs)
+            log.adopt(0, batch.events[:1], note, blobs)
+        assert log.adopt(0, batch.events, note, blobs)
+        assert not log.adopt(0, batch.events, note, blobs)
     back_up(Data(tmp_path / "copy"), Data(tmp_path / "backup"))
-    restore(Data(tmp_path / "backup"), Data(tmp_path / "restored"))
+    assert restore(Data(tmp_path / "backup"), Data(tmp_path / "restored")).events == 2
     with closing(open_log(tmp_path / "restored")) as log:
-        assert holds(log, SMALL) and log.checkpoint(2) == batch.checkpoint
+        assert holds(log, SMALL) and log.checkpoint(2) == note
         with refused("forbidden", "read-only"):
             commit_pack(LARGE, log)
 

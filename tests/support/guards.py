@@ -25,6 +25,7 @@ WHOLE = {
     "packs": "envelope gates gates_lockfile gates_metadata pack",
     "registry/admin": "owning",
     "registry/client": "notices weighing",
+    "registry/ledger": "seals",
     "registry/protocol": "checkpoints continuity history merkle ownership signing verifier yanks",
     "registry/server": "admission issuers permits subscribers yanking",
     "resolver": "kernel_links links published record_links",
