@@ -6,6 +6,7 @@ tells which key signed it; whether that key speaks for an owner is for the calle
 """
 
 import base64
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -65,8 +66,9 @@ def open_envelope(envelope: Envelope, payload_type: str) -> Opened:
     payload = _unbase64(envelope.payload)
     signed = signed_bytes(payload_type, payload)
     for each in envelope.signatures:
-        if verify(each.keyid, signed, signature := _unbase64(each.sig)):
-            return Opened(payload, each.keyid, signature)
+        with suppress(ScellisError):  # One that can't be read spoils no other.
+            if verify(each.keyid, signed, signature := _unbase64(each.sig)):
+                return Opened(payload, each.keyid, signature)
     message = f"no signature holds for this {payload_type} message"
     raise ScellisError.of("integrity", message, "it was changed after signing; get it again")
 

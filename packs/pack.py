@@ -1,7 +1,8 @@
 """A Pack in memory: its signed manifest, its entities, their receipts and a way to its blobs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
+from typing import Self
 
 from msgspec import structs
 
@@ -9,8 +10,15 @@ from scellis.entities.blobs import LARGE_BLOB, Blob, Blobs, open_blob
 from scellis.entities.digests import digest_of
 from scellis.entities.entity import Entity, ReadBlob
 from scellis.entities.errors import Problem
+from scellis.packs.envelope import open_envelope
 from scellis.packs.keys import Key
-from scellis.packs.manifest import Manifest, SignedManifest, differences, sign_manifest
+from scellis.packs.manifest import (
+    MANIFEST_TYPE,
+    Manifest,
+    SignedManifest,
+    differences,
+    sign_manifest,
+)
 from scellis.packs.meta import PackMeta
 from scellis.proofs.receipts import Receipt
 from scellis.resolver.closure import Closure
@@ -47,6 +55,15 @@ class Pack(SignedManifest, frozen=True, gc=True):
 
     def open(self, digest: str) -> Blob:
         return open_blob(self.read, digest)
+
+    def preferring(self, keys: Container[str | None]) -> Self:
+        """With one of these keys as its signer, if one has signed: each signature stands alone."""
+        if self.signer in keys:
+            return self
+        ranked = sorted(self.envelope.signatures, key=lambda each: each.keyid not in keys)
+        envelope = structs.replace(self.envelope, signatures=tuple(ranked))
+        signer = open_envelope(envelope, MANIFEST_TYPE).signer
+        return structs.replace(self, envelope=envelope, signer=signer)
 
     def conflicts(
         self,

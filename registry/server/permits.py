@@ -40,17 +40,18 @@ class Permit:
         *,
         candidate: bool = False,
     ) -> None:
-        self._pack, self._access = pack, access
+        self._access = access
         self._invitation = headers.get(INVITATION_HEADER)
         request, token = headers.get(REQUEST_HEADER), headers.get(IDENTITY_HEADER)
         self._requester = _requester(request, pack, registry, candidate) if request else None
+        self.pack = pack.preferring([self._requester])  # whose key a claim would bind
         purpose = candidate_purpose(pack.digest) if candidate else pack.digest
         audiences = [audience_of(registry), audience_of(registry, purpose)]
         self._claims = access.issuers.claims_of(token, audiences) if token else None
 
     def check(self, view: View) -> Job | None:
         """Refuse what may not publish now; the CI job if one does."""
-        pack, owner = self._pack, ownership_in(view, self._pack.manifest.owner)
+        pack, owner = self.pack, ownership_in(view, self.pack.manifest.owner)
         if self._claims:
             return _job(self._claims, owner, pack)
         if view.pack_digest(pack.manifest.pin) == pack.digest:
@@ -69,7 +70,7 @@ class Permit:
 
     def spend(self, job: Job | None) -> None:
         """Use up the job's token, or the invitation."""
-        pack, spend = self._pack, self._access.grants.spend
+        pack, spend = self.pack, self._access.grants.spend
         if job and (claims := self._claims):
             self._hold_to_first_id(job, claims)
             if not spend(f"{claims['iss']}#{claims['jti']}", pack.digest):
@@ -80,7 +81,7 @@ class Permit:
     def _hold_to_first_id(self, job: Job, claims: Mapping[str, Any]) -> None:
         """A repository's name can pass to a stranger. Unless the owner has bound its id, the
         first publish does."""
-        owner, spend = self._pack.manifest.owner, self._access.grants.spend
+        owner, spend = self.pack.manifest.owner, self._access.grants.spend
         for claim in (each for each in REPOSITORY_IDS if each not in job.claims):
             if not spend(f"{owner} {job.repository} {claim}", found := str(claims.get(claim))):
                 message = f"{job.repository} has another {claim} than at its first publish"

@@ -18,6 +18,7 @@ from scellis.packs.pack import Pack
 from scellis.registry.ledger.log import Decide, Log
 from scellis.registry.ledger.view import View
 from scellis.registry.protocol.events import Event, Job, PackPublished
+from scellis.registry.protocol.ownership import ownership_in
 from scellis.registry.protocol.relay import MOST_JOBS, JobQuery, Trial
 from scellis.registry.protocol.wire import Accepted
 from scellis.registry.relay.archives import dispatch_candidate
@@ -73,7 +74,9 @@ def _admitting(
 ) -> Iterator[tuple[Decide, Iterator[Content]]]:
     """What decides the Pack's events, and the blobs that go with them."""
     view = log.view()
-    job = permit.check(view) if permit else None
+    job, pack = (permit.check(view), permit.pack) if permit else (None, pack)
+    if owner := ownership_in(view, pack.manifest.owner):
+        pack = pack.preferring(owner.keys)
     claiming = check_signer(pack, job, view) is None
     receipts = msgspec.json.encode(pack.receipts)
     event = publish_event(pack, digest_of(receipts), int(time.time()), job)

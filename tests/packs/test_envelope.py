@@ -63,8 +63,9 @@ def test_a_changed_envelope_is_refused(envelope):
     assert refusal.value.code == "integrity"
 
 
-def test_the_signer_is_a_key_whose_signature_holds():
-    envelope = replace(GOOD, signatures=(FORGED, *GOOD.signatures))
+@pytest.mark.parametrize("other", [FORGED, Signature("not base64!", KEY.public)])
+def test_the_signer_is_a_key_whose_signature_holds(other):
+    envelope = replace(GOOD, signatures=(other, *GOOD.signatures))
     assert open_envelope(envelope, NOTE)[1:] == (KEY.public, KEY.sign(signed_bytes(NOTE, b"yes")))
 
 

@@ -4,13 +4,16 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from scellis.packs.keys import Key
+from scellis.packs.manifest import open_manifest
+from scellis.registry.admin.fsck import fsck
 from scellis.registry.admin.owning import commit_key_change, recover
 from scellis.registry.client import credentials
 from scellis.registry.client.credentials import request_header
 from scellis.registry.client.upload import _logged_tiers
-from scellis.registry.ledger.data import open_log
+from scellis.registry.ledger.data import Data, open_log
 from scellis.registry.protocol.events import Repository
 from scellis.registry.protocol.ownership import UNCLAIMED, Binding, KeyChange
 from scellis.registry.protocol.permits import IDENTITY_HEADER, INVITATION_HEADER, audience_of
@@ -64,6 +67,22 @@ def test_a_request_is_the_owners_for_this_pack_and_this_hour(log, monkeypatch):
     monkeypatch.setattr(credentials, "REQUEST_SECONDS", -1)
     with refused("forbidden", "expired"):
         publish(log, SECOND)
+
+
+def test_each_of_several_signatures_counts_by_itself(log, tmp_path):
+    def countersigned(pack, *more):
+        first = SHOP.pack(LEAF, version=pack.manifest.version, key=OTHER).envelope
+        envelope = replace(first, signatures=first.signatures + more)
+        return replace(pack, envelope=envelope, signer=open_manifest(envelope).signer)
+
+    assert publish(log, countersigned(FIRST, *FIRST.envelope.signatures))
+    with refused("forbidden", "is not a key of ada"):
+        publish(log, countersigned(SECOND, *FIRST.envelope.signatures))  # of another manifest
+    third = Key.generate()
+    change(log, add=(third.public,))
+    assert publish(log, countersigned(SECOND, *SECOND.envelope.signatures), key=third)
+    assert log.view().release(LEAF.pin).signer == KEY.public
+    assert fsck(Data(tmp_path)).events == 4
 
 
 def test_a_key_that_is_revoked_during_the_gates_asks_for_nothing(log, monkeypatch):
