@@ -12,7 +12,7 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
 
 LARGEST_EXACT_INTEGER = 2**53 - 1
 
-# RFC 8785 has no way to write these floats, so they are hashed as strings.
+# JSON has no number for these floats, and RFC 8785 (appendix D) has such numbers go as strings.
 SPELLED_FLOATS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, "-0": -0.0}
 _SPELLINGS = {repr(number): text for text, number in SPELLED_FLOATS.items()}
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -38,6 +38,22 @@ def canonical(value: object) -> bytes:
     import rfc8785
 
     return rfc8785.dumps(spell_floats(builtins))
+
+
+def is_canonical(data: bytes) -> bool:
+    """Whether this is I-JSON in RFC 8785's form, which no two parsers read differently."""
+    try:
+        return canonical(msgspec.json.decode(data)) == data and not noncharacter_in(data.decode())
+    except (ValueError, RecursionError):
+        return False
+
+
+def noncharacter_in(text: str) -> str | None:
+    """The name of a code point that Unicode keeps out of interchange, and I-JSON forbids."""
+    if text.isascii():
+        return None
+    found = [at for at in map(ord, set(text)) if 0xFDD0 <= at <= 0xFDEF or at & 0xFFFE == 0xFFFE]
+    return f"U+{min(found):04X}" if found else None
 
 
 def _is_plain(value: Any) -> bool:

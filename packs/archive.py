@@ -21,7 +21,7 @@ import msgspec
 
 from scellis.entities import limits
 from scellis.entities.blobs import Blob, Blobs, Content, chunks_of, size_of
-from scellis.entities.digests import canonical, verified
+from scellis.entities.digests import canonical, is_canonical, verified
 from scellis.entities.entity import Entity, open_entity
 from scellis.entities.errors import ScellisError
 from scellis.packs.envelope import decode_envelope
@@ -98,7 +98,7 @@ def read_pack(
     """
     archive = _Archive(stream, most)
     signed = open_manifest(decode_envelope(archive.json(ENVELOPE)))
-    if canonical(signed.manifest) != signed.document:
+    if canonical(signed.manifest) != signed.document or not is_canonical(signed.document):
         _damaged("its manifest is not canonical JSON")
     entities = {pin: archive.entity(pin, each) for pin, each in signed.manifest.entities.items()}
     fields = msgspec.structs.asdict(signed)

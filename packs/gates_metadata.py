@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from scellis.entities.digests import noncharacter_in
 from scellis.entities.errors import Problem
 from scellis.entities.names import MAX_VERSION, pack_name_fault
 from scellis.packs.keys import holds_private_key
@@ -55,6 +56,8 @@ def _field_faults(meta: PackMeta) -> Iterator[tuple[str, str]]:
         yield "summary", "is missing"
     elif len(meta.summary) > SUMMARY_CHARACTERS or _has_controls(meta.summary):
         yield "summary", f"must be one line of at most {SUMMARY_CHARACTERS} characters"
+    elif found := noncharacter_in(meta.summary):
+        yield "summary", f"has {found}, which is no character"
 
 
 def _entity_problems(manifest: Manifest) -> Iterator[Problem]:

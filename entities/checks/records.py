@@ -9,7 +9,7 @@ from scellis.entities.checks.cases import sample_faults, skip_faults
 from scellis.entities.checks.graphs import gradient_rule_faults, graph_faults
 from scellis.entities.checks.signatures import signature_faults
 from scellis.entities.derived.reducers import combine_faults, identity_faults, repeat_faults
-from scellis.entities.digests import spell_floats
+from scellis.entities.digests import noncharacter_in, spell_floats
 from scellis.entities.entity import source_name
 from scellis.entities.names import ref_faults
 from scellis.entities.roles.table import TAXONOMIES, Named, role_of, schema_of
@@ -91,6 +91,13 @@ def _summary_faults(record: Record) -> Iterator[Fault]:
         yield Fault(("summary",), "is empty", "say in one line what the entity does")
 
 
+def _text_faults(record: Record) -> Iterator[Fault]:
+    if noncharacter_in(msgspec.json.encode(record).decode()):
+        for field, value in msgspec.to_builtins(record).items():
+            if found := noncharacter_in(msgspec.json.encode(value).decode()):
+                yield Fault((field,), f"has {found}, which is no character", "take it out")
+
+
 def _taxonomy_faults(record: Record) -> Iterator[Fault]:
     if record.taxonomy not in TAXONOMIES:
         hint = nearest(record.taxonomy, TAXONOMIES) or f"choose from {', '.join(TAXONOMIES)}"
@@ -170,6 +177,7 @@ def _override_faults(kernel: Kernel) -> Iterator[Fault]:
 _RULES: list[tuple[type[Record], set[str], Callable[[Any], Iterator[Fault]]]] = [
     (Record, {"name"}, _name_faults),
     (Record, {"summary"}, _summary_faults),
+    (Record, set(), _text_faults),
     (Record, {"taxonomy"}, _taxonomy_faults),
     (Record, {"name", "files"}, _file_faults),
     (Runnable, {"inputs", "outputs", "attrs", "let"}, _signature_faults),

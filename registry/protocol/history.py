@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 
 import msgspec
 
-from scellis.entities.digests import digest_of
+from scellis.entities.digests import digest_of, is_canonical
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner
 from scellis.entities.trust import Tier
@@ -127,6 +127,8 @@ class History:
             manifest = _decode_manifest(document)
         except (ValueError, RecursionError) as error:
             refuse(f"this Scellis can't read the manifest of {event.pack!r}: {str(error)!r:.200}")
+        if not is_canonical(document):
+            refuse(f"the manifest of {event.pack!r} is not canonical JSON")
         if manifest.pin != event.pack:
             refuse(f"the log has the Pack {manifest.pin!r:.200} as {event.pack!r}")
         return manifest

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from scellis.entities.digests import digest_of
+from scellis.entities.digests import digest_of, is_canonical
 from scellis.entities.entity import Entity, open_entity
 from scellis.entities.errors import ScellisError
 from scellis.entities.names import fold_owner, owner_of
@@ -119,6 +119,8 @@ def _releases(
         entity = opened.get(digest) or open_entity(document, digest)
         if entity.pin != pin:
             refuse(f"{event.pack!r} lists the entity {entity.pin!r:.200} as {pin!r:.200}")
+        if not is_canonical(document):
+            refuse(f"the document of {pin} is not canonical JSON")
         if pin in releases:
             refuse(f"{pin} is given twice")
         releases[pin] = Release(

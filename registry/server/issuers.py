@@ -79,6 +79,8 @@ class Issuers:
             audience = unverified["payload"].get("aud")
             if not any(audience in (each, [each]) for each in audiences):
                 _refuse("it is for another audience", f"ask for the audience {min(audiences)}")
+            if "nonce" in unverified["payload"]:
+                _refuse("it has a nonce, so it answers a request that this registry didn't make")
             return jwt.decode(
                 token,
                 jwt.PyJWK(self._allowed[url].key(unverified["header"])),
@@ -102,6 +104,7 @@ def _verifies(key: Mapping[str, Any], algorithm: str) -> bool:
         and key.get("alg", algorithm) == algorithm
         and key.get("use", "sig") == "sig"
         and "verify" in key.get("key_ops", ["verify"])
+        and "d" not in key  # With its private half published, anyone can sign.
     )
 
 

@@ -124,6 +124,7 @@ def test_the_home_remembers_its_registrys_key_and_head(first, home):
 
 
 def test_the_mirror_is_sound_and_gives_its_origins_checkpoint(first):
-    assert fsck(mirror := Data(first / "mirror")).events == 2
+    mirror = Data(first / "mirror")
+    assert fsck(mirror).events == 2
     with closing(mirror.log()) as log, closing(Data(first / "registry").log()) as origin:
         assert open_checkpoint(log.checkpoint(2), origin.public_key)[:2] == (2, origin.tree.root(2))

@@ -112,6 +112,13 @@ def test_a_manifest_has_one_encoding():
     assert_refused(zipped(members.items()), "integrity", "not canonical")
 
 
+@pytest.mark.parametrize("summary", [b'""', '"\uffff"'.encode()])
+def test_a_manifest_spells_no_default_and_is_i_json(summary):
+    document = PACK.document.replace(b'"Tools"', summary)
+    members = MEMBERS | {"envelope.json": msgspec.json.encode(sign(MANIFEST_TYPE, document, KEY))}
+    assert_refused(zipped(members.items()), "integrity", "not canonical")
+
+
 def test_a_file_that_changes_after_the_check_is_refused():
     stream = io.BytesIO(BYTES)
     pack = read_pack(stream)

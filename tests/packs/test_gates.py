@@ -174,7 +174,7 @@ def test_receipts_must_pass_and_bind_these_digests():
     [
         *(("name", name) for name in ("", "ada", "Ada/tools", "core/tools", "ada/a/b")),
         ("version", 0),
-        *(("summary", text) for text in ("", "two\nlines", "\x1b[31m", "x" * 301)),
+        *(("summary", text) for text in ("", "two\nlines", "\x1b[31m", "x" * 301, "\ufdd0")),
     ],
 )
 def test_metadata_must_be_whole(field, value):

@@ -65,6 +65,7 @@ UNSEALABLE = {
     "to 'user/ada/other@1'": using("user/ada/other@1"),
     "canonical form": with_default(2**53 + 1),
     "not in canonical": with_default(10**400),
+    "`description`: has U+1FFFF": SHOP.block("top", description="a\U0001ffff"),
 }
 
 

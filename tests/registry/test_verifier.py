@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import astuple, replace
 
 from scellis.entities.digests import digest_of
+from scellis.entities.entity import open_entity
 from scellis.packs.envelope import signed_bytes
 from scellis.packs.keys import Key
 from scellis.packs.manifest import MANIFEST_TYPE
@@ -148,6 +149,21 @@ def test_a_manifest_that_is_withheld_or_unreadable(log):
     log.events[1] = replace(log.events[1], manifest=digest_of(later), signature=signature)
     log.manifests.append(later)
     with refused("integrity", "can't read the manifest"):
+        proven(log)
+
+
+@pytest.mark.parametrize(
+    "summary", [b'"Seen","summary":"Used"', b'"\\u0041"', '"\uffff"'.encode(), b' "Spaced"']
+)
+def test_a_signed_document_that_is_not_canonical_i_json(log, summary):
+    document = LATE.document.replace(b'"A test"', summary)
+    log.publish(SHOP.pack(entity := open_entity(document, digest_of(document)), version=2))
+    with refused("integrity", "late@1 is not canonical"):
+        proven(log, entity)
+    manifest = log.manifests[0] = log.manifests[0].replace(b'"Tools"', summary)
+    signature = KEY.sign(signed_bytes(MANIFEST_TYPE, manifest))
+    log.events[1] = replace(log.events[1], manifest=digest_of(manifest), signature=signature)
+    with refused("integrity", "manifest of 'ada/tools@1' is not canonical"):
         proven(log)
 
 

@@ -33,7 +33,11 @@ WHOLE = {
 # Checks of no such form: how each one's text starts, and what takes its place.
 OTHERS = {
     "api/authoring/publishing.py": {"refuse_if_any([*problems,": "None"},
-    "packs/archive.py": {"entity.pin != pin": "False", "archive.members.keys() - ": "set()"},
+    "packs/archive.py": {
+        "not is_canonical(": "False",
+        "entity.pin != pin": "False",
+        "archive.members.keys() - ": "set()",
+    },
     "packs/gates.py": {
         "canonicalize_license_expression(": "None",
         "_failures('lockfile', unlocked)": "[]",
