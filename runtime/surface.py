@@ -15,7 +15,14 @@ from scellis.runtime.gradients import gradients
 from scellis.runtime.host import Frame, runnable
 from scellis.runtime.interpreter import Interpreter
 from scellis.runtime.tensors import Array, Tensor
-from scellis.runtime.values import DTYPE_OF, as_tensor, by_position, numbers, plain
+from scellis.runtime.values import (
+    DTYPE_OF,
+    as_tensor,
+    by_position,
+    numbers,
+    plain,
+    refuse_rounded_integers,
+)
 
 _READ_AS = '{ as: "text" | "bytes" }?'
 _FORMS = {
@@ -89,8 +96,10 @@ class Surface:
         if dtype not in get_args(DType) or options.keys() - {"dtype", "shape"}:
             message = f"ctx.from takes {{ dtype, shape }}, with a dtype from {get_args(DType)}"
             raise ScellisError.of("input", message)
-        array = numbers(data, "what ctx.from is given", options.get("shape"))
-        return as_tensor(array, dtype, "what ctx.from is given", wide=self._machine.planner.wide)
+        array = numbers(data, what := "what ctx.from is given", options.get("shape"))
+        if "dtype" not in options:
+            refuse_rounded_integers(array, dtype, what)
+        return as_tensor(array, dtype, what, wide=self._machine.planner.wide)
 
     def _array(self, tensor: Tensor, method: str) -> Array:
         if self._machine.tape:

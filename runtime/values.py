@@ -37,7 +37,8 @@ def typed_inputs(
 
     Numbers and lists have no dtype, so they come last and follow the tensors that they share one
     with. With `wide`, floats keep float64 elements under the dtype that they stand for. With
-    `exact`, their integers may not be rounded; a body or a graph can't tell 2 from 2.0.
+    `exact`, their integers may not be rounded. A body or a graph can't tell 2 from 2.0, so there
+    that holds only where nothing speaks for a float.
     """
     typed = dict(given)
     loose: list[tuple[Port, str]] = []
@@ -70,7 +71,11 @@ def typed_inputs(
         else:
             value, integers = _read_numbers(value, what)
             dtype = "bool" if value.dtype == bool and "bool" in port.dtypes else dtype
-            integers = integers if exact else None
+            if not exact:
+                integers = None
+                if not is_led and dtype in FLOATS and port.dtypes & _INTEGER_ENDS.keys():
+                    peers = [numbers(given[p.name], w) for p, w in loose if p.dtypes == port.dtypes]
+                    refuse_rounded_integers(value, dtype, what, peers)
         if integers is not None and dtype in FLOATS:
             value = _unrounded(value, integers, dtype, what, () if is_led else port.dtypes)
         typed[port.name] = as_tensor(value, dtype, what, wide=wide)
@@ -145,6 +150,16 @@ def exact_numbers(value: Any, what: str) -> Array:
     """As `numbers`, but integers that f32 would round are refused."""
     array, integers = _read_numbers(value, what)
     return array if integers is None else _unrounded(array, integers, "f32", what, ())
+
+
+def refuse_rounded_integers(
+    array: Array, dtype: DType, what: str, peers: Sequence[Array] = ()
+) -> None:
+    """For a body's numbers that get a float dtype unasked, if they and their peers are integers."""
+    flat = np.concatenate([each.ravel() for each in (array, *peers)], dtype=np.float64)
+    if ((flat >= -(2**31)) & (flat < 2**32) & (flat == np.floor(flat))).all():
+        hint = f'name its dtype: ctx.from(values, {{ dtype: "i32" }}), or "{dtype}" to round it'
+        _same(array, as_tensor(array, dtype, what).on_host(), dtype, what, hint)
 
 
 def as_tensor(array: Array, dtype: DType, what: str, *, wide: bool = False) -> Tensor:
@@ -279,9 +294,9 @@ def _unrounded(
     raise _misfit(integers.item(changed.argmax()), dtype, what, hint)
 
 
-def _same(array: Array, cast: Array, dtype: str, what: str) -> Array:
+def _same(array: Array, cast: Array, dtype: str, what: str, hint: str | None = None) -> Array:
     if cast is not array and (changed := np.asarray(array != cast)).any():
-        raise _misfit(array.item(changed.argmax()), dtype, what)
+        raise _misfit(array.item(changed.argmax()), dtype, what, hint)
     return cast
 
 
