@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,12 +18,12 @@ _OPEN_FILES = "/proc/self/fd"
 
 
 @contextmanager
-def replacing(path: Path, *, mode: int = 0o666, overwrite: bool = True) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, mode: int | None = None, overwrite: bool = True) -> Iterator[BinaryIO]:
     """Yield a stream whose content becomes `path`, durably, when the block ends.
 
     Without `overwrite`, exactly one of several writers wins; the rest get FileExistsError.
     """
-    with _Draft(path, mode) as draft:
+    with _Draft(path, _mode_for(path) if mode is None else mode) as draft:
         yield draft.stream
         draft.settle()
         draft.put_in_place(overwrite=overwrite)
@@ -32,7 +33,7 @@ def replacing(path: Path, *, mode: int = 0o666, overwrite: bool = True) -> Itera
 def replace_many(
     files: Mapping[Path, Iterable[bytes]], confirm: Callable[[], None] = lambda: None
 ) -> None:
-    """`replacing` for each, with the mode that it has. All are durable when this returns.
+    """`replacing` for each. All are durable when this returns.
 
     Syncs that wait together share a commit of the file system's journal. `confirm` is called at
     the last moment before files are replaced, and may raise.
@@ -46,9 +47,7 @@ def replace_many(
         with ExitStack() as stack:
             drafts = []
             for path in group:
-                plain = path.is_file() and not path.is_symlink()
-                mode = path.stat().st_mode if plain else 0o666
-                drafts.append(stack.enter_context(_Draft(path, mode)))
+                drafts.append(stack.enter_context(_Draft(path, _mode_for(path))))
                 drafts[-1].stream.writelines(files[path])
             with ThreadPoolExecutor(_SYNCERS) as pool:
                 list(pool.map(_Draft.settle, drafts))
@@ -57,6 +56,14 @@ def replace_many(
                 draft.put_in_place()
     for folder in {path.parent for path in files}:
         sync_folder(folder)
+
+
+def _mode_for(path: Path) -> int:
+    """A file that was private stays so."""
+    with suppress(OSError):
+        if stat.S_ISREG(mode := path.lstat().st_mode):
+            return mode & 0o777
+    return 0o666
 
 
 class _Draft:

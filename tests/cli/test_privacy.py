@@ -1,0 +1,27 @@
+"""What other users of the machine can read."""
+
+import os
+
+import pytest
+
+from scellis.cli.main import invoke
+
+
+@pytest.fixture(autouse=True)
+def usual_umask(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+def test_a_new_home_is_closed_to_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCELLIS_HOME", str(home := tmp_path / "share/scellis"))
+    assert invoke(["init"]) == invoke(["lock"]) == 0
+    assert home.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_private_output_stays_private_when_it_is_replaced(tmp_path):
+    (output := tmp_path / "out.json").touch(0o600)
+    assert invoke(["run", "neg", "-i", "x=1", "-o", "out.json", "--device", "reference"]) == 0
+    assert output.read_text() and output.stat().st_mode & 0o777 == 0o600
