@@ -108,6 +108,15 @@ class Consent:
         if not any(grant.host == host and grant.port in (None, port) for grant in grants):
             raise ScellisError(_missing(f"`net` for {address}", chain, f"net={address}"))
 
+    def check_address(self, host: str, port: int, chain: Chain, address: str) -> None:
+        """Whoever owns a name can point it at this machine or its network."""
+        from ipaddress import ip_address
+
+        found = ip_address(address)
+        found = getattr(found, "ipv4_mapped", None) or found
+        if not (found.is_global or host == address or (host == "localhost" and found.is_loopback)):
+            self.check_host(str(found), port, chain)
+
     def checked_path(self, effect: Effect, written: str, chain: Chain) -> Path:
         """Where `written` leads after `..` and symlinks, if the effect may go there."""
         path = real_path(written)

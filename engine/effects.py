@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -113,18 +114,30 @@ def _fetch(url: str, chain: Chain, consent: Consent, deadline: float) -> _Answer
         consent.check_host(parts.hostname, port, chain)
         # The request goes to the very host and port that were checked: no second parser sees them.
         target = f"/{parts.path.removeprefix('/')}{'?' if parts.query else ''}{parts.query}"
-        answer = _get(parts.scheme, parts.hostname, port, target, deadline)
+        reached = partial(consent.check_address, parts.hostname, port, chain)
+        answer = _get(parts.scheme, parts.hostname, port, target, deadline, reached)
         if isinstance(answer, _Answer):
             return answer
         url = urljoin(url, answer)
     raise ScellisError.of("limit", f"a fetch follows at most {REDIRECTS} redirects")
 
 
-def _get(scheme: str, host: str, port: int, target: str, deadline: float) -> str | _Answer:
+def _get(
+    scheme: str, host: str, port: int, target: str, deadline: float, reached: Callable[[str], None]
+) -> str | _Answer:
     """One request: where it redirects to, or else its answer."""
     import urllib3
 
-    kind = urllib3.HTTPSConnectionPool if scheme == "https" else urllib3.HTTPConnectionPool
+    class Connection(urllib3.connection.HTTPConnection):
+        def connect(self) -> None:
+            super().connect()
+            reached(self.sock.getpeername()[0])
+
+    class PlainPool(urllib3.HTTPConnectionPool):
+        ConnectionCls = Connection
+
+    # Over HTTPS, a certificate shows that the server goes by that name.
+    kind = urllib3.HTTPSConnectionPool if scheme == "https" else PlainPool
     timeout = min(max(deadline - time.monotonic(), 0) + 1, threading.TIMEOUT_MAX)
     body = bytearray()
     try:
@@ -171,11 +184,9 @@ def _read(path: Path, check: Callable[[os.stat_result], None]) -> bytes:
 
 
 def _write(path: Path, content: str | bytes) -> None:
-    mode = 0o666
     if os.path.lexists(path):
-        _refuse_unless_file(status := path.lstat())
-        mode = status.st_mode & 0o777
-    with replacing(path, mode=mode) as stream:
+        _refuse_unless_file(path.lstat())
+    with replacing(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import sys
 import threading
 import time
@@ -94,6 +95,17 @@ def test_a_redirect_gets_no_other_name_or_scheme(effect, servers, tmp_path):
 def test_a_codec_that_is_no_charset_is_refused(effect, servers, charset):
     url = f"http://{servers[0].address}/in?{charset}"
     assert "is unknown" in refusal(effect, "fetch", url, allow=["net=127.0.0.1"])[0].message
+
+
+def test_a_name_that_leads_inside_needs_consent_for_its_address(effect, servers, monkeypatch):
+    lookup, port = socket.getaddrinfo, servers[0].server_port
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: lookup("127.0.0.1", *rest))
+    url, allow = f"http://data.test:{port}/", ["net=data.test"]
+    (problem,) = refusal(effect, "fetch", url, allow=allow)
+    assert problem.code == "consent" and f"--allow net=127.0.0.1:{port}" in problem.hint
+    assert servers[0].seen == []
+    assert effect("fetch", url, allow=[*allow, "net=127.0.0.1"])["status"] == 200
+    assert effect("fetch", f"http://localhost:{port}/", allow=["net=localhost"])["status"] == 200
 
 
 def test_offline_fetches_nothing(effect, servers):
