@@ -51,14 +51,16 @@ class DigestCache:
         return self._folder and self._folder / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
-def flush(path: str | Path) -> None:
-    """Writes to a dirty page of a memory map leave no mark; once it is clean, the next one does."""
+def flush(path: str | Path) -> bool:
+    """Whether the next write through a memory map will leave a mark; to a dirty page, none does."""
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
         try:
             os.fsync(descriptor)
+            return not _is_in_memory(descriptor)
         finally:
             os.close(descriptor)
+    return True  # Nobody writes where a sync fails, as on a read-only image.
 
 
 def _is_in_memory(descriptor: int) -> bool:

@@ -64,13 +64,13 @@ class Reloader:
 
 
 def _look(session: Session, started: int) -> _Seen | None:
-    """None if a file changed so lately that another change might leave its stamp as it is."""
+    """None if a change might leave a file's stamp as it is, as one soon after the last can."""
     if os.name != "posix":
         return None  # Windows doesn't tell the time of the last change.
     paths = [path for top in _read_by(session) for path in _under(os.fspath(top))]
     for path in paths:
-        if not path.endswith(_TEXTS) and Path(path).is_file():
-            flush(path)
+        if not path.endswith(_TEXTS) and Path(path).is_file() and not flush(path):
+            return None
     if root := session.snapshot.folder:
         paths += _under(os.fspath(root / _VENDOR))
     paths += [os.fspath(session.options.home / name) for name in _IN_HOME]

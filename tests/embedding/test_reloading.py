@@ -1,8 +1,11 @@
 """`Workspace.run` keeps what it loaded, and still sees each edit."""
 
+import mmap
 import os
 import shutil
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -92,3 +95,17 @@ def test_an_edit_through_a_memory_map_is_seen(workspace, root):
         loaded = workspace.load(OWN)
         memory[0] = 2
         assert workspace.load(OWN) is not loaded
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a tmpfs")
+def test_so_is_one_on_a_tmpfs():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        write(Path(folder), "me", OWN)
+        (data := Path(folder, "entities/table.bin")).write_bytes(bytes(8))
+        workspace = scellis.Workspace(folder, offline=True, device="reference")
+        with workspace, data.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as memory:
+            memory[0] = 1
+            time.sleep(0.1)
+            loaded = workspace.load(OWN)
+            memory[0] = 2
+            assert workspace.load(OWN) is not loaded
