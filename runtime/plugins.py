@@ -2,6 +2,8 @@
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scellis.entities.digests import digest_of
@@ -40,8 +42,19 @@ def build_of(entry: "EntryPoint") -> str:
     record = (entry.dist.read_text("RECORD") or "").splitlines()
     # The metadata tells where the package was installed from, which changes nothing.
     code = sorted(line for line in record if ".dist-info/" not in line and "sha256=" in line)
+    top = entry.module.partition(".")[0]
+    if not any(re.match(rf"{re.escape(top)}[./]", line) for line in code):  # as when it is editable
+        code += [digest_of(path.read_bytes()) for path in _files_of(top)]
     files = digest_of("".join(code).encode()).removeprefix("sha256:")
     return f"{entry.dist.name} {entry.dist.version} {files[:16]}"
+
+
+def _files_of(module: str) -> list[Path]:
+    if not (spec := find_spec(module)):
+        return []
+    paths = [path for top in spec.submodule_search_locations or () for path in Path(top).rglob("*")]
+    paths = paths or [Path(spec.origin or "")]
+    return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
 
 
 def _entry_points() -> "list[EntryPoint]":

@@ -162,6 +162,13 @@ def test_a_plug_in_gets_its_own_settings_and_files_and_no_others(plug_in, tmp_pa
     assert choose("own").profile.key != first.key
 
 
+def test_an_edit_to_an_editable_plug_in_gives_another_profile(plug_in, tmp_path):
+    plug_in(own=declaring())
+    first = choose("own").profile
+    write_files(tmp_path, {"own/own_backend.py": declaring() + "\nEDITED = True\n"})
+    assert choose("own").profile.key != first.key
+
+
 def test_the_count_never_raises(adapter, monkeypatch, tmp_path):
     assert scellis.device_count() >= len(list_profiles()) > 0
     monkeypatch.setattr(sys, "executable", str(tmp_path / "no-python"))
