@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 import scellis
 from scellis.cli import completion
 from scellis.cli.options import Json, Offline, Ref
-from scellis.cli.output import note, report
+from scellis.cli.output import report
 
 app = Typer()
 
@@ -57,8 +57,6 @@ def fork(
 ) -> None:
     """Copy any entity under your own name, with its origin recorded."""
     forked = scellis.Workspace(offline=offline).fork(ref, name)
-    for text in forked.notes:
-        note(text)
     licence = forked.origin.license or "no licence"
     head = f"Forked {forked.origin.ref} ({licence}) as {forked.pin}"
     report(json, forked, [head, *(f"  {file}" for file in forked.files)])

@@ -18,6 +18,7 @@ from scellis.entities.errors import ScellisError, refuse_if_any
 from scellis.entities.names import parse_ref, split_pin, stem_of
 from scellis.entities.roles.table import data_files
 from scellis.entities.schema.records import Op, Origin, has_body
+from scellis.entities.text import Span
 from scellis.entities.yaml.writing import record_text
 from scellis.packs.builtins import core
 from scellis.project.session import Session
@@ -31,7 +32,6 @@ _FIRST = ("name", "version", "summary", "taxonomy", "origin")
 
 class Forked(Created, frozen=True):
     origin: Origin
-    notes: list[str]
 
 
 def fork(session: Session, ref: str, name: str | None) -> Forked:
@@ -55,7 +55,7 @@ def fork(session: Session, ref: str, name: str | None) -> Forked:
         if extra := drafts.keys() - session.snapshot.drafts.keys() - set(names.values()):
             message = f"a file that {pin} lists would define {min(extra)} in this workspace"
             raise ScellisError.of("record", message, "depend on it instead of forking it")
-    return Forked(f"{name}@1", list(files), copier.origin(entity), sorted(copier.notes))
+    return Forked(f"{name}@1", list(files), copier.origin(entity))
 
 
 def _kin(entity: Entity, name: str) -> Iterator[tuple[str, str]]:
@@ -73,7 +73,6 @@ class _Copier:
         self, session: Session, resolution: Resolution, names: Mapping[str, str], read: ReadBlob
     ) -> None:
         self._session, self._resolution, self._names, self._read = session, resolution, names, read
-        self.notes: set[str] = set()
 
     def origin(self, entity: Entity) -> Origin:
         licence = self._session.licence_of(self._resolution, entity.pin)
@@ -133,8 +132,9 @@ class _Copier:
             if call.literal:
                 yield Edit(Written(file).place(), call.literal, call.ref, new)
             else:
-                now = self._means(call.ref)
-                self.notes.add(f"{block.pin} uses {new}, but ctx.tensor here means {now}")
+                head = f"ctx.tensor.{stem_of(call.ref)}("  # which can't carry a version
+                span = Span(call.line or 1, call.column or 1, len(head))
+                yield Edit(Written(file).place(), span, head, f'ctx.op("{new}", ')
 
 
 def _renamed_primes(rule: Any, old: str, new: str) -> Any:

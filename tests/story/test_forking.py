@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import scellis
+from scellis.authoring import forking
 from scellis.authoring.scaffolding import init
+from scellis.packs.builtins import core
 
 from support.authoring import FIXTURES, block, copy_of, edit, refusal
 from support.closures import write_files
@@ -117,3 +120,16 @@ def test_forks_prove_and_give_the_same_outputs_on_the_device(adapter):
     command = [sys.executable, FIXTURES.parent / "scripts/check-core", "silu", "transpose"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "2 forks" in done.stdout, done.stderr
+
+
+def test_a_fork_calls_the_core_version_that_its_origin_does(mine, monkeypatch):
+    body = "return ctx.tensor.neg(ctx.tensor.abs(x));\n"
+    write_files(mine / "entities", block("user/me/old", body=body))
+    with scellis.Workspace(mine, device="reference") as workspace:
+        with monkeypatch.context() as patch:  # as if core had a second `neg`
+            newer = SimpleNamespace(newest=core().newest | {"core/neg": "core/neg@2"})
+            patch.setattr(forking, "core", lambda: newer)
+            workspace.fork("user/me/old", "copy")
+        copied = (mine / "entities/copy.js").read_text()
+        assert copied == 'return ctx.op("core/neg@1", ctx.tensor.abs(x));\n'
+        assert workspace.run("user/me/copy", x=3) == -3
