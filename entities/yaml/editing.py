@@ -1,7 +1,8 @@
 """Changing one value of a YAML file by editing only the text of what differs.
 
-So comments, order, quotes and layout stay, except inside a value that is removed or changes its
-kind. The result is parsed again, and refused unless it holds just what was asked for.
+So order, quotes and layout stay. A removed value takes its comments along; those of one that is
+moved or written anew go above it. The result is parsed again, and refused unless it holds just what
+was asked for.
 """
 
 import json
@@ -23,6 +24,7 @@ from scellis.entities.yaml.values import parse_yaml
 from scellis.entities.yaml.writing import entry_lines, inline, item_lines
 
 _BREAK = re.compile("[\n\x85\u2028\u2029]")  # what the parser counts as the end of a line
+_HEADER = re.compile("[|>].*\n")
 
 
 @dataclass
@@ -39,16 +41,18 @@ class _Edit(NamedTuple):
     start: int
     end: int
     text: str
+    removes: bool = False
 
 
 def with_value(text: str, file: str, path: FieldPath, new: Any) -> str:
     """`path` starts with the number of a document, and then goes through lists only."""
     parsed = parse_yaml(text, file)
     holder = documents = spell_floats(parsed.documents)
-    node = _tree(text)
+    node = root = _tree(text)
     for step in path[:-1]:
         holder, node = holder[step], node.children[int(step)]
-    edits = _Editor(text).value(node.children[int(path[-1])], holder[path[-1]], new)
+    edits = list(_Editor(text).value(node.children[int(path[-1])], holder[path[-1]], new))
+    edits = [*_rescued_comments(text, root, edits), *edits]
     holder[path[-1]] = new
     pieces, done = list[str](), 0
     for edit in sorted(edits, key=lambda each: each[:2]):
@@ -62,6 +66,24 @@ def with_value(text: str, file: str, path: FieldPath, new: Any) -> str:
     raise ScellisError.of(
         "record", message, "edit the file by hand", Place(file, parsed.line(path))
     )
+
+
+def _rescued_comments(text: str, root: _Node, edits: list[_Edit]) -> Iterator[_Edit]:
+    bare, nodes = list(text), [*root.children]
+    for node in nodes:
+        nodes += node.children
+        if node.kind is None:  # A `#` in a scalar starts no comment, but in a block's header.
+            start = header.end() if (header := _HEADER.match(text, node.start)) else node.start
+            bare[start : node.end] = "x" * (node.end - start)
+    for edit in edits:
+        comments = re.findall("#.*", "".join(bare[edit.start : edit.end]))
+        if comments and not edit.removes:
+            line = text.rfind("\n", 0, edit.start + 1) + 1
+            indent = " " * (len(text[line:]) - len(text[line:].lstrip(" ")))
+            if line > edit.start:  # It takes whole lines, from the break before them.
+                yield _Edit(edit.start, edit.start, "".join(f"\n{indent}{x}" for x in comments))
+            else:
+                yield _Edit(line, line, "".join(f"{indent}{each}\n" for each in comments))
 
 
 def _key(value: Any) -> str:
@@ -142,7 +164,8 @@ class _Editor:
         for _, first, last, new_first, new_last in matcher.get_opcodes():
             for at, new_at in zip_longest(range(first, last), range(new_first, new_last)):
                 if new_at is None:
-                    yield self._removal(dashes[at], node.children[at].end)
+                    removal = self._removal(dashes[at], node.children[at].end)
+                    yield removal._replace(removes=old[at] not in new)
                 elif at is not None:
                     yield from self.value(node.children[at], old[at], new[new_at])
                 elif last:
@@ -154,7 +177,7 @@ class _Editor:
     def _removal(self, start: int, end: int) -> _Edit:
         """Whole lines, unless a list's dash comes first."""
         line, end = start - self._column(start), self._line_end(end)
-        return _Edit(start if self._text[line:start].strip() else max(line - 1, 0), end, "")
+        return _Edit(start if self._text[line:start].strip() else max(line - 1, 0), end, "", True)
 
     def _after(self, position: int, column: int, lines: list[str]) -> _Edit:
         end = self._line_end(position)

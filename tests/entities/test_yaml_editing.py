@@ -1,4 +1,5 @@
 import copy
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -60,6 +61,16 @@ def changed(change, text=TEXT):
 )
 def test_only_the_text_of_the_change_differs(change, old, new):
     assert changed(change) == TEXT.replace(old, new)
+
+
+def test_only_a_removed_value_takes_its_comments_along():
+    flow = "- shape: [\n    N,  # rows\n    '#',  # columns\n  ]\n  k: [a]  # last\n"
+    edited = changed(lambda record: record["shape"].append(3), flow)
+    assert edited == '# rows\n# columns\n- shape: [N, "#", 3]\n  k: [a]  # last\n'
+    block = "- text: |  # why\n    # no comment\n"
+    assert changed(lambda record: record.update(text="a"), block) == "# why\n- text: a\n"
+    for change in (lambda r: r["inputs"].reverse(), lambda r: r.update(inputs=1, gradients=2)):
+        assert all(each in changed(change) for each in re.findall("#.*", TEXT))
 
 
 def test_a_shared_value_is_overridden_or_refused_but_never_changed_for_others():
