@@ -50,8 +50,10 @@ class Admitter:
             with self.prover.lock, task(f"Proving {op_pin}"):
                 if refusal := self._unless_paused(closure, obligation, binding, extent):
                     return Admission(refusal)
-                receipt = self.prover.known(obligation)
-        return Admission(None, takes_nonfinite=bool(receipt and receipt.nonfinite))
+                receipt = self.prover.known(obligation) or self.prover.base(closure, obligation)
+        overflow = receipt.overflow
+        is_watched = overflow.is_watched(extent.variant)
+        return Admission(None, bool(receipt.nonfinite), overflow.reach, is_watched)
 
     def _unless_paused(
         self, closure: Closure, obligation: Obligation, binding: Binding, extent: Extent

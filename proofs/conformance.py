@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterable
 
 from scellis.entities.calls.binding import Binding
+from scellis.entities.derived.fused import Chain
 from scellis.entities.schema.signature import FLOATS
 from scellis.proofs.cases.extents import extent_of
 from scellis.proofs.cases.generating import WORK, Case
 from scellis.proofs.cases.schedule import Schedule
-from scellis.proofs.cases.values import seeded
+from scellis.proofs.cases.values import Random, seeded
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
+from scellis.proofs.overflows import Overflows
 from scellis.proofs.scales import Scales
 from scellis.proofs.tolerance import Array
 from scellis.proofs.trials import Trial
@@ -22,6 +24,7 @@ from scellis.runtime.wgsl.generator import generate
 # As 16 bits and twice over as 32: zero, as in a run, then a large number of either sign.
 _OLD_CONTENTS = (0x0000, 0x7000, 0xF000)
 _FEWEST_ELEMENTS = 16
+_OVERFLOW_WORK = 2**20  # of a case that is run again with other values
 _ALL_SKIPPED = (
     f"the skips leave no case of {_FEWEST_ELEMENTS} elements or more, so nothing is shown"
 )
@@ -38,6 +41,7 @@ class Conformance:
         self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0
+        self._overflows = Overflows(self._attempt)
         self._values: dict[str, set[float]] = {}  # of each output, enough to tell that they differ
 
     @property
@@ -58,6 +62,9 @@ class Conformance:
         for name, expected in trial.expected.items():
             if len(seen := self._values.setdefault(name, set())) < 2:
                 seen.update(_ends(expected.judged))
+        extent = extent_of(job.op, case.admits or case.binding, job.recipe if job.source else None)
+        if self._may_overflow(case):
+            self._overflows.note(case, extent.variant, trial, outputs, random)
         if case.is_guarded:
             return None
         if finding := self._repeat(case, trial, launch, outputs, position):
@@ -65,8 +72,7 @@ class Conformance:
         self._worst = max(self._worst, miss.share)
         # A sample's values may be too kind to admit its size.
         if case.widens and case.given is None:
-            call = case.admits or case.binding
-            self._proven.append(extent_of(job.op, call, job.recipe if job.source else None))
+            self._proven.append(extent)
         return None
 
     def summary(self) -> Summary:
@@ -78,7 +84,7 @@ class Conformance:
             return Summary(finding=Finding("vacuous", _ALL_SKIPPED))
         if max(map(len, self._values.values()), default=0) < (1 if job.call else 2):
             return Summary(finding=Finding("vacuous", _NOTHING_SHOWN))
-        return Summary(self._worst, widest(self._proven))
+        return Summary(self._worst, widest(self._proven), overflow=self._overflows.found)
 
     def evidence(self, arrays: bool) -> Evidence:
         if self._last is None:
@@ -89,6 +95,16 @@ class Conformance:
         whole = {name: trial.whole(name) for name in got}
         want, bound = ({name: whole[name][part] for name in got} for part in (0, 1))
         return Evidence(worst, got, want, bound)
+
+    def _may_overflow(self, case: Case) -> bool:
+        """Between the calls of a chain, a value is an f32 on the oracle too."""
+        cost, inputs = self._costs(case.binding), case.binding.inputs.values()
+        is_due = cost.rounds and cost.work <= _OVERFLOW_WORK and not Chain.named(self._job.op.pin)
+        return is_due and any(view.dtype in FLOATS for view in inputs)
+
+    def _attempt(self, case: Case, random: Random) -> tuple[Trial, dict[str, Array]]:
+        trial = Trial(self._job.op, self._job.reference, case, random, self._scales)
+        return trial, self._launch(case.binding, trial.inputs).run()
 
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> Guarded:
         job = self._job

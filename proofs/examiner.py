@@ -18,7 +18,7 @@ from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.workers.process import Worker
 
-RUNNER = "6"
+RUNNER = "7"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0
@@ -113,8 +113,9 @@ class Examiner:
             if summary.finding is None:
                 nonfinite = self._takes_nonfinite(mishandled)
             elif summary.finding.cause == "vacuous" and self._takes_nonfinite([]):
-                # A reference such as `isnan` is constant on all else.
-                summary, nonfinite = self._call("summary", None, Summary, _OPEN_SECONDS), True
+                nonfinite = True  # A reference such as `isnan` is constant on all else.
+            if nonfinite:
+                summary = self._call("summary", None, Summary, _OPEN_SECONDS)
             outcome = "failed" if summary.finding else "passed"
         except ScellisError as error:
             outcome, summary = "interrupted", Summary(finding=_interruption(error))
@@ -133,6 +134,7 @@ class Examiner:
             failures=tuple(failures),
             skips=(*self._skipped(obligation, job), *mishandled),
             nonfinite=nonfinite,
+            overflow=summary.overflow,
         )
 
     def _run(self, obligation: Obligation, job: Job, progress: list[str]) -> Summary:

@@ -31,6 +31,7 @@ _FREE_TERMS = 1024
 _OWN_ERROR_FACTOR = 4
 # A driver's f32 `pow` and `exp` are that many times further off than NumPy's.
 _SPREAD_FACTORS = {"float32": 32, "float16": 4}
+_EDGE = 1e30  # Nearer to the end of f32, the order of a sum decides whether it overflows.
 _LOST = 0.25  # at this relative error of its own, the reference has no digit left to judge by
 
 
@@ -112,6 +113,17 @@ def is_lost(rival: Array, want: Array, dtype: np.dtype[Any], scale: float) -> Ar
     with np.errstate(all="ignore"):
         kept = _keeps_a_digit(np.abs(rival - want), np.abs(want) + scale, dtype)
         return np.asarray(np.isfinite(want.astype(dtype)) & ~kept)
+
+
+def relative_error(rival: Array, want: Array, dtype: np.dtype[Any], scale: float) -> Array:
+    """Infinite for a NaN, and 0 where `want` isn't well inside the range of `dtype`."""
+    if dtype.kind != "f":
+        return np.asarray(rival != want, float)
+    info = np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        error = np.maximum(np.abs(rival - want) - info.tiny, 0) / (np.abs(want) + scale + info.tiny)
+        is_held = np.abs(want) < min(_EDGE, float(info.max) / 2)
+        return np.where(is_held, np.nan_to_num(error, nan=np.inf, posinf=np.inf), 0)
 
 
 def _keeps_a_digit(error: Array, size: Array, dtype: np.dtype[Any]) -> Array:

@@ -19,13 +19,15 @@ from scellis.proofs.cases.sampling import Sampler
 from scellis.proofs.cases.values import Random, Regime, draw, nudged, shaken
 from scellis.proofs.jobs import Element
 from scellis.proofs.scales import Scales, Sizes
-from scellis.proofs.tolerance import Array, Expected, expect, is_lost
+from scellis.proofs.tolerance import RATES, Array, Expected, expect, is_lost, relative_error
 from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held
 
 _POOL_ELEMENTS = 2**15
 _POOL_ROWS = 5
 _CHUNK_ELEMENTS = 2**16
+_NUDGES = 12
+_ROUNDING = 64  # how many times a nudge's effect a kernel's rounding errors may add up to
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
 _LARGE: tuple[Regime, ...] = ("wide", "huge", "negative", "offset")
 
@@ -74,6 +76,30 @@ class Trial:
                 return Element(np.inf, name, at, float(got.flat[flat]), float(want.flat[flat]), 0.0)
         return None
 
+    def lost_to_range(self, outputs: Arrays) -> Array:
+        """The results that are far from the reference's, where f32's range is the cause."""
+        if self._rows is not None:
+            return np.empty(0)
+        got = {name: self._sampler.cut(name, each) for name, each in outputs.items()}
+        errors = {name: self._error(name, each) for name, each in got.items()}
+        lost = {name: error > self._coarse(name) for name, error in errors.items()}
+        if not any(map(np.any, lost.values())) or not self._sampler.leaves_f32(self.inputs):
+            return np.empty(0)
+        for _ in range(_NUDGES):  # Where rounding explains as much, no range is to blame.
+            moved = self._after(nudged)
+            for name, error in errors.items():
+                lost[name] &= _ROUNDING * self._error(name, moved[name]) < np.minimum(error, 1)
+            if not any(map(np.any, lost.values())):
+                break
+        return np.concatenate([got[name][at] for name, at in lost.items()])
+
+    def _error(self, name: str, rival: Array) -> Array:
+        want, dtype = self.expected[name].want, NUMPY_DTYPES[self._binding.outputs[name].dtype]
+        return relative_error(rival, want, dtype, self._sizes[name])
+
+    def _coarse(self, name: str) -> float:
+        return RATES["loose"].get(NUMPY_DTYPES[self._binding.outputs[name].dtype].name, 0)
+
     def whole(self, name: str) -> Expected:
         """What is expected of an output, in its own shape."""
         expected = self.expected[name]
@@ -102,6 +128,7 @@ class Trial:
         scales = dict.fromkeys(views, 0.0)
         if level != "exact" and any(view.dtype in FLOATS for view in views.values()):
             scales = self._scales.of(self._binding, regime, want, self._cost.work)
+        self._sizes = scales
         # Rounding may decide a near tie, as between attention's scores, where no rival shows it.
         if regime == "offset" and self._lost(self._after(shaken), want, scales):
             return {name: Expected(want[name], np.full(want[name].shape, np.inf)) for name in views}

@@ -30,6 +30,7 @@ from scellis.runtime.plans import (
     Plans,
     finite_guards,
     not_run,
+    reach_guards,
     skip_guards,
     whole_guards,
 )
@@ -141,11 +142,14 @@ class Planner:
         guards = list(skip_guards(skips, binding))
         if not admission.takes_nonfinite:
             guards += finite_guards(binding)
+        if admission.reach is not None:
+            guards += reach_guards(admission.reach, binding)
         if rounds:
             guards += whole_guards(binding)
         compute = partial(_on_device, gpu, launch)
         plan = Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
-        return plan._replace(is_pointwise=not (kernel or guards) and _can_fuse(code, op, binding))
+        can_fuse = not (kernel or guards or admission.is_watched) and _can_fuse(code, op, binding)
+        return plan._replace(is_pointwise=can_fuse, is_watched=admission.is_watched)
 
     def _on_oracle(
         self, code: Code, op: Op, binding: Binding, inputs: Mapping[str, Tensor]

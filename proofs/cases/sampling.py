@@ -11,7 +11,7 @@ from scellis.proofs.cases.cost import cost_of
 from scellis.proofs.cases.generating import ELEMENTS, SLOW_REACH, WORK
 from scellis.proofs.cases.values import Random
 from scellis.proofs.tolerance import Array
-from scellis.runtime.oracle.evaluating import Precision, evaluate, evaluate_at
+from scellis.runtime.oracle.evaluating import Precision, evaluate, evaluate_at, leaves_f32
 
 _AT_EACH_END = 4
 _FEWEST_BETWEEN = 24
@@ -41,6 +41,9 @@ class Sampler:
         if not self._picks:
             return evaluate(*call, precision=precision)
         return evaluate_at(*call, self._picks, precision=precision)
+
+    def leaves_f32(self, inputs: Mapping[str, Array]) -> bool:
+        return leaves_f32(self._op, self._reference, self._binding, inputs)
 
     def cut(self, name: str, output: Array) -> Array:
         """A kernel's output, laid out as `evaluate` gives it. It may have more rows."""

@@ -26,6 +26,7 @@ Precision = Literal["f64", "f32", "f16"]
 Ranges = dict[str, range | Array]  # the values that each index takes
 
 _SLICE_ELEMENTS = 1 << 20
+_DECAYING = {"exp", "exp2", "sigmoid", "softplus"}  # They reach subnormals from moderate values.
 _KIND_DTYPES = {kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()}
 
 
@@ -83,6 +84,21 @@ def evaluate_at(
             name: run.result(reference.outputs[name], view, picks.get(name))
             for name, view in binding.outputs.items()
         }
+
+
+def leaves_f32(op: Op, text: str, binding: Binding, arrays: Mapping[str, Array]) -> bool:
+    """Whether a value may overflow or underflow in f32. Only a formula can show that none does."""
+    if not op.in_grammar or op.taxonomy == REDUCER:
+        return True
+    reference = reference_for(op, text, binding)
+    try:
+        with np.errstate(all="ignore", over="raise", under="raise"):
+            run = _Run(reference.formula, binding, binding.inputs, arrays, "f32")
+            for name, view in binding.outputs.items():
+                run.result(reference.outputs[name], view)
+    except FloatingPointError:
+        return True
+    return False
 
 
 def _moved(array: Array, view: View) -> Array:
@@ -160,7 +176,10 @@ class _Run:
             return self._read(node, args, self._axes(number), ranges)
         if node.op == "cast":
             return np.asarray(cast(args[0], dtype))
-        return np.asarray(FUNCTIONS[node.op](*args), dtype)
+        value = np.asarray(FUNCTIONS[node.op](*args), dtype)
+        if dtype == np.float32 and node.op in _DECAYING:  # as WGSL lets a device do
+            return np.where(np.abs(value) < np.finfo(dtype).tiny, dtype.type(0), value)
+        return value
 
     def _read(self, node: Node, at: list[Array], axes: list[str], ranges: Ranges) -> Array:
         """A position outside the tensor reads as 0."""
