@@ -30,7 +30,7 @@ _LEVELS = "1: is notified; 2: reports to the dashboard; 3: is a check; 4: holds 
 def subscribe(
     name: str,
     identity: Annotated[
-        str | None, Option(help="Who may report: a public key, or oidc:ISSUER#REPOSITORY.")
+        str | None, Option(help="Who may report: a public key, or oidc:ISSUER#REPOSITORY@REF.")
     ] = None,
     owners: Annotated[
         list[str] | None, Option("--owner", help="Whose Packs it gets; repeat it for several.")

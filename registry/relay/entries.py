@@ -10,7 +10,7 @@ class Subscription(Struct, frozen=True):
     """One row of the operator's allow-list."""
 
     name: str
-    identity: str  # a public key, or `oidc:ISSUER#REPOSITORY`
+    identity: str  # a public key, or `oidc:ISSUER#REPOSITORY@REF`
     owners: tuple[str, ...]  # folded
     level: int
     webhook: str | None = None

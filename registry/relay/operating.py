@@ -25,7 +25,7 @@ from scellis.registry.relay.entries import (
 from scellis.registry.relay.relay import Relay, new_job_id, next_dispatch
 from scellis.registry.relay.state import RelayState
 
-_REPOSITORY = re.compile(r"oidc:(?P<issuer>[!-\"$-~]{1,200})#[!-~]{1,200}")
+_REPOSITORY = re.compile(r"oidc:(?P<issuer>[!-\"$-~]{1,200})#[!-?A-~]{1,200}@refs/[!-~]{1,200}")
 _URL_LENGTH = 2000
 
 
@@ -112,7 +112,9 @@ def _checked(subscription: Subscription) -> Subscription:
         _refuse(f"{name!r:.100} is not a subscriber's name", fault)
     repository = _REPOSITORY.fullmatch(identity)
     if not (is_confidential(repository["issuer"]) if repository else is_public_key(identity)):
-        hint = "give its public key, or oidc:ISSUER#REPOSITORY with an https issuer"
+        hint = (
+            "give its public key, or oidc:ISSUER#REPOSITORY@refs/heads/BRANCH with an https issuer"
+        )
         _refuse(f"{name} needs an identity", hint)  # Not quoted: it could be a private key.
     if not subscription.owners:
         _refuse(f"{name} follows no owner", "name at least one")

@@ -57,7 +57,8 @@ def _repository(token: str, signer: str, services: Services) -> str:
     registry, access = services.log.public_key, services.access
     bound = audience_of(registry, wire.relay_purpose(signer))
     claims = access.issuers.claims_of(token, [bound, audience_of(registry, wire.relay_purpose())])
-    identity = str(repository_in(claims))
+    # Whoever can open a branch or a pull request gets tokens too. GitLab's full ref is `ref_path`.
+    identity = f"{repository_in(claims)}@{claims.get('ref_path', claims.get('ref'))}"
     with services.relay.journal.state() as state:
         check_listed(state, identity)  # first, so that strangers cause no write
         listing = f"{identity} {state.listed_since[identity]}"

@@ -244,7 +244,7 @@ def test_it_outlives_an_outage_in_the_middle_of_a_job(home, tmp_path, monkeypatc
 
 
 def test_a_ci_job_reports_with_its_token(command, registry, issuer, home, monkeypatch, adapter):
-    identity = f"oidc:{issuer.url}#{REPOSITORY}"
+    identity = f"oidc:{issuer.url}#{REPOSITORY}@refs/heads/main"
     subscribe(registry.data, "ci", identity, "fay", 3)
     publish(registry, home, "fay")
     monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{issuer.url}/token")

@@ -54,7 +54,7 @@ def test_identity_a_request_is_signed_for_one_registry_job_and_moment(scene, job
 
 def test_identity_an_oidc_token_speaks_for_its_repository_and_one_key(scene):
     issuer, registry = scene.url.issuer, scene.url.key
-    name = scene.subscribe(2, identity=f"oidc:{issuer.url}#{REPOSITORY}")
+    name = scene.subscribe(2, identity=f"oidc:{issuer.url}#{REPOSITORY}@refs/heads/main")
     pack, key, thief = scene.publish(), Key.generate(), Key.generate()
     job = scene.job(name)
 
@@ -64,13 +64,14 @@ def test_identity_an_oidc_token_speaks_for_its_repository_and_one_key(scene):
     bound, general = (audience_of(registry, relay.relay_purpose(v)) for v in (key.public, None))
     assert "allow-list" in said(scene.report(job, "in_progress", key=key))
     assert "allow-list" in said(step(issuer.token(bound, repository="eve/fork"), key))
+    assert "allow-list" in said(step(issuer.token(bound, ref="refs/pull/7/merge"), key))
     assert "Signature verification failed" in said(step(issuer.token(bound, key=rsa_key()), key))
     assert "another audience" in said(step(issuer.token(bound), thief))
     assert "another audience" in said(step(issuer.token(audience_of(registry, pack.digest)), key))
     assert step(fixed := issuer.token(general), key).status == 200
     assert "used with another key" in said(step(fixed, thief, "completed", PASSED))
     done = step(issuer.token(bound), key, "completed", FAILED).json()
-    assert done["vouched"]["identity"] == f"oidc:{issuer.url}#{REPOSITORY}"
+    assert done["vouched"]["identity"] == f"oidc:{issuer.url}#{REPOSITORY}@refs/heads/main"
 
 
 def test_allow_list_admits_only_the_jobs_own_subscriber(scene, job):
@@ -202,7 +203,9 @@ def test_a_report_adds_nothing_to_the_log(scene, job):
 def test_identity_a_repository_whose_name_has_passed_on_reports_nothing(scene):
     issuer, key, repository = scene.url.issuer, Key.generate(), "acme/passed-on"
     audience = audience_of(scene.url.key, relay.relay_purpose(key.public))
-    name = scene.subscribe(2, identity=(identity := f"oidc:{issuer.url}#{repository}"))
+    name = scene.subscribe(
+        2, identity=(identity := f"oidc:{issuer.url}#{repository}@refs/heads/main")
+    )
     scene.publish()
     job = scene.job(name)
 
