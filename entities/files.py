@@ -95,7 +95,7 @@ class _Draft:
 
     def settle(self) -> None:
         self.stream.flush()
-        os.fsync(self.stream.fileno())
+        _sync(self.stream.fileno())
 
     def put_in_place(self, *, overwrite: bool = True) -> None:
         with self._blaming_path():
@@ -206,6 +206,16 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":  # Windows can't open a folder.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # Its `fsync` leaves the data in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Not every file system can.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
