@@ -147,7 +147,7 @@ class Receipts:
         path = self._path(receipt.obligation, receipt.device, receipt.runner)
         body = msgspec.json.encode(receipt)
         with suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             with replacing(path) as stream:
                 stream.write(self._seal(path, body) + b"\n" + body)
 

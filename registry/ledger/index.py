@@ -93,6 +93,7 @@ class Index:
         self.close()
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        self._path.touch(0o600)  # It may be private. SQLite gives its other files this mode.
         db = self._db
         db.enable_wal()
         for name, (key, columns) in _TABLES.items():

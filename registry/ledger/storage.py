@@ -92,7 +92,8 @@ class FolderStorage:
 
 
 def _make_folder(folder: Path) -> None:
+    """Closed to other users, since the registry may be private."""
     if not folder.is_dir():
         _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
         sync_folder(folder.parent)
