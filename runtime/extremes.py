@@ -20,6 +20,7 @@ ORDINARY = {"f32": 1e12, "f16": 1e4}  # Every kernel is proven on values up to h
 
 _WORTH_A_SHADER = 2**18  # elements; fewer are read back as fast as a dispatch is recorded
 _PER_WORKGROUP = 64 * 1024  # Each invocation's loop stays far below Mesa's cap.
+_BLOCK = 64  # bytes
 _SIGN, _ALL = 0x80000000, 0xFFFFFFFF
 # What to flip in a value whose top bit is clear, and set, so that it sorts as an unsigned integer.
 _FLIPS = {"f32": (_SIGN, _ALL), "f16": (_SIGN, _ALL), "i32": (_SIGN, _SIGN), "u32": (0, 0)}
@@ -49,10 +50,13 @@ def stray(ends: Interval, bounds: Interval) -> float | None:
 
 def extremes(tensor: Tensor, gpu: "Gpu | None") -> Interval:
     """The least and the greatest element; at least one is NaN if any element is. Not if empty."""
-    count = math.prod(tensor.shape)
-    if gpu and count >= _WORTH_A_SHADER and tensor.cell.array is None:
-        return _on_device(gpu, tensor.on_device(gpu), tensor.dtype, count)
-    return extremes_of(tensor.on_host())
+    cell, count = tensor.cell, math.prod(tensor.shape)
+    if not cell.ends:
+        if gpu and count >= _WORTH_A_SHADER and cell.array is None:
+            cell.ends += _on_device(gpu, tensor.on_device(gpu), tensor.dtype, count)
+        else:
+            cell.ends += extremes_of(tensor.on_host())
+    return cell.ends[0], cell.ends[1]
 
 
 def extremes_of(array: Array) -> Interval:
@@ -68,11 +72,13 @@ def _on_device(gpu: "Gpu", buffer: "Buffer", dtype: DType, count: int) -> Interv
     from scellis.runtime.gpu import Span, padded
 
     width, flips = NUMPY_DTYPES[dtype].itemsize, _FLIPS[dtype]
-    pipeline, found = gpu.pipeline(_source(), 1, 1), Span(gpu.allocate(8), 0, 8)
+    pipeline, found = gpu.pipeline(_source(), 2, 1), Span(gpu.allocate(8), 0, 8)
     step = gpu.limits.binding // gpu.limits.alignment * gpu.limits.alignment // width
     for first in range(0, count, step):
         size = min(step, count - first)
-        spans = [Span(buffer, first * width, padded(size * width)), found]
+        words = Span(buffer, first * width, padded(size * width))
+        # No binding may be shorter than an element, even one that isn't read.
+        spans = [words if words.size >= _BLOCK else Span(buffer, 0, _BLOCK), words, found]
         params = struct.pack("<4I", size, width == 2, *flips)
         gpu.dispatch(pipeline, spans, params, (-(-size // _PER_WORKGROUP), 1, 1))
     greatest, complement = map(int, gpu.download(found.buffer, np.uint32, 2))

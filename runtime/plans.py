@@ -74,14 +74,12 @@ class Plans:
 
     def given(self, inputs: Mapping[str, Tensor]) -> Plan:
         """Looks at an input's values only for a domain or a guard, since that waits for them."""
-        ends: dict[str, Interval] = {}
 
         def outside(name: str, bounds: Interval, passes_nonfinite: bool = False) -> float | None:
-            if name not in ends:
-                ends[name] = extremes(inputs[name], self._gpu)
-            if passes_nonfinite and not all(map(math.isfinite, ends[name])):
-                return stray(finite_extremes(inputs[name].on_host()), bounds)
-            return stray(ends[name], bounds)
+            ends = extremes(inputs[name], self._gpu)
+            if passes_nonfinite and not all(map(math.isfinite, ends)):
+                ends = finite_extremes(inputs[name].on_host())
+            return stray(ends, bounds)
 
         def breaks(guard: Guard) -> bool:
             return outside(guard.name, guard.bounds, guard.passes_nonfinite) is not None

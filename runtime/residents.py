@@ -32,7 +32,8 @@ def kept(key: str) -> Tensor:
     if (tensor := _kept.get(key)) is None:
         raise lost_tensor()
     cell = tensor.cell
-    return Tensor(tensor.dtype, tensor.shape, Cell(cell.array, cell.buffer, cell.gpu))
+    own = Cell(cell.array, cell.buffer, cell.gpu, ends=cell.ends)
+    return Tensor(tensor.dtype, tensor.shape, own)
 
 
 def fetch(key: str) -> Array:

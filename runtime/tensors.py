@@ -52,6 +52,8 @@ class Cell:
     step: "Step | None" = None
     source: Source | None = None  # a weight's, in place of all the above
     readers: int = 0  # how many inputs of steps it has been
+    # Its least and greatest element, once a guard has asked. Cells of the same elements share it.
+    ends: list[float] = field(default_factory=list)
 
 
 class Fusable(Protocol):

@@ -83,6 +83,16 @@ def test_the_device_finds_a_tensor_s_extremes(adapter, dtype, ends):
     assert tensor.cell.array is None
 
 
+@pytest.mark.parametrize(("dtype", "kind"), [("f32", "f4"), ("f16", "f2")])
+def test_the_device_finds_them_at_each_place_of_a_block_and_after_the_last(adapter, dtype, kind):
+    gpu, count = open_device(adapter), 2**18 + 31
+    for at in (*range(64, 97), *range(count - 33, count - 1)):
+        array = np.ones(count, kind)
+        array[[at, at + 1]] = -2, 3
+        tensor = Tensor(dtype, array.shape, Cell(buffer=gpu.upload(array), gpu=gpu))
+        assert extremes(tensor, gpu) == (-2, 3)
+
+
 def test_a_crashed_proof_is_retried_and_a_failed_or_passed_one_is_not(
     adapter, build, tmp_path, monkeypatch
 ):
