@@ -51,9 +51,7 @@ class Admitter:
                 if refusal := self._unless_paused(closure, obligation, binding, extent):
                     return Admission(refusal)
                 receipt = self.prover.known(obligation) or self.prover.base(closure, obligation)
-        overflow = receipt.overflow
-        is_watched = overflow.is_watched(extent.variant)
-        return Admission(None, bool(receipt.nonfinite), overflow.reach, is_watched)
+        return Admission(None, bool(receipt.nonfinite), receipt.overflows)
 
     def _unless_paused(
         self, closure: Closure, obligation: Obligation, binding: Binding, extent: Extent

@@ -12,7 +12,7 @@ from scellis.proofs.cases.schedule import Schedule
 from scellis.proofs.cases.values import Random, seeded
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
-from scellis.proofs.overflows import Overflows
+from scellis.proofs.overflows import compounds, probes
 from scellis.proofs.scales import Scales
 from scellis.proofs.tolerance import Array
 from scellis.proofs.trials import Trial
@@ -29,6 +29,10 @@ _ALL_SKIPPED = (
     f"the skips leave no case of {_FEWEST_ELEMENTS} elements or more, so nothing is shown"
 )
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
+_NO_FORMULA = (
+    "a value leaves the range of f32, and no run can foresee that in JavaScript, "
+    "so use a stable form, or skip such inputs with `outside`"
+)
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
 
 
@@ -41,7 +45,7 @@ class Conformance:
         self._last: tuple[Trial, dict[str, Array], Element] | None = None
         self._proven: list[Extent] = []
         self._worst = 0.0
-        self._overflows = Overflows(self._attempt)
+        self._overflows = False
         self._values: dict[str, set[float]] = {}  # of each output, enough to tell that they differ
 
     @property
@@ -62,9 +66,8 @@ class Conformance:
         for name, expected in trial.expected.items():
             if len(seen := self._values.setdefault(name, set())) < 2:
                 seen.update(_ends(expected.judged))
-        extent = extent_of(job.op, case.admits or case.binding, job.recipe if job.source else None)
-        if self._may_overflow(case):
-            self._overflows.note(case, extent.variant, trial, outputs, random)
+        if finding := self._look_for_overflow(case, trial, outputs, random):
+            return finding
         if case.is_guarded:
             return None
         if finding := self._repeat(case, trial, launch, outputs, position):
@@ -72,7 +75,8 @@ class Conformance:
         self._worst = max(self._worst, miss.share)
         # A sample's values may be too kind to admit its size.
         if case.widens and case.given is None:
-            self._proven.append(extent)
+            recipe = job.recipe if job.source else None
+            self._proven.append(extent_of(job.op, case.admits or case.binding, recipe))
         return None
 
     def summary(self) -> Summary:
@@ -84,7 +88,7 @@ class Conformance:
             return Summary(finding=Finding("vacuous", _ALL_SKIPPED))
         if max(map(len, self._values.values()), default=0) < (1 if job.call else 2):
             return Summary(finding=Finding("vacuous", _NOTHING_SHOWN))
-        return Summary(self._worst, widest(self._proven), overflow=self._overflows.found)
+        return Summary(self._worst, widest(self._proven), overflows=self._overflows)
 
     def evidence(self, arrays: bool) -> Evidence:
         if self._last is None:
@@ -96,15 +100,29 @@ class Conformance:
         want, bound = ({name: whole[name][part] for name in got} for part in (0, 1))
         return Evidence(worst, got, want, bound)
 
-    def _may_overflow(self, case: Case) -> bool:
+    def _look_for_overflow(
+        self, case: Case, trial: Trial, outputs: dict[str, Array], random: Random
+    ) -> Finding | None:
         """Between the calls of a chain, a value is an f32 on the oracle too."""
-        cost, inputs = self._costs(case.binding), case.binding.inputs.values()
-        is_due = cost.rounds and cost.work <= _OVERFLOW_WORK and not Chain.named(self._job.op.pin)
-        return is_due and any(view.dtype in FLOATS for view in inputs)
+        job, cost = self._job, self._costs(case.binding)
+        if not cost.rounds or cost.work > _OVERFLOW_WORK or Chain.named(job.op.pin):
+            return None
+        must_hold = job.op.reference == "javascript" and not case.is_guarded
+        if must_hold and (lost := trial.lost_to_range(outputs)):
+            self._last = trial, outputs, lost
+            return Finding("mismatch", f"{self._describe(lost, case, trial)}; {_NO_FORMULA}")
+        self._overflows = (
+            self._overflows
+            or (job.source is None and compounds(job.op, job.reference, case.binding))
+            or (not must_hold and trial.lost_to_range(outputs) is not None)
+            or any(self._loses(each, random) for each in probes(case, trial.inputs, cost, random))
+        )
+        return None
 
-    def _attempt(self, case: Case, random: Random) -> tuple[Trial, dict[str, Array]]:
+    def _loses(self, case: Case, random: Random) -> bool:
         trial = Trial(self._job.op, self._job.reference, case, random, self._scales)
-        return trial, self._launch(case.binding, trial.inputs).run()
+        outputs = self._launch(case.binding, trial.inputs).run()
+        return trial.lost_to_range(outputs, however_small=True) is not None
 
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> Guarded:
         job = self._job

@@ -37,25 +37,6 @@ class Extent(Struct, frozen=True):
         return name in self.ranges and self.ranges[name][0] <= low <= high <= self.ranges[name][1]
 
 
-class Overflow(Struct, frozen=True):
-    """Where a kernel lost results because a value inside it left the range of f32."""
-
-    reach: float | None = None  # the size of float inputs up to which it lost none
-    variants: tuple[str, ...] = ()  # those that lost one to ordinary or small inputs
-    when_enormous: bool = False  # whether enormous inputs gave an infinity or NaN in place of one
-
-    def joined(self, other: "Overflow") -> "Overflow":
-        reaches = [each.reach for each in (self, other) if each.reach is not None]
-        variants = tuple(dict.fromkeys((*self.variants, *other.variants)))
-        return Overflow(
-            min(reaches, default=None), variants, self.when_enormous or other.when_enormous
-        )
-
-    def is_watched(self, variant: str) -> bool:
-        """Whether a run must look for results that aren't finite."""
-        return variant in self.variants or (self.when_enormous and self.reach is None)
-
-
 def widest(extents: Iterable[Extent]) -> tuple[Extent, ...]:
     """The same envelope, without the extents that another holds."""
     kept: list[Extent] = []

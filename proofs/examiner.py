@@ -18,7 +18,7 @@ from scellis.proofs.jobs import Element, Evidence, Finding, Job, KernelJob, Step
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt, Skipped
 from scellis.runtime.workers.process import Worker
 
-RUNNER = "7"
+RUNNER = "8"
 """Raise this when cases, tolerances or the ABI change, so that older receipts are earned again."""
 
 STEP_SECONDS = 20.0
@@ -134,7 +134,7 @@ class Examiner:
             failures=tuple(failures),
             skips=(*self._skipped(obligation, job), *mishandled),
             nonfinite=nonfinite,
-            overflow=summary.overflow,
+            overflows=summary.overflows,
         )
 
     def _run(self, obligation: Obligation, job: Job, progress: list[str]) -> Summary:

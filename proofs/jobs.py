@@ -13,7 +13,7 @@ from scellis.entities.errors import Place
 from scellis.entities.schema.kernel_fields import Recipe, Skip
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import DType
-from scellis.proofs.envelope import Extent, Overflow
+from scellis.proofs.envelope import Extent
 from scellis.runtime.devices import Profile
 
 
@@ -65,7 +65,7 @@ class Summary(Struct, frozen=True):
     worst: float = 0.0
     envelope: tuple[Extent, ...] = ()
     finding: Finding | None = None  # against the cases as a whole
-    overflow: Overflow = Overflow()
+    overflows: bool = False
 
 
 class Element(Struct, frozen=True):

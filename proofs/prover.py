@@ -211,7 +211,7 @@ def _joined(base: Receipt, proof: Receipt, call: Extent, wanted: Extent) -> Rece
         envelope=widest((*base.envelope, *won)),
         cases=base.cases + proof.cases,
         nonfinite=all(verdicts) if verdicts else None,
-        overflow=base.overflow.joined(proof.overflow),
+        overflows=base.overflows or proof.overflows,
     )
 
 

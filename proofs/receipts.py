@@ -19,7 +19,7 @@ from msgspec import Struct
 from scellis.entities.errors import Place, Problem
 from scellis.entities.files import replacing
 from scellis.entities.schema.signature import DType
-from scellis.proofs.envelope import Extent, Overflow
+from scellis.proofs.envelope import Extent
 from scellis.proofs.kinds import KINDS, KindName
 from scellis.runtime.devices import Profile
 
@@ -84,7 +84,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     skips: tuple[Skipped, ...] = ()
     # Whether it treats infinities and NaN as the reference does; None if no input can hold them.
     nonfinite: bool | None = None
-    overflow: Overflow = Overflow()
+    overflows: bool = False  # whether it lost a result to the range of f32
 
     @property
     def passed(self) -> bool:

@@ -100,7 +100,8 @@ def expect(
             spread = max(0, _high_share(own, size) - float(np.finfo(dtype).eps))
             rate += _SPREAD_FACTORS[dtype.name] * spread
             bound, target = rate * size + _OWN_ERROR_FACTOR * own + np.finfo(dtype).tiny, want
-    undefined = ~np.isfinite(want) & (not overflows)
+    # A root of a negative product is a number where f32 takes the product for zero.
+    undefined = ~np.isfinite(want) & ~np.isfinite(rivals[0]) & (not overflows)
     return Expected(
         np.where(undefined, np.nan, target), np.where(sound, bound, np.where(undefined, 0, np.inf))
     )

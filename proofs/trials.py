@@ -71,31 +71,36 @@ class Trial:
             want = pooled if self._rows is None else pooled[self._rows]
             wrong = ~np.isfinite(want) & (got != want) & ~(np.isnan(got) & np.isnan(want))
             if wrong.any():
-                flat = int(wrong.argmax())
-                at = self._sampler.place(name, outputs[name], got, flat)
-                return Element(np.inf, name, at, float(got.flat[flat]), float(want.flat[flat]), 0.0)
+                return self._wrong(name, outputs[name], wrong, want)
         return None
 
-    def lost_to_range(self, outputs: Arrays) -> Array:
-        """The results that are far from the reference's, where f32's range is the cause."""
+    def lost_to_range(self, outputs: Arrays, *, however_small: bool = False) -> Element | None:
+        """A result that is far from the reference's, where f32's range is the cause."""
         if self._rows is not None:
-            return np.empty(0)
-        got = {name: self._sampler.cut(name, each) for name, each in outputs.items()}
-        errors = {name: self._error(name, each) for name, each in got.items()}
-        lost = {name: error > self._coarse(name) for name, error in errors.items()}
+            return None
+
+        def error(name: str, rival: Array) -> Array:
+            dtype = NUMPY_DTYPES[self._binding.outputs[name].dtype]
+            scale = 0 if however_small else self._sizes[name]
+            return relative_error(rival, self.expected[name].want, dtype, scale)
+
+        errors = {name: error(name, self._sampler.cut(name, outputs[name])) for name in outputs}
+        lost = {name: own > self._coarse(name) for name, own in errors.items()}
         if not any(map(np.any, lost.values())) or not self._sampler.leaves_f32(self.inputs):
-            return np.empty(0)
+            return None
         for _ in range(_NUDGES):  # Where rounding explains as much, no range is to blame.
             moved = self._after(nudged)
-            for name, error in errors.items():
-                lost[name] &= _ROUNDING * self._error(name, moved[name]) < np.minimum(error, 1)
+            for name, own in errors.items():
+                lost[name] &= _ROUNDING * error(name, moved[name]) < np.minimum(own, 1)
             if not any(map(np.any, lost.values())):
-                break
-        return np.concatenate([got[name][at] for name, at in lost.items()])
+                return None
+        name = next(name for name, at in lost.items() if at.any())
+        return self._wrong(name, outputs[name], lost[name], self.expected[name].want)
 
-    def _error(self, name: str, rival: Array) -> Array:
-        want, dtype = self.expected[name].want, NUMPY_DTYPES[self._binding.outputs[name].dtype]
-        return relative_error(rival, want, dtype, self._sizes[name])
+    def _wrong(self, name: str, output: Array, mask: Array, want: Array) -> Element:
+        got, flat = self._sampler.cut(name, output), int(mask.argmax())
+        at = self._sampler.place(name, output, got, flat)
+        return Element(np.inf, name, at, float(got.flat[flat]), float(want.flat[flat]), 0.0)
 
     def _coarse(self, name: str) -> float:
         return RATES["loose"].get(NUMPY_DTYPES[self._binding.outputs[name].dtype].name, 0)

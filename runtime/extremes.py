@@ -63,11 +63,6 @@ def extremes_of(array: Array) -> Interval:
     return float(array.min()), float(array.max())
 
 
-def finite_extremes(array: Array) -> Interval:
-    """As if each infinity and NaN were 0."""
-    return extremes_of(np.where(np.isfinite(array), array, 0))
-
-
 def _on_device(gpu: "Gpu", buffer: "Buffer", dtype: DType, count: int) -> Interval:
     from scellis.runtime.gpu import Span, padded
 

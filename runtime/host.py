@@ -31,8 +31,7 @@ class Admission(NamedTuple):
 
     refusal: str | None  # None if it is proven for the call
     takes_nonfinite: bool = False  # whether it treats infinities and NaN as the reference does
-    reach: float | None = None  # past this size of a float input, a value inside it may overflow
-    is_watched: bool = False  # whether a result that isn't finite may stem from f32's range
+    overflows: bool = False  # whether a value inside it can leave the range of f32
 
 
 class Listed(NamedTuple):

@@ -30,10 +30,10 @@ from scellis.runtime.plans import (
     Plans,
     finite_guards,
     not_run,
-    reach_guards,
     skip_guards,
     whole_guards,
 )
+from scellis.runtime.range_guard import RangeGuard
 from scellis.runtime.rounded_integers import rounds_integers
 from scellis.runtime.tensors import Array, Cell, Tensor
 from scellis.runtime.values import to_host
@@ -142,14 +142,14 @@ class Planner:
         guards = list(skip_guards(skips, binding))
         if not admission.takes_nonfinite:
             guards += finite_guards(binding)
-        if admission.reach is not None:
-            guards += reach_guards(admission.reach, binding)
         if rounds:
             guards += whole_guards(binding)
         compute = partial(_on_device, gpu, launch)
         plan = Plan(op, binding, compute, name, (kernel or code).tier, guards=tuple(guards))
-        can_fuse = not (kernel or guards or admission.is_watched) and _can_fuse(code, op, binding)
-        return plan._replace(is_pointwise=can_fuse, is_watched=admission.is_watched)
+        if admission.overflows:
+            seen = as_kernels_see(op, binding)
+            return plan._replace(range_guard=RangeGuard(at_bound(op), code.source, seen, gpu))
+        return plan._replace(is_pointwise=not (kernel or guards) and _can_fuse(code, op, binding))
 
     def _on_oracle(
         self, code: Code, op: Op, binding: Binding, inputs: Mapping[str, Tensor]

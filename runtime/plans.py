@@ -1,6 +1,5 @@
 """What may compute one call of an op, and the values that each such plan may be given."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +11,8 @@ from scellis.entities.kernels.skips import value_limits
 from scellis.entities.schema.records import Op, Skip
 from scellis.entities.schema.signature import FLOATS, spell_bounds
 from scellis.entities.trust import Tier
-from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, finite_extremes, stray
+from scellis.runtime.extremes import ORDINARY, as_held, extremes, finite, stray
+from scellis.runtime.range_guard import RangeGuard
 from scellis.runtime.rounded_integers import WHOLE_IN_F32
 from scellis.runtime.tensors import Compute, Fusable, Step, Tensor
 from scellis.runtime.trimming import trimmed
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scellis.runtime.gpu import Gpu
 
 GENERATED, REFERENCE = "generated", "reference"
-_MAY_OVERFLOW = "a value inside it may leave the range of f32"
+_MAY_OVERFLOW = "with inputs of these sizes, a value inside it may leave the range of f32"
 
 
 class Guard(NamedTuple):
@@ -30,7 +30,6 @@ class Guard(NamedTuple):
     name: str
     bounds: Interval
     reason: str
-    passes_nonfinite: bool = False  # whether infinities and NaN count as inside
 
 
 class Plan(NamedTuple):
@@ -42,7 +41,7 @@ class Plan(NamedTuple):
     notes: tuple[str, ...] = ()
     guards: tuple[Guard, ...] = ()
     is_pointwise: bool = False  # a generated kernel that takes any values, element by element
-    is_watched: bool = False  # whether an overflow inside it may show as a result that isn't finite
+    range_guard: RangeGuard | None = None
     why: str | None = None  # where the order of the kernels doesn't explain the choice
 
     def start(self, inputs: Mapping[str, Tensor], link: Fusable | None) -> dict[str, Tensor]:
@@ -75,14 +74,11 @@ class Plans:
     def given(self, inputs: Mapping[str, Tensor]) -> Plan:
         """Looks at an input's values only for a domain or a guard, since that waits for them."""
 
-        def outside(name: str, bounds: Interval, passes_nonfinite: bool = False) -> float | None:
-            ends = extremes(inputs[name], self._gpu)
-            if passes_nonfinite and not all(map(math.isfinite, ends)):
-                ends = finite_extremes(inputs[name].on_host())
-            return stray(ends, bounds)
+        def outside(name: str, bounds: Interval) -> float | None:
+            return stray(extremes(inputs[name], self._gpu), bounds)
 
         def breaks(guard: Guard) -> bool:
-            return outside(guard.name, guard.bounds, guard.passes_nonfinite) is not None
+            return outside(guard.name, guard.bounds) is not None
 
         for name, domain in self._domains.items():
             if (value := outside(name, domain)) is not None:
@@ -94,22 +90,12 @@ class Plans:
             if not isinstance(plan := option(), str):
                 if broken := next(filter(breaks, plan.guards), None):
                     plan = not_run(plan.kernel, broken.reason)
-                elif plan.is_watched:
-                    plan = self._if_finite(plan, inputs)
+                elif plan.range_guard and not plan.range_guard.admits(inputs):
+                    plan = not_run(plan.kernel, _MAY_OVERFLOW)
             if not isinstance(plan, str):
                 return self._noted(plan, passed_over) if passed_over else plan
             passed_over.append(plan)
         raise AssertionError("the oracle takes every call")
-
-    def _if_finite(self, plan: Plan, inputs: Mapping[str, Tensor]) -> Plan | str:
-        """Run it now, and keep its results unless one may stem from an overflow."""
-        cells = plan.compute({name: inputs[name] for name in plan.binding.inputs})
-        for name, view in plan.binding.outputs.items():
-            if view.dtype in FLOATS:
-                ends = extremes(Tensor(view.dtype, view.shape, cells[name]), self._gpu)
-                if (value := stray(ends, finite(view.dtype))) is not None:
-                    return f"the kernel {plan.kernel} gave {value}, and {_MAY_OVERFLOW}"
-        return plan._replace(compute=lambda _: cells)
 
     def _noted(self, plan: Plan, passed_over: list[str]) -> Plan:
         instead = {REFERENCE: "the NumPy reference", GENERATED: "the generated kernel"}
@@ -132,13 +118,6 @@ def finite_guards(binding: Binding) -> Iterator[Guard]:
             most = ORDINARY[view.dtype]
             what = f"{name} holds a value past ±{most:g}, for which it is not proven"
             yield Guard(name, as_held((-most, most), view.dtype), what)
-
-
-def reach_guards(reach: float, binding: Binding) -> Iterator[Guard]:
-    for name, view in binding.inputs.items():
-        if view.dtype in FLOATS:
-            what = f"{name} holds a value past ±{reach:g}, for which {_MAY_OVERFLOW}"
-            yield Guard(name, (-reach, reach), what, passes_nonfinite=True)
 
 
 def whole_guards(binding: Binding) -> Iterator[Guard]:

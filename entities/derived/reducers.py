@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,6 +12,9 @@ from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import Determinism, Gradients, Op, Reducer, Tolerance
 from scellis.entities.schema.signature import BATCH, FLOATS, Attr, Dim, DType, Port
 from scellis.entities.schema.struct import Fault
+
+if TYPE_CHECKING:
+    from scellis.entities.grammar.reference import Reference
 
 _SPELLED = SPELLED_FLOATS | {"inf": math.inf, "-inf": -math.inf}
 _RANGES = {"i32": range(-(2**31), 2**31), "u32": range(2**32), "bool": range(2)}
@@ -74,15 +78,21 @@ def pair_of(reducer: Reducer) -> tuple[Op, str]:
     return op, f"out = {reducer.combine}"
 
 
-def combine_faults(reducer: Reducer) -> Iterator[Fault]:
+@lru_cache(256)
+def pair_reference(reducer: Reducer, dtype: DType) -> "Reference":
     from scellis.entities.grammar.reference import Reference
+
+    return Reference(*pair_of(reducer), dict.fromkeys(("a", "b", "out"), dtype))
+
+
+def combine_faults(reducer: Reducer) -> Iterator[Fault]:
     from scellis.entities.grammar.syntax import parse
 
     # No refusal depends on the dtype, the identity or the laws, which may be wrong themselves.
-    op, text = pair_of(msgspec.structs.replace(reducer, dtype="f32", files=(), laws=()))
+    plain = msgspec.structs.replace(reducer, dtype="f32", files=(), laws=())
     try:
         parse(reducer.combine, "expression")
-        reference = Reference(op, text, dict.fromkeys(("a", "b", "out"), "f32"))
+        reference = pair_reference(plain, "f32")
     except ScellisError as error:
         problem = error.problems[0]
         hint = 'write an expression of a and b, such as "a + b"'

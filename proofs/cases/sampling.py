@@ -11,7 +11,8 @@ from scellis.proofs.cases.cost import cost_of
 from scellis.proofs.cases.generating import ELEMENTS, SLOW_REACH, WORK
 from scellis.proofs.cases.values import Random
 from scellis.proofs.tolerance import Array
-from scellis.runtime.oracle.evaluating import Precision, evaluate, evaluate_at, leaves_f32
+from scellis.runtime.oracle.evaluating import Precision, evaluate, evaluate_at
+from scellis.runtime.range_guard import arrays_stay_in_range
 
 _AT_EACH_END = 4
 _FEWEST_BETWEEN = 24
@@ -43,7 +44,9 @@ class Sampler:
         return evaluate_at(*call, self._picks, precision=precision)
 
     def leaves_f32(self, inputs: Mapping[str, Array]) -> bool:
-        return leaves_f32(self._op, self._reference, self._binding, inputs)
+        """Whether the range of f32 may change a result. Only a formula can show that it doesn't."""
+        call = self._op, self._reference, self._binding, inputs
+        return self._op.reference == "javascript" or not arrays_stay_in_range(*call)
 
     def cut(self, name: str, output: Array) -> Array:
         """A kernel's output, laid out as `evaluate` gives it. It may have more rows."""

@@ -7,7 +7,6 @@ from typing import Literal
 from msgspec import Struct
 
 from scellis.entities.errors import Place, Problem
-from scellis.proofs.envelope import Overflow
 from scellis.proofs.receipts import Failure, Obligation, Outcome, Receipt
 from scellis.runtime.devices import REFERENCE, Profile
 
@@ -99,10 +98,8 @@ def notes_of(report: Report) -> Iterator[str]:
         if receipt.passed and receipt.nonfinite is not None:
             verb = "handles" if receipt.nonfinite else "mishandles, and so is never given,"
             yield f"{receipt.obligation} {verb} infinities, NaN and enormous values"
-        if receipt.passed and (reach := receipt.overflow.reach) is not None:
-            yield f"{receipt.obligation} overflows inside, and so is given no float past ±{reach:g}"
-        elif receipt.passed and receipt.overflow != Overflow():
-            yield f"{receipt.obligation} may overflow inside, so runs check its results"
+        if receipt.passed and receipt.overflows:
+            yield f"{receipt.obligation} can leave the range of f32, and is kept from such calls"
         for each in receipt.overreaches:
             yield f"{receipt.obligation} failed a run's proof at {each.extent}: {each.failure}"
     if any(each.obligation.kind == "gradient" for each in report.results):

@@ -86,21 +86,6 @@ def evaluate_at(
         }
 
 
-def leaves_f32(op: Op, text: str, binding: Binding, arrays: Mapping[str, Array]) -> bool:
-    """Whether a value may overflow or underflow in f32. Only a formula can show that none does."""
-    if not op.in_grammar or op.taxonomy == REDUCER:
-        return True
-    reference = reference_for(op, text, binding)
-    try:
-        with np.errstate(all="ignore", over="raise", under="raise"):
-            run = _Run(reference.formula, binding, binding.inputs, arrays, "f32")
-            for name, view in binding.outputs.items():
-                run.result(reference.outputs[name], view)
-    except FloatingPointError:
-        return True
-    return False
-
-
 def _moved(array: Array, view: View) -> Array:
     return np.asarray(array).transpose(view.permutation).reshape(view.own_shape)
 

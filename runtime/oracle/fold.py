@@ -7,9 +7,8 @@ from math import prod
 import numpy as np
 
 from scellis.entities.calls.binding import Binding
-from scellis.entities.derived.reducers import identity_of, pair_of
+from scellis.entities.derived.reducers import identity_of, pair_reference
 from scellis.entities.grammar.formula import KINDS
-from scellis.entities.grammar.reference import Reference
 from scellis.entities.schema.records import Reducer
 from scellis.entities.schema.signature import FLOATS, DType
 from scellis.runtime.dtypes import NUMPY_DTYPES
@@ -44,7 +43,7 @@ def fold(reducer: Reducer, binding: Binding, x: Array, precision: Precision) -> 
 @lru_cache(256)
 def combiner(reducer: Reducer, dtype: DType, floats: type[np.floating]) -> Combine:
     """`combine` on two arrays of one shape. A fold calls it too often to bind each call."""
-    pair = Reference(*pair_of(reducer), dict.fromkeys(("a", "b", "out"), dtype))
+    pair = pair_reference(reducer, dtype)
     result = pair.outputs["out"].value
     nodes = [(number, pair.formula.nodes[number]) for number in pair.formula.schedule(result)]
     held = {kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()} | {"float": np.dtype(floats)}

@@ -11,7 +11,7 @@ from functools import lru_cache
 from scellis.entities.calls.binding import Binding
 from scellis.entities.calls.references import reference_for
 from scellis.entities.derived.fused import is_pointwise
-from scellis.entities.derived.reducers import pair_of, reducer_in
+from scellis.entities.derived.reducers import pair_reference, reducer_in
 from scellis.entities.grammar.formula import Node
 from scellis.entities.grammar.reference import Reference
 from scellis.entities.kernels.default_abi import STORED_AS, params_struct
@@ -66,7 +66,7 @@ def _source(reference: Reference, plans: tuple[Plan, ...]) -> str:
 
 
 def _tree_reduction(reducer: Reducer, dtype: DType) -> Shader:
-    pair = Reference(*pair_of(reducer), dict.fromkeys(("a", "b", "out"), dtype))
+    pair = pair_reference(reducer, dtype)
     commutative = "commutative" in reducer.laws
     lines = [
         *_bindings([(0, dtype, "read"), (1, dtype, "read_write")], 2, "p: Params"),

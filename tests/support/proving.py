@@ -21,7 +21,7 @@ def op_closure(
     inputs = inputs or {"a": ["..."]}
     plain = all(list(shape) == ["..."] for shape in inputs.values())
     listed = {"id": "user/t/fast"} | ({"dispatch": dispatch} if dispatch else {})
-    files = more.pop("beside", {}) | {"op.ref": reference}
+    files = more.pop("beside", {}) | {more.pop("file", "op.ref"): reference}
     record = {
         "name": "user/t/op",
         "version": 1,
