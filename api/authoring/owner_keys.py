@@ -65,12 +65,17 @@ class OwnerKeys:
     ) -> Signers:
         place = Repository(issuer or GITHUB, repository)
         binding = Binding(place, dict(claims or {}))
+        for name, value in binding.claims.items():
+            if not value or ("*" in value and "ref" in name):  # Git allows no `*` in a ref's name.
+                message = f"no job has the claim {f'{name}={value}'!r:.200}: claims match exactly"
+                hint = "give one whole value; `ref_protected=true` admits all protected refs"
+                raise ScellisError.of("input", message, hint)
         if not (any_ref or limits_refs(binding.claims)):
             message = (
                 f"a job on any branch, tag or pull request of {repository!r:.200} could publish"
             )
             hint = (
-                "add `--claim ref=refs/heads/main` (on GitLab, `ref_path=`) or"
+                "add a ref in full, as in `--claim ref=refs/heads/main` (on GitLab, `ref_path=`) or"
                 " `--claim environment=NAME`; or `--any-ref`, if every job may"
             )
             raise ScellisError.of("input", message, hint)

@@ -179,6 +179,13 @@ def test_no_rule_admits_every_branch_unasked(team, url, issuer, audience, cli):
         assert cli(*trust, "--claim", narrow)["changed"]
 
 
+@pytest.mark.parametrize("claim", ["ref=refs/heads/*", "environment="])
+def test_a_claim_that_no_job_can_have_is_refused(team, cli, claim):
+    assert "exactly" in cli(
+        "key", "trust", team.owner, REPOSITORY, "--claim", claim, refused="input"
+    )
+
+
 def test_trusting_every_branch_is_said_plainly(team, issuer, audience, cli, capsys):
     def shown(*claims):
         invoke(["key", "trust", team.owner, REPOSITORY, "--issuer", issuer.url, *claims])
