@@ -74,6 +74,7 @@ def restore(
     lines = [f"{target.location} holds {_summary(done.events, done.copied)}"]
     if done.revoked:
         lines.append(f"Revoked its {done.revoked:,} tokens and invitations; issue new ones")
+    lines.append("Owners must repeat the key changes and yanks that they made after the backup")
     report(json, done, lines)
 
 
