@@ -60,6 +60,7 @@
       if (Object.is(value, -0) && Array.isArray(this)) return { [TAG]: ["float", "-0"] };
       return Math.abs(value) <= 2 ** 53 ? value : { [TAG]: ["float", String(value)] };
     }
+    if (typeof value === "bigint") throw new TypeError("no dtype holds a BigInt: hand over Number(value)");
     if (typeof value !== "object" || value === null) return value;
     if (ids.has(value)) return { [TAG]: ["tensor", ids.get(value)] };
     if (value instanceof Promise) throw new TypeError("a body is synchronous: it can't hand over a Promise");

@@ -158,7 +158,8 @@ def refuse_rounded_integers(
     """For a body's numbers that get a float dtype unasked, if they and their peers are integers."""
     flat = np.concatenate([each.ravel() for each in (array, *peers)], dtype=np.float64)
     if ((flat >= -(2**31)) & (flat < 2**32) & (flat == np.floor(flat))).all():
-        hint = f'name its dtype: ctx.from(values, {{ dtype: "i32" }}), or "{dtype}" to round it'
+        whole = "u32" if (array >= 2**31).any() else "i32"
+        hint = f'name its dtype: ctx.from(values, {{ dtype: "{whole}" }}), or "{dtype}" to round it'
         _same(array, as_tensor(array, dtype, what).on_host(), dtype, what, hint)
 
 

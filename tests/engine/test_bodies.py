@@ -130,6 +130,7 @@ def test_an_error_names_the_entity_file_and_line(js):
         ("return [ctx.from([1])];", "input", "not a plain value"),
         ('return "\\ud800";', "input", "not a plain value"),
         ("return (async () => 1)();", "failed", "Promise"),
+        ("return ctx.from([1n]);", "failed", "Number(value)"),
         ("const a = []; a.push(a); return a;", "failed", "circular"),
         ("Array.prototype.toJSON = () => 1; return 1;", "failed", "malformed"),
     ],
@@ -173,6 +174,7 @@ def test_a_body_that_does_not_return_is_named(oracle, build, names, form):
         ("x.sum()", 'no member "sum"', "ctx.tensor.sum(x)"),
         ("Date.now()", "Date", "ctx.now()"),
         ("console.log(x)", "console", "return it"),
+        ("ctx.from([2 ** 32 - 1])", "doesn't fit f32", '"u32"'),
     ],
 )
 def test_a_usual_slip_is_told_what_to_write(js, slip, cause, step):
