@@ -1,18 +1,19 @@
 """Runs a kernel's cases on a device and judges them. Only the proof worker imports this."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from scellis.entities.calls.binding import Binding
 from scellis.entities.derived.fused import Chain
 from scellis.entities.schema.signature import FLOATS
 from scellis.proofs.cases.extents import extent_of
 from scellis.proofs.cases.generating import WORK, Case
+from scellis.proofs.cases.probes import Probe, attr_probes, input_probes
 from scellis.proofs.cases.schedule import Schedule
 from scellis.proofs.cases.values import Random, seeded
+from scellis.proofs.compounding import compounds
 from scellis.proofs.envelope import Extent, widest
 from scellis.proofs.jobs import Element, Evidence, Finding, KernelJob, Step, Summary
-from scellis.proofs.overflows import compounds, probes
 from scellis.proofs.scales import Scales
 from scellis.proofs.tolerance import Array
 from scellis.proofs.trials import Trial
@@ -31,7 +32,7 @@ _ALL_SKIPPED = (
 _NO_CALL = "no call that the signature allows was found; loosen `where`, or give attrs defaults"
 _NO_FORMULA = (
     "a value leaves the range of f32, and no run can foresee that in JavaScript, "
-    "so use a stable form, or skip such inputs with `outside`"
+    "so use a stable form or the reference grammar, or skip such inputs with `outside`"
 )
 _NOTHING_SHOWN = "the reference is constant or never finite on the cases, so they prove nothing"
 
@@ -107,22 +108,35 @@ class Conformance:
         job, cost = self._job, self._costs(case.binding)
         if not cost.rounds or cost.work > _OVERFLOW_WORK or Chain.named(job.op.pin):
             return None
-        must_hold = job.op.reference == "javascript" and not case.is_guarded
-        if must_hold and (lost := trial.lost_to_range(outputs)):
-            self._last = trial, outputs, lost
-            return Finding("mismatch", f"{self._describe(lost, case, trial)}; {_NO_FORMULA}")
-        self._overflows = (
-            self._overflows
-            or (job.source is None and compounds(job.op, job.reference, case.binding))
-            or (not must_hold and trial.lost_to_range(outputs) is not None)
-            or any(self._loses(each, random) for each in probes(case, trial.inputs, cost, random))
-        )
+        if job.source is None and not self._overflows:
+            self._overflows = compounds(job.op, job.reference, case.binding)
+        has_formula = job.op.reference != "javascript"
+        if self._overflows and has_formula:
+            return None
+        for probe, tried, got in self._attempts(case, trial, outputs, random):
+            if lost := tried.lost_to_range(got, however_small=probe.however_small):
+                self._overflows = True
+                if has_formula:
+                    break
+                if probe.is_ordinary:
+                    self._last = tried, got, lost
+                    return Finding(
+                        "mismatch", f"{self._describe(lost, case, tried)}; {_NO_FORMULA}"
+                    )
         return None
 
-    def _loses(self, case: Case, random: Random) -> bool:
-        trial = Trial(self._job.op, self._job.reference, case, random, self._scales)
-        outputs = self._launch(case.binding, trial.inputs).run()
-        return trial.lost_to_range(outputs, however_small=True) is not None
+    def _attempts(
+        self, case: Case, trial: Trial, outputs: dict[str, Array], random: Random
+    ) -> Iterator[tuple[Probe, Trial, dict[str, Array]]]:
+        """The case as it ran, and then its probes."""
+        yield Probe(case, is_ordinary=not case.is_guarded), trial, outputs
+        job, cost = self._job, self._costs(case.binding)
+        probes = [*input_probes(case, trial.inputs, cost, random)]
+        if job.source is None:
+            probes += attr_probes(job.op, job.reference, case, trial.inputs, cost)
+        for probe in probes:
+            tried = Trial(job.op, job.reference, probe.case, random, self._scales)
+            yield probe, tried, self._launch(probe.case.binding, tried.inputs).run()
 
     def _launch(self, binding: Binding, inputs: dict[str, Array]) -> Guarded:
         job = self._job

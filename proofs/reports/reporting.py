@@ -99,7 +99,7 @@ def notes_of(report: Report) -> Iterator[str]:
             verb = "handles" if receipt.nonfinite else "mishandles, and so is never given,"
             yield f"{receipt.obligation} {verb} infinities, NaN and enormous values"
         if receipt.passed and receipt.overflows:
-            yield f"{receipt.obligation} can leave the range of f32, and is kept from such calls"
+            yield f"{receipt.obligation} can leave the range of f32, so runs check its inputs"
         for each in receipt.overreaches:
             yield f"{receipt.obligation} failed a run's proof at {each.extent}: {each.failure}"
     if any(each.obligation.kind == "gradient" for each in report.results):

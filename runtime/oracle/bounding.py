@@ -18,6 +18,7 @@ from scellis.runtime.oracle.spreads import (
     folded,
     reduced,
     spread,
+    squared,
 )
 
 
@@ -81,6 +82,8 @@ class _Walk:
                 return spread(0, 1, max(extents[node.value] - 1, 0))
             case "read":
                 return self._read(node, values)
+            case "*" if node.args[0] == node.args[1]:
+                return squared(node.kind, values[node.args[0]])
             case "reduce":
                 loop = self._formula.loops[number]
                 count = max(int(values[loop.extent].most), 1)

@@ -26,7 +26,7 @@ Precision = Literal["f64", "f32", "f16"]
 Ranges = dict[str, range | Array]  # the values that each index takes
 
 _SLICE_ELEMENTS = 1 << 20
-_DECAYING = {"exp", "exp2", "sigmoid", "softplus"}  # They reach subnormals from moderate values.
+_DECAYING = {"exp", "exp2", "sigmoid", "softplus", "pow"}  # They reach subnormals soon.
 _KIND_DTYPES = {kind: NUMPY_DTYPES[of] for of, kind in KINDS.items()}
 
 
@@ -155,16 +155,15 @@ class _Run:
                     return np.arange(span.start, span.stop, dtype=dtype)
                 return span.astype(dtype)
             case "reduce":
-                return self._reduce(number, self.formula.loops[number], values, ranges)
+                total = self._reduce(number, loop := self.formula.loops[number], values, ranges)
+                return _flushed(total) if loop.how == "prod" else total
         args = [moved_by(values[arg], move) if move else values[arg] for arg, move in step.args]
         if node.op == "read":
             return self._read(node, args, self._axes(number), ranges)
         if node.op == "cast":
             return np.asarray(cast(args[0], dtype))
         value = np.asarray(FUNCTIONS[node.op](*args), dtype)
-        if dtype == np.float32 and node.op in _DECAYING:  # as WGSL lets a device do
-            return np.where(np.abs(value) < np.finfo(dtype).tiny, dtype.type(0), value)
-        return value
+        return _flushed(value) if node.op in _DECAYING else value
 
     def _read(self, node: Node, at: list[Array], axes: list[str], ranges: Ranges) -> Array:
         """A position outside the tensor reads as 0."""
@@ -256,6 +255,13 @@ class _Run:
 
     def _elements(self, number: int, index: str, ranges: Ranges) -> int:
         return prod(len(ranges[name]) for name in self.formula.free[number] if name != index)
+
+
+def _flushed(value: Array) -> Array:
+    """As WGSL lets a device do."""
+    if value.dtype != np.float32:
+        return value
+    return np.where(np.abs(value) < np.finfo(np.float32).tiny, np.float32(0), value)
 
 
 def _gathered(tensor: Array, at: list[Array]) -> Array:

@@ -84,6 +84,12 @@ def applied(op: str, kind: Kind, *args: Spread) -> Spread:
     return found
 
 
+def squared(kind: Kind, value: Spread) -> Spread:
+    """Unlike a product of two such values, it is never negative."""
+    size = applied("abs", kind, value)
+    return applied("*", kind, size, size)
+
+
 def reduced(how: str, kind: Kind, term: Spread, count: int) -> Spread:
     if how == "prod":
         return folded(partial(applied, "*", kind), term, count)

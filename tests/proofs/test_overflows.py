@@ -89,6 +89,28 @@ def test_each_call_is_judged_by_its_own_attrs(engine, tmp_path):
     check_runs(engine, closure, [(row, row[1], "reference") for row in rows], {"p": 30})
 
 
+@pytest.mark.parametrize(
+    ("formula", "usual", "row", "far", "want"),
+    [
+        ("log(sum[k](exp(tanh(a[..., k]) / t)))", 1, [0, 50], 0.01, 100),
+        ("sum[k](t ** -k * a[..., k]) / sum[k < N](t ** -k)", 1, [1] * 200, 0.5, 1),
+        ("sum[k](exp(t * k) * a[..., k]) / sum[k < N](exp(t * k))", 1e-4, [1] * 200, 0.5, 1),
+    ],
+)
+def test_an_attr_alone_can_overflow(engine, tmp_path, formula, usual, row, far, want):
+    attrs = [{"name": "t", "type": "float", "default": usual}]
+    fields = {"inputs": ROWS, "attrs": attrs, "tolerance": {"class": "standard"}}
+    closure = op_closure(tmp_path, f"out[...] = {formula}", **fields)
+    check_runs(engine, closure, [(row, want, "reference")], {"t": far})
+    assert engine.run(closure, OP, {"a": np.array([row], "f")}).calls[0].kernel == "generated"
+
+
+def test_a_product_that_the_device_flushes_fails_no_proof(prover, tmp_path):
+    reference = "out[...] = log(prod[k](0.75 + tanh(a[..., k]) / 5))"
+    [receipt] = prover.prove(op_closure(tmp_path, reference, inputs=ROWS), [OP])
+    assert receipt.passed and receipt.overflows
+
+
 def test_integers_overflow_too(engine, tmp_path):
     outputs = [{"name": "out", "dtype": ["f32"], "shape": ["..."]}]
     reference = "out = exp(a / 2) / sqrt(1 + exp(a))"
@@ -97,14 +119,27 @@ def test_integers_overflow_too(engine, tmp_path):
     check_runs(engine, closure, calls, dtype="i32")
 
 
-def scripted(folder, reference, statement):
+def scripted(folder, reference, statement, **fields):
     return op_closure(
-        folder, reference, each_output(f"let v = a[i]; {statement}"), file="op.ref.js"
+        folder, reference, each_output(f"let v = a[i]; {statement}"), file="op.ref.js", **fields
     )
 
 
-def test_with_no_formula_a_loss_on_ordinary_inputs_fails_the_proof(prover, tmp_path):
-    closure = scripted(tmp_path, "return Math.log(1 + Math.exp(a));", "out[i] = log(1 + exp(v));")
+@pytest.mark.parametrize(
+    ("reference", "statement", "inputs"),
+    [
+        ("return Math.log(1 + Math.exp(a));", "out[i] = log(1 + exp(v));", None),
+        (
+            "return a.reduce((all, each) => all * each, 1);",
+            "var s = 1.0; for (var k = 0u; k < p.N; k++) { s *= a[i * p.N + k]; } out[i] = s;",
+            ROWS,
+        ),
+    ],
+)
+def test_with_no_formula_a_loss_on_ordinary_inputs_fails_the_proof(
+    prover, tmp_path, reference, statement, inputs
+):
+    closure = scripted(tmp_path, reference, statement, inputs=inputs)
     [receipt] = prover.prove(closure, [OP])
     assert not receipt.passed and "leaves the range of f32" in receipt.reason
 

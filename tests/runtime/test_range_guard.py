@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scellis.packs.builtins import core
 from scellis.runtime.oracle import evaluating
 from scellis.runtime.oracle.functions import FUNCTIONS
 from scellis.runtime.oracle.spreads import LARGEST, TINY
@@ -87,3 +88,25 @@ def test_an_admitted_call_needs_no_more_range_than_f32_has(seed):
 def test_the_verdict_follows_the_inputs(expression, inside, outside):
     assert admits(expression, a=inside)
     assert not admits(expression, a=outside)
+
+
+NORMS = ["layer_norm", "rms_norm", "norm_gradient"]
+
+
+def core_admits(name, rows):
+    entity = core().releases[core().newest[f"core/{name}"]].entity
+    op, text = entity.record, entity.source(core().blobs.__getitem__)
+    arrays = {port.name: rows if port.batched else rows[0] for port in op.inputs}
+    return arrays_stay_in_range(op, text, bind_arrays(op, arrays), arrays)
+
+
+@pytest.mark.parametrize("name", NORMS)
+@pytest.mark.parametrize("size", [1e-30, 1e-6, 1, 16])
+def test_cores_norms_need_only_the_extremes_of_moderate_inputs(name, size):
+    assert core_admits(name, np.resize(np.array([TINY, -TINY, size, -size, 0], "f"), (2, 4096)))
+
+
+@pytest.mark.parametrize("name", NORMS)
+@pytest.mark.parametrize("size", [1e-6, 1, 100, 1e3])
+def test_cores_norms_keep_their_kernels_on_normal_data(name, size):
+    assert core_admits(name, np.random.default_rng(0).normal(0, size, (2, 4096)).astype("f"))
