@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from msgspec.structs import replace
 
-from scellis.entities.calls.binding import Binding, TensorType
+from scellis.entities.calls.binding import Binding
 from scellis.entities.errors import ScellisError
 from scellis.entities.kernels.recipes import missing_features
 from scellis.entities.progress import task
@@ -124,10 +124,9 @@ class Prover:
             return self._kept(self._examiner.examine(obligation, found, math.inf))
 
     def job_at(self, closure: Closure, obligation: Obligation, binding: Binding) -> KernelJob:
-        inputs = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
         job = job_for(closure, obligation, self.profile, self._seed)
         assert isinstance(job, KernelJob)
-        return replace(job, call=(inputs, binding.attrs))
+        return replace(job, call=(binding.input_types(), binding.attrs))
 
     def extend(self, base: Receipt, job: KernelJob, call: Extent, wanted: Extent) -> Receipt:
         """Prove the job's call, and add the verdict to the receipt."""

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from scellis.entities.schema.records import ToleranceClass
 
 Array = NDArray[Any]
+Arrays = dict[str, Array]  # by input or output
 
 RATES: dict[ToleranceClass, dict[str, float]] = {
     "tight": {"float32": 1e-5, "float16": 2e-3},

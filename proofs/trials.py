@@ -19,7 +19,7 @@ from scellis.proofs.cases.sampling import Sampler
 from scellis.proofs.cases.values import Random, Regime, draw, nudged, shaken
 from scellis.proofs.jobs import Element
 from scellis.proofs.scales import Scales, Sizes
-from scellis.proofs.tolerance import RATES, Array, Expected, expect, is_lost, relative_error
+from scellis.proofs.tolerance import RATES, Array, Arrays, Expected, expect, is_lost, relative_error
 from scellis.runtime.dtypes import NUMPY_DTYPES
 from scellis.runtime.extremes import as_held
 
@@ -30,8 +30,6 @@ _NUDGES = 12
 _ROUNDING = 64  # how many times a nudge's effect a kernel's rounding errors may add up to
 # Where a last-place change in an input is large, no honest `sin` or `exp` agrees with NumPy's.
 _LARGE: tuple[Regime, ...] = ("wide", "huge", "negative", "offset")
-
-Arrays = dict[str, Array]  # by input or output
 
 
 class Trial:

@@ -10,7 +10,6 @@ from scellis.entities.grammar.formula import Formula, Node
 from scellis.entities.grammar.syntax import COMPARISONS
 from scellis.entities.schema.records import Op
 from scellis.entities.schema.signature import FLOATS
-from scellis.runtime.wgsl.dispatch import unfolded
 
 WHOLE_IN_F32 = 2**24
 
@@ -21,13 +20,10 @@ def rounds_integers(op: Op, text: str, binding: Binding) -> bool:
     if not (op.in_grammar and exact) or any(v.dtype in FLOATS for v in binding.inputs.values()):
         return False
     formula = (reference := reference_for(op, text, binding)).formula
-    used = formula.schedule(*(reference.outputs[name].value for name in exact))
-    from_data: set[int] = set()
-    for number in sorted(unfolded(formula, used)):
+    from_data = formula.from_data()
+    for number in formula.reached(*(reference.outputs[name].value for name in exact)):
         node = formula.nodes[number]
         sources = from_data.intersection(node.args)
-        if sources or node.op == "read":
-            from_data.add(number)
         takes_float = any(formula.nodes[each].kind == "float" for each in sources)
         if takes_float and node.kind != "float" and not _is_exact(formula, node):
             return True

@@ -31,6 +31,9 @@ class Binding(Struct, frozen=True):
     params: dict[str, Any] = {}  # what a kernel is given, by `parameters.params_of`
     integers: dict[str, Any] = {}  # what the names in an integer expression stand for
 
+    def input_types(self) -> dict[str, TensorType]:
+        return {name: TensorType(view.dtype, view.shape) for name, view in self.inputs.items()}
+
 
 def bind(
     record: Runnable, inputs: Mapping[str, Any], attrs: Mapping[str, Any] | None = None

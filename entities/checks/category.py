@@ -60,7 +60,7 @@ def _references(op: Op, text: str) -> Iterator[Reference]:
 
 def _in_output(formula: Formula, name: str, output: Output) -> Iterator[_Shown]:
     """Loops come first: in a body, an index may have the name of one of the output's."""
-    nodes, reached = formula.nodes, _reached(formula, output.value)
+    nodes, reached = formula.nodes, formula.reached(output.value)
     for loop in (formula.loops[each] for each in reached if each in formula.loops):
         if reads := [nodes[each].value for each in loop.body if nodes[each].op == "read"]:
             what = "a contraction" if loop.how == "sum" and len(reads) > 1 else "a reduction"
@@ -76,16 +76,6 @@ def _in_output(formula: Formula, name: str, output: Output) -> Iterator[_Shown]:
     for source, numbers in reads_of.items():
         if not _is_own_position(formula, numbers[0], output):
             yield _Shown("a layout op", f"{name!r} reads {source!r} at other positions")
-
-
-def _reached(formula: Formula, root: int) -> list[int]:
-    """With the bodies of reductions."""
-    found, pending = set(), [root]
-    while pending:
-        if (number := pending.pop()) not in found:
-            found.add(number)
-            pending += formula.nodes[number].args
-    return sorted(found)
 
 
 def _is_own_position(formula: Formula, read: int, output: Output) -> bool:

@@ -166,6 +166,23 @@ class Formula:
         """The nodes to compute for these, in order, without the bodies of reductions."""
         return self._walk(roots, None)[0]
 
+    def reached(self, *roots: int) -> list[int]:
+        """These nodes and all that they take, in order, with the bodies of reductions."""
+        found, pending = set(), list(roots)
+        while pending:
+            if (number := pending.pop()) not in found:
+                found.add(number)
+                pending += self.nodes[number].args
+        return sorted(found)
+
+    def from_data(self) -> set[int]:
+        """The nodes whose value depends on a tensor's elements."""
+        found: set[int] = set()
+        for number, node in enumerate(self.nodes):
+            if node.op == "read" or not found.isdisjoint(node.args):
+                found.add(number)
+        return found
+
     def _walk(self, roots: Iterable[int], index: str | None) -> tuple[list[int], list[int]]:
         inside, outside, pending = set(), set(), list(roots)
         while pending:

@@ -6,7 +6,7 @@ from itertools import cycle
 from math import inf, prod
 from typing import NamedTuple
 
-from scellis.entities.calls.binding import Binding, TensorType, bind
+from scellis.entities.calls.binding import Binding, bind
 from scellis.entities.calls.views import Shape
 from scellis.entities.grammar.sizes import names_in
 from scellis.entities.schema.records import Op
@@ -150,12 +150,11 @@ def swept_cases(
 ) -> list[Case]:
     """The call's setting with each of these values of its attrs, at a medium size."""
     called, cases = setting_of(op, binding), []
-    types = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
     for moved in sweep:
         label = ",".join(f"{name}={value:.9g}" for name, value in moved.items())
         setting = called._replace(attrs=called.attrs | dict(moved), label=label)
         every = _Shapes(Calls(op, setting), costs).with_every_regime(once=True)
-        own = Case(bind(op, types, binding.attrs | dict(moved)), "normal", setting)
+        own = Case(bind(op, binding.input_types(), binding.attrs | dict(moved)), "normal", setting)
         cases += [case for case in every if case.regime in _SWEPT_REGIMES] or [own]
     return cases
 

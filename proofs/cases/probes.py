@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scellis.entities.calls.binding import TensorType, bind
+from scellis.entities.calls.binding import bind
 from scellis.entities.calls.references import reference_for
 from scellis.entities.errors import ScellisError
 from scellis.entities.schema.records import REDUCER, Op
@@ -19,9 +19,7 @@ from scellis.proofs.cases.cost import Cost
 from scellis.proofs.cases.generating import Case
 from scellis.proofs.cases.planting import confined
 from scellis.proofs.cases.values import Random
-from scellis.proofs.tolerance import Array
-
-Arrays = dict[str, Array]
+from scellis.proofs.tolerance import Array, Arrays
 
 _MINUTE = 1e-15  # times `tiny` values: they are still normal numbers, and their squares are not
 _FAR = (1e-25, 1e20)
@@ -62,23 +60,21 @@ def attr_probes(op: Op, text: str, case: Case, inputs: Arrays, cost: Cost) -> It
     if not is_due or case.setting.label or op.taxonomy == REDUCER:
         return
     binding, steep = case.binding, _steep_params(op, text, case)
-    types = {name: TensorType(view.dtype, view.shape) for name, view in binding.inputs.items()}
     for attr in (attr for attr in op.attrs if attr.name in steep and attr.type in {"int", "float"}):
         ends = [end for end in attr.range or () if end is not None]
         for value in attr.choices or (*ends, *_LADDER):
             value = int(value) if attr.type == "int" else value
             with suppress(ScellisError):  # The signature doesn't allow it.
-                moved = bind(op, types, binding.attrs | {attr.name: value})
+                moved = bind(op, binding.input_types(), binding.attrs | {attr.name: value})
                 if (moved.outputs, moved.domains) == (binding.outputs, binding.domains):
                     yield Probe(_given(case._replace(binding=moved), inputs))
 
 
 def _steep_params(op: Op, text: str, case: Case) -> set[str]:
-    nodes, reached = reference_for(op, text, case.binding).formula.nodes, set[int]()
-    for number, node in reversed(list(enumerate(nodes))):
-        if node.op in _STEEP or number in reached:
-            reached.update(node.args)
-    return {nodes[number].value for number in reached if nodes[number].op == "param"}
+    formula = reference_for(op, text, case.binding).formula
+    steep = (number for number, node in enumerate(formula.nodes) if node.op in _STEEP)
+    feeding = (formula.nodes[number] for number in formula.reached(*steep))
+    return {node.value for node in feeding if node.op == "param"}
 
 
 def _given(case: Case, inputs: Arrays) -> Case:
