@@ -82,7 +82,8 @@ class Studio {
       return this.#rename(this.#address);
     }
     const turn = ++this.#turns;
-    const view = await this.#viewAt((this.#address = location.hash || "#/")).catch((error) => ({
+    this.#rename(location.hash || "#/"); // Or a link to this view would draw it again, empty.
+    const view = await this.#viewAt(this.#address).catch((error) => ({
       element: h("div", {}, h("h1", { tabindex: -1 }, "This can't be opened"), refusal(error)),
     }));
     if (turn === this.#turns) this.#show(view);

@@ -364,6 +364,14 @@ def test_a_draft_survives_renames_on_either_side(author, page, root):
     assert (root / "entities/after.ref").read_text() == "out = x + 8\n"
 
 
+def test_the_link_to_the_open_view_keeps_its_form(author, page):
+    taxonomy = author.panel("New").get_by_role("combobox")
+    taxonomy.select_option("webir.train.recipe")
+    page.get_by_role("link", name="New or fork").click()
+    page.wait_for_timeout(1000)  # Long enough to draw the view again.
+    assert taxonomy.input_value() == "webir.train.recipe"
+
+
 def test_a_users_optimizer_stands_beside_cores(author, page, registry, tmp_path):
     parts = shutil.copytree(FIXTURES / "digits/parts", tmp_path / "parts")
     for unproven in parts.glob("entities/squareplus.*"):
