@@ -101,7 +101,10 @@ def test_an_outer_time_limit_is_no_refusal_inside_its_block(worker):
             pytest.fail("a proof would record this as the kernel's failure")
 
 
-def test_ctrl_c_ends_the_worker(worker):
+def test_ctrl_c_ends_the_worker(worker, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def back(_):
         signal.raise_signal(signal.SIGINT)
 
