@@ -140,7 +140,7 @@ def test_the_head_of_a_long_lock_is_parsed_once(monkeypatch):
 
 @pytest.mark.parametrize("opener", ["a/*", "x=/["])
 def test_a_body_that_keeps_opening_a_comment_or_pattern_is_refused(monkeypatch, opener):
-    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", float("inf"))
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_BYTES", float("inf"))
     body = "let a;\n" + opener * 100_000
     [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
     assert (problem.code, problem.line) == ("limit", 2)
@@ -153,11 +153,23 @@ def test_a_body_with_one_syntax_error_after_another_is_refused_at_the_first(erro
     assert (problem.code, problem.line) == ("record", 2)
 
 
+@pytest.mark.parametrize("count", [600, 3500, 4500, 100_000])
+def test_a_body_that_ends_with_many_errors_still_open_is_refused(count):
+    body = "let a;\nreturn a" + "*a=" * count + "a)\n"
+    [problem] = without_hanging(refusal, find_calls, body, "f.js", ())
+    assert (problem.code, problem.line) == ("record", 2)
+
+
+def test_one_syntax_error_is_told_alike_in_a_short_and_a_long_body():
+    short, long = ("let a = );\n" + "a = a + 1;\n" * lines for lines in (1, 20_000))
+    assert refusal(find_calls, long, "f.js", ()) == refusal(find_calls, short, "f.js", ())
+
+
 @pytest.mark.parametrize("end", ["", "(a)", "({a})", "[a]", "async (a)", "let"])
 def test_a_slow_parse_finds_the_same_calls_and_errors(monkeypatch, end):
     body = 'x = ctx.call("relu", (x));\n' * 50 + end
     quick = find_calls(body, "f.js", ())
-    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", -1)
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_BYTES", -1)
     assert find_calls(body, "f.js", ()) == quick
     [problem] = refusal(find_calls, body + "\n;\nlet a = );\n" + body, "f.js", ())
     assert (problem.code, problem.line) == ("record", 53)
@@ -220,6 +232,7 @@ def test_a_damaged_npy_header_is_refused_in_silence(tmp_path, recwarn, header):
 
 @pytest.mark.parametrize("shift", range(4))
 def test_a_parse_that_is_ended_early_is_not_ended_within_a_character(monkeypatch, shift):
-    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_SECONDS", -1)
+    monkeypatch.setattr("scellis.entities.grammar.javascript._QUICK_BYTES", -1)
+    monkeypatch.setattr("scellis.entities.grammar.javascript._RECOVERIES", 0)
     body = "a;" * 100 + " " * shift + "\nlet a = ); '" + "😀" * 500 + "'"
     assert refusal(find_calls, body, "f.js", ())[0].line == 2
